@@ -1,0 +1,102 @@
+"""Groups words into noun phrases and compound prepositions. Other words pass through."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from captionbench.scoring.spice.words import DETERMINERS, NOMINALS, Kind, Word
+
+# "on top of" is one relation. Official SPICE also keeps its noun as an object.
+_COMPOUND_PREPOSITIONS = frozenset({("on", "top", "of"), ("in", "front", "of")})
+_RECIPROCALS = frozenset({("each", "other"), ("one", "another")})
+
+
+@dataclass
+class NounPhrase:
+    head: str | None  # None for a pronoun or a bare adjective
+    attributes: list[str] = field(default_factory=list)
+    owner: "NounPhrase | None" = None
+    owned_by_subject: bool = False  # his, her, its, their
+    determined: bool = False
+    plural: bool = False
+
+
+@dataclass
+class Preposition:
+    text: str
+    noun: str | None = None
+
+
+Phrase = NounPhrase | Preposition | Word
+
+
+def group_phrases(words: Sequence[Word]) -> list[Phrase]:
+    words = [word for word in words if word.kind not in {Kind.ADVERB, Kind.OTHER}]
+    phrases: list[Phrase] = []
+    start = 0
+    while start < len(words):
+        phrase, start = _read_phrase(words, start)
+        phrases.append(phrase)
+    return phrases
+
+
+def _read_phrase(words: Sequence[Word], start: int) -> tuple[Phrase, int]:
+    """The phrase that begins at `start`, and where the next begins."""
+    word = words[start]
+    ahead = tuple(other.text for other in words[start : start + 3])
+    if ahead in _COMPOUND_PREPOSITIONS:
+        return Preposition(" ".join(ahead), noun=ahead[1]), start + 3
+    if ahead[:2] in _RECIPROCALS:
+        return NounPhrase(None), start + 2
+    if ahead == ("a", "close", "up"):
+        return NounPhrase(None), start + 3
+    if ahead[:2] == ("close", "up"):
+        return NounPhrase(None), start + 2
+    if word.kind is Kind.PREPOSITION:
+        return Preposition(word.text), start + 1
+    if word.kind is Kind.PRONOUN:
+        return NounPhrase(None), start + 1
+    if word.kind not in NOMINALS | DETERMINERS:
+        return word, start + 1
+    phrase, end = _read_noun_phrase(words, start)
+    while end < len(words) and words[end].kind is Kind.GENITIVE:
+        if end + 1 == len(words) or words[end + 1].kind not in NOMINALS:
+            return phrase, end + 1
+        owner = phrase
+        phrase, end = _read_noun_phrase(words, end + 1)
+        phrase.owner, phrase.determined = owner, True
+    return phrase, end
+
+
+def _read_noun_phrase(words: Sequence[Word], start: int) -> tuple[NounPhrase, int]:
+    end = start
+    while end < len(words) and words[end].kind in DETERMINERS:
+        end += 1
+    determiners = words[start:end]
+    content: list[Word] = []
+    while end < len(words) and _continues(content, words[end : end + 3]):
+        if words[end].kind is not Kind.CONJUNCTION:
+            content.append(words[end])
+        end += 1
+    needs_head = bool(determiners) or (start > 0 and words[start - 1].kind is Kind.PREPOSITION)
+    nouns = [word for word in content if word.kind is Kind.NOUN]
+    head = nouns[-1] if nouns else content[-1] if content and needs_head else None
+    return NounPhrase(
+        head=head.lemma if head else None,
+        attributes=[word.lemma for word in content if word is not head],
+        owned_by_subject=any(word.kind is Kind.POSSESSIVE_PRONOUN for word in determiners),
+        determined=bool(determiners) or content[0].kind is Kind.NUMBER,
+        plural=head is not None and head.plural,
+    ), end
+
+
+def _continues(content: Sequence[Word], ahead: Sequence[Word]) -> bool:
+    """Whether the first word ahead belongs to the noun phrase read so far."""
+    word = ahead[0]
+    if not content:
+        return word.kind in NOMINALS
+    last = content[-1]
+    if word.kind is Kind.CONJUNCTION:  # "a black and white dog"
+        return last.kind is Kind.ADJECTIVE and len(ahead) > 1 and ahead[1].kind in NOMINALS
+    if last.kind is Kind.NOUN and word.kind is Kind.NUMBER:
+        return False
+    return word.kind in NOMINALS
