@@ -1,0 +1,40 @@
+"""The `captionbench` command. Each command has a file, and defers its slow imports."""
+
+from typing import Annotated
+
+import typer
+
+from captionbench import __version__
+from captionbench.cli.score import score
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(score)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"captionbench {__version__}")
+        raise typer.Exit
+
+
+# Without a callback, Typer would make a lone command the whole program.
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version and exit."
+        ),
+    ] = False,
+) -> None:
+    """Compare image encoders and caption decoders, and score captions."""
+
+
+def main() -> None:
+    app(prog_name="captionbench")

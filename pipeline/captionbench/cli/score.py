@@ -1,0 +1,83 @@
+"""`captionbench score`: the pipeline's metrics for anyone's captions."""
+
+import json
+from collections.abc import Mapping
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from captionbench.errors import UserError, exit_on_user_error, some_of, warn
+from captionbench.scoring.coco_files import read_references, read_results
+from captionbench.scoring.per_image_csv import write_per_image
+
+
+class Spice(StrEnum):
+    SPACY = "spacy"
+    NONE = "none"
+
+
+def score(
+    references: Annotated[
+        Path, typer.Argument(metavar="REFERENCES", help="Human captions, as COCO caption JSON.")
+    ],
+    results: Annotated[
+        Path, typer.Argument(metavar="RESULTS", help="One caption an image, as COCO result JSON.")
+    ],
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print one JSON object and nothing else.")
+    ] = False,
+    per_image: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="Also write each image's scores.")
+    ] = None,
+    spice: Annotated[Spice, typer.Option(help="How to compute SPICE.")] = Spice.SPACY,
+) -> None:
+    """Score captions with BLEU, METEOR, ROUGE-L, CIDEr and SPICE, all times 100."""
+    from captionbench.scoring.scorer import Scorer
+    from captionbench.scoring.tools import available_tools
+
+    with exit_on_user_error():
+        reference_file = read_references(references)
+        captions = read_results(results, reference_file)
+        if per_image is not None:
+            _prepare_output(per_image, inputs=(references, results))
+        if left_out := [image for image in reference_file.captions if image not in captions]:
+            warn(
+                f"{results} has no result for {len(left_out)} of the "
+                f"{len(reference_file.captions)} images in {references}; they are left out: "
+                f"{some_of(left_out)}."
+            )
+        tools = available_tools()
+        if missing_tools := tools.warning(spice.value):
+            warn(missing_tools)
+        with Scorer(spice.value, tools) as scorer:
+            scores = scorer.score(reference_file.captions, captions)
+        if per_image is not None:
+            write_per_image(per_image, scores.per_image)
+
+    if as_json:
+        print(json.dumps({**scores.corpus, "signature": scores.signature}, indent=2))
+    else:
+        _print_table(scores.corpus, scores.signature, images=len(captions))
+
+
+def _prepare_output(path: Path, inputs: tuple[Path, ...]) -> None:
+    """Fail before the slow part, and never write over an input."""
+    if path.is_dir():
+        raise UserError(f"--per-image {path} is a folder. Name a file, such as scores.csv.")
+    if path.exists() and any(path.samefile(given) for given in inputs):
+        raise UserError(f"--per-image {path} is one of the input files. Choose another name.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(
+            f"--per-image {path}: its folder cannot be made ({error.strerror}). Choose another."
+        ) from None
+
+
+def _print_table(corpus: Mapping[str, float], signature: Mapping[str, str], images: int) -> None:
+    for key, value in corpus.items():
+        print(f"{key:<12}{value:7.2f}")
+    details = {"images": images, **signature}
+    print("\n" + " | ".join(f"{name}: {value}" for name, value in details.items()))

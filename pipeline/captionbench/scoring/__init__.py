@@ -1,0 +1,1 @@
+"""Captions and their references in, the papers' metrics out."""
