@@ -47,12 +47,15 @@ class Lexicon:
         """The lemma of which the word is an inflected form, if there is one."""
         if irregular := self._irregular[part].get(word):
             return str(irregular[0])
-        for ending, replacement in self._endings[part]:
-            if word.endswith(ending):
-                lemma = word.removesuffix(ending) + replacement
-                if self.lists(lemma, part):
-                    return str(lemma)
-        return None
+        stems: list[str] = [
+            word.removesuffix(ending) + replacement
+            for ending, replacement in self._endings[part]
+            if word.endswith(ending)
+        ]
+        lemmas = [stem for stem in stems if self.lists(stem, part)]
+        # WordNet also lists "swinge" and "bunche", which would win over "swing" and "bunch".
+        plain = [lemma for lemma in lemmas if lemma.endswith(("ng", "ch", "sh", "ss"))]
+        return next(iter(plain + lemmas), None)
 
 
 class EnglishModel:

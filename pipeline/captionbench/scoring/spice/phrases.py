@@ -16,8 +16,6 @@ class NounPhrase:
     attributes: list[str] = field(default_factory=list)
     owner: "NounPhrase | None" = None
     owned_by_subject: bool = False  # his, her, its, their
-    determined: bool = False
-    plural: bool = False
 
 
 @dataclass
@@ -30,7 +28,7 @@ Phrase = NounPhrase | Preposition | Word
 
 
 def group_phrases(words: Sequence[Word]) -> list[Phrase]:
-    words = [word for word in words if word.kind not in {Kind.ADVERB, Kind.OTHER}]
+    words = _without_adverbials(words)
     phrases: list[Phrase] = []
     start = 0
     while start < len(words):
@@ -39,17 +37,31 @@ def group_phrases(words: Sequence[Word]) -> list[Phrase]:
     return phrases
 
 
+def _without_adverbials(words: Sequence[Word]) -> list[Word]:
+    """Drop adverbs, "side by side" and "next to each other", which name nothing in the scene."""
+    kept: list[Word] = []
+    for word in words:
+        if word.kind not in {Kind.ADVERB, Kind.OTHER}:
+            kept.append(word)
+        last = tuple(other.text for other in kept[-3:])
+        if last == ("side", "by", "side"):
+            del kept[-3:]
+        elif last[-2:] in _RECIPROCALS:
+            del kept[-2:]
+            while kept and kept[-1].kind is Kind.PREPOSITION:
+                kept.pop()
+    return kept
+
+
 def _read_phrase(words: Sequence[Word], start: int) -> tuple[Phrase, int]:
     """The phrase that begins at `start`, and where the next begins."""
     word = words[start]
     ahead = tuple(other.text for other in words[start : start + 3])
     if ahead in _COMPOUND_PREPOSITIONS:
         return Preposition(" ".join(ahead), noun=ahead[1]), start + 3
-    if ahead[:2] in _RECIPROCALS:
-        return NounPhrase(None), start + 2
     if ahead == ("a", "close", "up"):
-        return NounPhrase(None), start + 3
-    if ahead[:2] == ("close", "up"):
+        return NounPhrase("closeup"), start + 3
+    if ahead[:2] == ("close", "up"):  # official SPICE reads this as a verb without a subject
         return NounPhrase(None), start + 2
     if word.kind is Kind.PREPOSITION:
         return Preposition(word.text), start + 1
@@ -63,7 +75,7 @@ def _read_phrase(words: Sequence[Word], start: int) -> tuple[Phrase, int]:
             return phrase, end + 1
         owner = phrase
         phrase, end = _read_noun_phrase(words, end + 1)
-        phrase.owner, phrase.determined = owner, True
+        phrase.owner = owner
     return phrase, end
 
 
@@ -84,8 +96,6 @@ def _read_noun_phrase(words: Sequence[Word], start: int) -> tuple[NounPhrase, in
         head=head.lemma if head else None,
         attributes=[word.lemma for word in content if word is not head],
         owned_by_subject=any(word.kind is Kind.POSSESSIVE_PRONOUN for word in determiners),
-        determined=bool(determiners) or content[0].kind is Kind.NUMBER,
-        plural=head is not None and head.plural,
     ), end
 
 

@@ -34,9 +34,11 @@ class Kind(Enum):
 
 PARTICIPLES = frozenset({Kind.PRESENT_PARTICIPLE, Kind.PAST_PARTICIPLE})
 VERBS = PARTICIPLES | {Kind.FINITE_VERB, Kind.INFINITIVE}
+TENSED = frozenset({Kind.FINITE_VERB, Kind.BE})
 NOMINALS = frozenset({Kind.NUMBER, Kind.ADJECTIVE, Kind.NOUN})
 DETERMINERS = frozenset({Kind.DETERMINER, Kind.POSSESSIVE_PRONOUN})
 
+_PHRASE_OPENERS = DETERMINERS | {Kind.GENITIVE, Kind.ADJECTIVE, Kind.NUMBER}
 _KIND_OF_TAG = {
     tag: kind
     for kind, tags in {
@@ -103,7 +105,9 @@ def classify_words(tokens: Sequence[Token], lexicon: Lexicon) -> list[Word]:
 
 def _lemma(word: Word, lexicon: Lexicon) -> str:
     if word.kind is Kind.NOUN and word.plural:
-        return lexicon.uninflect(word.text, "noun") or word.text
+        listed = lexicon.lists(word.text, "noun")
+        regular = word.text if listed else word.text.removesuffix("s")
+        return lexicon.uninflect(word.text, "noun") or regular
     is_base_form = word.kind not in PARTICIPLES and lexicon.lists(word.text, "verb")
     if word.kind in VERBS and not is_base_form:
         return lexicon.uninflect(word.text, "verb") or word.text
@@ -143,8 +147,13 @@ class _Sentence:
         before, word, after = self._around(position)
         if word.text == "that" and before.kind is Kind.NOUN:
             return Kind.RELATIVE
-        if word.text == "'s" and word.kind is not Kind.GENITIVE:
-            return Kind.BE if before.kind is not Kind.NOUN else Kind.GENITIVE
+        if word.text == "'s":
+            owns = before.kind is Kind.NOUN and after.kind is not Kind.PRESENT_PARTICIPLE
+            return Kind.GENITIVE if owns else Kind.BE
+        if word.text == "can" and before.kind in NOMINALS and after.kind not in TENSED:
+            return Kind.NOUN
+        if word.text == "etc." or not any(map(str.isalnum, word.text)):
+            return None if word.kind in {Kind.CONJUNCTION, Kind.GENITIVE} else Kind.OTHER
         if word.text in {"next", "close"} and after.text == "to":
             return Kind.PREPOSITION
         if word.text in {"top", "front"} and after.text == "of":
@@ -160,9 +169,7 @@ class _Sentence:
         before, word, after = self._around(position)
         if word.kind not in VERBS or word.kind is Kind.INFINITIVE:
             return None
-        opens_phrase = before.kind in DETERMINERS | {Kind.GENITIVE} or (
-            before.kind in {Kind.ADJECTIVE, Kind.NUMBER} and not self._stands_alone(position - 1)
-        )
+        opens_phrase = before.kind in _PHRASE_OPENERS and not self._stands_alone(position - 1)
         if word.kind is Kind.FINITE_VERB:
             can_be_noun = word.plural or self._lexicon.lists(word.text, "noun")
             if word.text in {"has", "have"} or not can_be_noun:
@@ -171,7 +178,11 @@ class _Sentence:
                 return Kind.NOUN
             return Kind.NOUN if self._lacks_subject(position) else None
         if after.kind in NOMINALS and after.kind is not Kind.NUMBER:
-            is_compound = word.kind is Kind.PAST_PARTICIPLE and before.kind is not Kind.BE
+            # After a noun it stays a verb: in "snow covered slope", snow covers the slope.
+            is_compound = word.kind is Kind.PAST_PARTICIPLE and before.kind not in {
+                Kind.BE,
+                Kind.NOUN,
+            }
             if opens_phrase or is_compound or position == 0 or self._governs_noun(position - 1):
                 return Kind.ADJECTIVE
         if opens_phrase:
@@ -185,12 +196,12 @@ class _Sentence:
 
     def _stands_alone(self, position: int) -> bool:
         """An adjective or number that ends its phrase: "a man in red runs", "one sits"."""
-        if self._at(position).text in {"one", "other"}:
+        if self._at(position).text in {"one", "other", "another"}:
             return True
         start = position
         while self._at(start).kind in {Kind.ADJECTIVE, Kind.CONJUNCTION}:
             start -= 1
-        return self._at(start).text == "in" and start < position
+        return self._at(start).text in {"in", "wearing"} and start < position
 
     def _lacks_subject(self, position: int) -> bool:
         """A bare verb form needs a plural subject, which "a room with a bath and sink" lacks."""
@@ -202,50 +213,94 @@ class _Sentence:
             return not any(other.kind is Kind.FINITE_VERB for other in earlier)
         if word.plural or self._at(position - 1).kind is not Kind.NOUN:
             return False
-        return not any(other.plural or other.kind is Kind.CONJUNCTION for other in earlier)
+        return not self._follows_several(position)
 
     def mend_false_noun(self, position: int) -> Kind | None:
-        before, word, after = self._around(position)
+        word = self._at(position)
         if word.kind not in {Kind.NOUN, Kind.ADJECTIVE}:
             return None
-        plausible = self._tokens[position].verb_probability > _PLAUSIBLE
-        inflected = self._lexicon.uninflect(word.text, "verb") is not None
-        follows_head = before.kind is Kind.NOUN or self._stands_alone(position - 1)
-        if word.text.endswith("ing") and inflected:
-            if before.kind in {Kind.BE, Kind.SUBORDINATOR}:
-                return Kind.PRESENT_PARTICIPLE
-            acts = before.plural or after.kind in DETERMINERS
-            if follows_head and (acts or (plausible and after.kind is not Kind.NOUN)):
-                return Kind.PRESENT_PARTICIPLE
+        if word.text.endswith("ing") and self._lexicon.uninflect(word.text, "verb"):
+            return Kind.PRESENT_PARTICIPLE if self._is_participle(position) else None
+        if self._at(position + 1).text == "of" or self._at(position + 1).kind is Kind.BE:
             return None
-        if not follows_head or after.text == "of" or after.kind is Kind.BE:
+        if self._is_second_verb(position):
+            return Kind.FINITE_VERB
+        if not self._ends_phrase(position - 1):
             return None
-        if word.text.endswith("s") and inflected:
-            if before.plural and not self._clause_lacks_verb(position):
-                return None
-            if self._opens_singular(position) and after.kind is not Kind.NOUN:
-                return Kind.FINITE_VERB
-            likely = plausible or after.kind in DETERMINERS or self._opens_singular(position)
-        elif self._lexicon.lists(word.text, "verb") and word.kind is Kind.NOUN:
-            joined = any(other.kind is Kind.CONJUNCTION for other in self.words[:position])
-            several = joined or any(other.plural for other in self.words[:position])
-            likely = before.plural or (several and plausible and after.text != "")
-        else:
-            return None
-        return Kind.FINITE_VERB if likely and self._clause_lacks_verb(position) else None
+        agrees = self._is_singular_verb if word.text.endswith("s") else self._is_plural_verb
+        return Kind.FINITE_VERB if agrees(position) else None
 
-    def _opens_singular(self, position: int) -> bool:
-        """Whether the noun phrase that this word would end cannot have a plural head."""
+    def _ends_phrase(self, position: int) -> bool:
+        return self._at(position).kind is Kind.NOUN or self._stands_alone(position)
+
+    def _may_be_verb(self, position: int) -> bool:
+        """By the tagger's second thoughts, or because an object follows."""
+        takes_object = self._at(position + 1).kind in DETERMINERS
+        return takes_object or self._tokens[position].verb_probability > _PLAUSIBLE
+
+    def _is_participle(self, position: int) -> bool:
+        before, _, after = self._around(position)
+        if before.kind in {Kind.BE, Kind.SUBORDINATOR}:
+            return True
+        if not self._ends_phrase(position - 1):
+            return False
+        if before.plural:
+            return True
+        # "a giraffe drinking water" has no other verb; "a bus parked in a city parking lot" has.
+        in_compound = after.kind is Kind.NOUN and any(
+            word.kind in VERBS | {Kind.BE, Kind.PREPOSITION} for word in self.words[:position]
+        )
+        return self._may_be_verb(position) and not in_compound
+
+    def _is_second_verb(self, position: int) -> bool:
+        """As in "two dogs chase and wrestle" and "a child holds her arm up and laughs"."""
+        before, word, after = self._around(position)
+        if before.kind is not Kind.CONJUNCTION or word.kind is not Kind.NOUN:
+            return False
+        lemma = self._lexicon.uninflect(word.text, "verb") or word.text
+        parallel = any(
+            other.kind is Kind.FINITE_VERB and other.text.endswith("s") == word.text.endswith("s")
+            for other in self.words[:position]
+        )
+        joins_nouns = self._at(position - 2).kind in NOMINALS and after.kind not in DETERMINERS
+        return parallel and self._lexicon.lists(lemma, "verb") and not joins_nouns
+
+    def _is_singular_verb(self, position: int) -> bool:
+        """As in "a dog runs", where a noun "runs" would not agree with "a"."""
+        _, word, after = self._around(position)
+        known = self._lexicon.uninflect(word.text, "verb") is not None
+        opener = self._opener(position)
+        if opener.text in _SINGULAR_DETERMINERS and word.plural:
+            if known and after.kind is not Kind.NOUN:
+                return True
+            unlisted = self._lexicon.uninflect(word.text, "noun") is None
+            return (known or unlisted) and self._clause_lacks_verb(position)
+        if opener.kind is Kind.NUMBER and opener is self.words[0]:
+            return False
+        return known and self._may_be_verb(position) and self._clause_lacks_verb(position)
+
+    def _is_plural_verb(self, position: int) -> bool:
+        """As in "two dogs play" and "a man and a woman walk by"."""
+        before, word, after = self._around(position)
+        if word.kind is not Kind.NOUN or not self._lexicon.lists(word.text, "verb"):
+            return False
+        several = self._follows_several(position) and after.text != ""
+        likely = before.plural or (several and self._may_be_verb(position))
+        return likely and self._clause_lacks_verb(position)
+
+    def _follows_several(self, position: int) -> bool:
+        return any(word.plural or word.kind is Kind.CONJUNCTION for word in self.words[:position])
+
+    def _opener(self, position: int) -> Word:
+        """The word that fixes the number of the noun phrase which this word would end."""
         start = position - 1
-        while self._at(start).text not in _SINGULAR_DETERMINERS:
-            word = self._at(start)
-            joins_adjectives = (
-                word.kind is Kind.CONJUNCTION and self._at(start - 1).kind is Kind.ADJECTIVE
-            )
-            if word.text in _QUANTIFIERS or not (word.kind in NOMINALS or joins_adjectives):
-                return False
+        while True:
+            before, word, _ = self._around(start)
+            joins_adjectives = word.kind is Kind.CONJUNCTION and before.kind is Kind.ADJECTIVE
+            describes = word.kind in {Kind.ADJECTIVE, Kind.NOUN} or joins_adjectives
+            if word.text in _QUANTIFIERS or not describes:
+                return word
             start -= 1
-        return True
 
     def _clause_lacks_verb(self, position: int) -> bool:
         for step in (-1, 1):
