@@ -23,11 +23,14 @@ class Meteor:
         self._java = java
         self._timeout_s = timeout_s
         jar = jar_path(f"meteor/meteor-{METEOR_VERSION}.jar")
+        options = ["-", "-", "-stdio", "-l", "en", "-norm"]
+        # Left to find this table itself, METEOR fails in any path with a space or an accent.
+        options += ["-a", str(jar_path("meteor/data/paraphrase-en.gz"))]
         # A file, unlike a pipe, never fills up and blocks the JVM.
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
         try:
             self._process = subprocess.Popen(
-                [java, *JVM_OPTIONS, "-jar", jar, "-", "-", "-stdio", "-l", "en", "-norm"],
+                [java, *JVM_OPTIONS, "-jar", jar, *options],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._stderr,
