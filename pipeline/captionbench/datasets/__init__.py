@@ -1,0 +1,1 @@
+"""From a folder to one table of images, captions and splits."""
