@@ -1,0 +1,73 @@
+"""An encoder set up to run as fast as its device safely allows."""
+
+import copy
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from captionbench.encoders.folding import fold_batch_norms
+from captionbench.encoders.loading import Encoder
+from captionbench.errors import UserError
+from captionbench.hardware import DTYPES, autocast, pick_precision
+from captionbench.settings import Precision
+
+LEAST_COSINE_TO_FP32 = 0.99
+
+
+class FastEncoder:
+    """Batch norm folded, channels-last, and in reduced precision if `sample` shows that is safe."""
+
+    @torch.no_grad()
+    def __init__(
+        self, encoder: Encoder, sample: Tensor, device: torch.device, precision: Precision = "auto"
+    ) -> None:
+        self.device = device
+        self._preprocessing = encoder.preprocessing
+        images = self._normalise(sample)
+        try:
+            exact = fold_batch_norms(encoder.backbone.to(device), images[:2])
+        except torch.OutOfMemoryError:
+            raise
+        except (RuntimeError, AssertionError, ValueError) as error:
+            raise UserError(
+                f"{encoder.record['encoder']} cannot run on images of {sample.shape[1]} pixels "
+                f"({error}). Set extract.size to auto, or to a size that the network supports."
+            ) from error
+        for module in exact.modules():
+            if isinstance(module, nn.Conv2d):
+                module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+        self._use(exact, pick_precision(device, precision))
+        if precision == "auto" and self.precision != "fp32" and not self._agrees(exact, images):
+            self._use(exact, "fp32")
+
+    @torch.no_grad()
+    def __call__(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """Regions and pooled features of N × H × W × 3 bytes."""
+        return self._run(self._normalise(pixels))
+
+    def _use(self, exact: nn.Module, precision: Precision) -> None:
+        self.precision = precision
+        # On a CPU, autocast's conversion of the weights for each small batch is a tenth of the work.
+        self._cast = self.device.type == "cpu" and precision != "fp32"
+        self._network = copy.deepcopy(exact).to(DTYPES[precision]) if self._cast else exact
+
+    def _normalise(self, pixels: Tensor) -> Tensor:
+        return self._preprocessing.normalise(pixels.to(self.device, non_blocking=True))
+
+    def _run(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        if self._cast:
+            return self._network(images.to(DTYPES[self.precision]))
+        with autocast(self.device, self.precision):
+            return self._network(images)
+
+    def _agrees(self, exact: nn.Module, images: Tensor) -> bool:
+        try:
+            reduced = self._run(images)
+        except RuntimeError:  # a layer with no kernel in this precision
+            return False
+        return all(
+            F.cosine_similarity(got.flatten(1), want.flatten(1)).min() >= LEAST_COSINE_TO_FP32
+            for got, want in zip(reduced, exact(images), strict=True)
+        )

@@ -1,0 +1,41 @@
+"""From an image file to the pixels that a network was trained on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+from torch import Tensor
+
+from captionbench.datasets.photos import open_photo
+from captionbench.encoders.settings import Resize
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    size: int
+    resize: Resize
+    interpolation: str
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+    def load(self, path: Path) -> Tensor:
+        """Height × width × 3 bytes: a quarter of the floats' size on the way to a GPU."""
+        photo = open_photo(path, least_side=2 * self.size)
+        square = (self.size, self.size)
+        method = Image.Resampling[self.interpolation.upper()]
+        if self.resize == "squash":
+            photo = photo.resize(square, method)
+        elif self.resize == "crop":
+            photo = ImageOps.fit(photo, square, method)
+        else:
+            neutral = tuple(round(255 * channel) for channel in self.mean)
+            photo = ImageOps.pad(photo, square, method, color=neutral)
+        return torch.from_numpy(np.array(photo))
+
+    def normalise(self, pixels: Tensor) -> Tensor:
+        """N × H × W × 3 bytes to N × 3 × H × W floats, channels-last in memory."""
+        mean = torch.tensor(self.mean).to(pixels.device, non_blocking=True)
+        std = torch.tensor(self.std).to(pixels.device, non_blocking=True)
+        return ((pixels / 255 - mean) / std).permute(0, 3, 1, 2)

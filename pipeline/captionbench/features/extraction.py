@@ -1,0 +1,87 @@
+"""Run an encoder over photos once, and write its features to the cache."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from captionbench.datasets.images import ImageFile
+from captionbench.encoders.fast import FastEncoder
+from captionbench.encoders.loading import load_encoder
+from captionbench.encoders.preprocessing import Preprocessing
+from captionbench.encoders.settings import ExtractSettings
+from captionbench.features.cache import write_cache
+from captionbench.hardware import pick_device
+from captionbench.progress import progress_bar
+from captionbench.runtime import RuntimeSettings
+
+# At 224 pixels. A CPU is fastest while a batch's activations stay in its cache.
+BATCH_SIZE = {"cpu": 8, "mps": 32, "cuda": 64}
+SAMPLE_SIZE = 8
+
+
+def extract_features(
+    name: str,
+    root: Path,
+    images: Sequence[ImageFile],
+    path: Path,
+    settings: ExtractSettings | None = None,
+    runtime: RuntimeSettings | None = None,
+) -> None:
+    """Write the features that encoder `name` gives for `images`, which lie under `root`."""
+    settings, runtime = settings or ExtractSettings(), runtime or RuntimeSettings()
+    device = pick_device(runtime.device)
+    encoder = load_encoder(name, settings)
+    preprocessing = encoder.preprocessing
+    files = [root / image.path for image in images]
+    sample = torch.stack([preprocessing.load(file) for file in files[:SAMPLE_SIZE]])
+    fast = FastEncoder(encoder, sample, device, settings.precision)
+
+    batch_size = max(1, int(BATCH_SIZE[device.type] * min(1, (224 / preprocessing.size) ** 2)))
+    pinned = device.type == "cuda"
+    batches = _decode_ahead(files, preprocessing, batch_size, runtime.worker_count, pinned)
+    label = f"extract {name} ({device.type}, {fast.precision})"
+    with progress_bar(label, len(files), "image") as bar:
+
+        def counted() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            for regions, pooled in _encode(fast, batches):
+                bar.update(len(regions))
+                yield regions, pooled
+
+        record = {**encoder.record, "precision": fast.precision}
+        write_cache(path, [image.id for image in images], record, counted())
+
+
+def _decode_ahead(
+    files: Sequence[Path], preprocessing: Preprocessing, batch_size: int, workers: int, pinned: bool
+) -> Iterator[Tensor]:
+    """Batches of pixels, decoded by threads while the network runs. Pillow releases the GIL."""
+
+    def decode(batch: Sequence[Path]) -> Tensor:
+        pixels = torch.from_numpy(np.stack([preprocessing.load(file) for file in batch]))
+        return pixels.pin_memory() if pinned else pixels
+
+    pending: deque[Future[Tensor]] = deque()
+    with ThreadPoolExecutor(workers) as pool:
+        for start in range(0, len(files), batch_size):
+            pending.append(pool.submit(decode, files[start : start + batch_size]))
+            if len(pending) > workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def _encode(fast: FastEncoder, batches: Iterable[Tensor]) -> Iterator[tuple[np.ndarray, ...]]:
+    """Each batch is handed on only once the next is queued, so a GPU works while it is written."""
+    previous: tuple[np.ndarray, ...] | None = None
+    for pixels in batches:
+        features = [part.half().contiguous() for part in fast(pixels)]
+        if previous:
+            yield previous
+        previous = tuple(part.cpu().numpy() for part in features)
+    if previous:
+        yield previous

@@ -1,0 +1,17 @@
+"""Progress bars that suit both a terminal and a log file."""
+
+import sys
+
+from tqdm import tqdm
+
+
+def progress_bar(label: str, total: int, unit: str) -> tqdm:
+    seconds_between_updates = 0.2 if sys.stderr.isatty() else 15
+    return tqdm(
+        desc=label,
+        total=total,
+        unit=unit,
+        mininterval=seconds_between_updates,
+        maxinterval=60,
+        dynamic_ncols=True,
+    )
