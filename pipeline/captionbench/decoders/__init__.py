@@ -1,0 +1,1 @@
+"""Decoders: one file each, behind the interface in `base`."""

@@ -1,0 +1,84 @@
+"""Soft attention, as in Katiyar and Borgohain, section III-C, after Xu et al. (2015).
+
+Shapes: N images, B rows, R regions, H hidden size, A attention size.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from captionbench.decoders.base import (
+    Decoder,
+    DecoderConfig,
+    Memory,
+    State,
+    Step,
+    Taught,
+    first_rows,
+)
+from captionbench.decoders.cells import LstmCell
+from captionbench.decoders.packing import PackedCaptions, Rows
+
+
+class SoftAttention(Decoder):
+    reads = "regions"
+
+    def __init__(self, config: DecoderConfig) -> None:
+        super().__init__(config)
+        size, attention_size = config.hidden_size, config.hidden_size // 4
+        self.project = nn.Linear(config.feature_width, size)
+        self.initial = nn.Linear(size, 2 * size)
+        self.key = nn.Linear(size, attention_size)
+        self.query = nn.Linear(size, attention_size, bias=False)
+        self.score = nn.Linear(attention_size, 1, bias=False)
+        self.gate = nn.Linear(size, 1)
+        self.cell = LstmCell(size)
+        self.word_input = self.cell.input_layer(size)
+        self.context_input = self.cell.input_layer(size, bias=False)
+
+    def remember(self, features: Tensor) -> Memory:
+        regions = self.project(self.feature_norm(features))  # (N, R, H)
+        h0, c0 = self.initial(regions.mean(dim=1)).tanh().chunk(2, dim=1)  # Eqs. 3-5
+        return regions, self.key(regions), h0, c0
+
+    def start(self, memory: Memory, rows: Rows) -> State:
+        return tuple(part.index_select(0, rows.images) for part in memory[2:])
+
+    def step(self, memory: Memory, rows: Rows, state: State, words: Tensor) -> Step:
+        state, weights = self._advance(memory, rows, state, self.word_input(self.embedding(words)))
+        return Step(self.predict(state[0]), state, weights)
+
+    def teach(self, memory: Memory, captions: PackedCaptions) -> Taught:
+        inputs = self.word_input(self.embedding(captions.distinct_inputs))
+        inputs = inputs.index_select(0, captions.input_places)
+        state = self.start(memory, captions.rows)
+        hidden, all_weights = [], []
+        for step_inputs in inputs.split(captions.rows_per_step):
+            rows = captions.rows.first(len(step_inputs))
+            state, weights = self._advance(memory, rows, first_rows(state, len(rows)), step_inputs)
+            hidden.append(state[0])
+            all_weights.append(weights)
+        penalty = self._doubly_stochastic_penalty(torch.cat(all_weights), captions)
+        return Taught(self.predict(torch.cat(hidden)), penalty)
+
+    def _advance(
+        self, memory: Memory, rows: Rows, state: State, word_inputs: Tensor
+    ) -> tuple[State, Tensor]:
+        regions, keys, *_ = memory
+        h = state[0]
+        mixed = keys.index_select(0, rows.images).add_(self.query(h)[:, None]).tanh_()  # (B, R, A)
+        weights = self.score(mixed).squeeze(2).softmax(dim=1)  # Eqs. 14 and 15
+        context = self.gate(h).sigmoid() * _weighted_sum(weights, regions, rows)  # Eq. 16
+        return self.cell(word_inputs + self.context_input(context), state), weights  # Eqs. 17-21
+
+    def _doubly_stochastic_penalty(self, weights: Tensor, captions: PackedCaptions) -> Tensor:
+        """Xu et al.'s Eq. 14, as a mean over regions, so that its weight suits any grid."""
+        totals = weights.new_zeros(len(captions.rows), weights.shape[1])
+        totals = totals.index_add(0, captions.row_of_word, weights)
+        return self.config.attention_penalty * (1 - totals).square().mean(dim=1).sum()
+
+
+def _weighted_sum(weights: Tensor, regions: Tensor, rows: Rows) -> Tensor:
+    """(B, R) and (N, R, H) to (B, H). An image's rows share its regions, which are not copied."""
+    by_slot = weights.new_zeros(len(regions) * rows.per_image, weights.shape[1])
+    by_image = by_slot.index_copy(0, rows.slots, weights).unflatten(0, (len(regions), -1))
+    return (by_image @ regions).flatten(0, 1).index_select(0, rows.slots)

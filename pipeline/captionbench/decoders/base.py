@@ -1,0 +1,90 @@
+"""The interface that training and search know.
+
+Shapes: N images, B rows, T words in all rows together, R regions, D feature width, V vocabulary.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from captionbench.decoders.layers import Dropout, FeatureNorm
+from captionbench.decoders.packing import PackedCaptions, Rows
+from captionbench.features.cache import FeatureKind
+
+Memory = tuple[Tensor, ...]  # each (N, ...): what a decoder keeps of an image; never reordered
+State = tuple[Tensor, ...]  # each (B, ...): what it keeps of a row's words; search reorders it
+
+
+@dataclass(frozen=True)
+class DecoderConfig:
+    """All that it takes to build a decoder: `ModelSettings` resolved, and the data's sizes."""
+
+    vocabulary_size: int
+    feature_width: int
+    hidden_size: int = 512
+    dropout: float = 0.5
+    feature_dropout: float = 0.2
+    attention_penalty: float = 1.0
+    window: int = 16
+    kernels: tuple[int, ...] = (5, 5, 3, 3, 3)
+
+
+class Step(NamedTuple):
+    logits: Tensor  # (B, V)
+    state: State
+    attention: Tensor | None = None  # (B, R)
+
+
+class Taught(NamedTuple):
+    logits: Tensor  # (T, V), in the order of the packed targets
+    penalty: Tensor | float = 0.0  # added to the sum of the words' losses
+
+
+class Decoder(nn.Module, ABC):
+    reads: ClassVar[FeatureKind]
+
+    def __init__(self, config: DecoderConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.feature_norm = FeatureNorm(config.feature_width, config.feature_dropout)
+        self.embedding = nn.Embedding(config.vocabulary_size, config.hidden_size)
+        nn.init.normal_(self.embedding.weight, std=0.1)
+        self.dropout = Dropout(config.dropout)
+        self.output = nn.Linear(config.hidden_size, config.vocabulary_size)
+
+    @abstractmethod
+    def remember(self, features: Tensor) -> Memory:
+        """All work that is done once per image, from (N, R, D) for regions or else (N, D)."""
+
+    @abstractmethod
+    def start(self, memory: Memory, rows: Rows) -> State:
+        """The state before the first word."""
+
+    @abstractmethod
+    def step(self, memory: Memory, rows: Rows, state: State, words: Tensor) -> Step:
+        """Read one word (B,) in each row and predict the next."""
+
+    def teach(self, memory: Memory, captions: PackedCaptions) -> Taught:
+        """Predict each word from the true ones before it. Override this to do it faster."""
+        state = self.start(memory, captions.rows)
+        logits = []
+        for words in captions.inputs.split(captions.rows_per_step):
+            rows = captions.rows.first(len(words))
+            step = self.step(memory, rows, first_rows(state, len(words)), words)
+            state = step.state
+            logits.append(step.logits)
+        return Taught(torch.cat(logits))
+
+    def forward(self, features: Tensor, captions: PackedCaptions) -> Taught:
+        return self.teach(self.remember(features), captions)
+
+    def predict(self, hidden: Tensor) -> Tensor:
+        return self.output(self.dropout(hidden))
+
+
+def first_rows(state: State, count: int) -> State:
+    """The state of the rows whose captions have not ended."""
+    return state if count == len(state[0]) else tuple(part[:count] for part in state)

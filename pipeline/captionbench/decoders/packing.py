@@ -1,0 +1,83 @@
+"""Captions of unequal length, laid out so that no work is spent on padding.
+
+Shapes: N images, B rows (captions or hypotheses), T words in all rows together.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from captionbench.datasets.vocabulary import START
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Which image each row describes. A row has one of its image's `per_image` slots."""
+
+    slots: Tensor  # (B,), image × per_image + place
+    per_image: int
+
+    def __len__(self) -> int:
+        return len(self.slots)
+
+    @property
+    def images(self) -> Tensor:
+        return self.slots // self.per_image
+
+    def first(self, count: int) -> "Rows":
+        return Rows(self.slots[:count], self.per_image)
+
+
+@dataclass(frozen=True)
+class PackedCaptions:
+    """Rows run from longest to shortest, and words step by step, as in a `PackedSequence`."""
+
+    rows: Rows
+    rows_per_step: list[int]
+    targets: Tensor  # (T,)
+    row_of_word: Tensor  # (T,)
+    previous: Tensor  # (T,), where the same row's previous word is; T for its first
+    distinct_inputs: Tensor  # far fewer than T, so what depends on the word alone is done on these
+    input_places: Tensor  # (T,), into distinct_inputs
+
+    @property
+    def inputs(self) -> Tensor:
+        return self.distinct_inputs[self.input_places]
+
+
+def pack_captions(
+    captions_per_image: Sequence[Sequence[Sequence[int]]], device: torch.device | None = None
+) -> PackedCaptions:
+    """Pack each image's target words. The inputs are the start mark and all but the last target."""
+    per_image = max(map(len, captions_per_image))
+    rows = [
+        (image * per_image + place, caption)
+        for image, captions in enumerate(captions_per_image)
+        for place, caption in enumerate(captions)
+    ]
+    rows.sort(key=lambda row: -len(row[1]))
+    lengths = np.array([len(caption) for _, caption in rows])
+    words = np.full((lengths[0] + 1, len(rows)), START)
+    for row, (_, caption) in enumerate(rows):
+        words[1 : len(caption) + 1, row] = caption
+    real = np.arange(lengths[0])[:, None] < lengths
+    step, row_of_word = real.nonzero()
+    rows_per_step = real.sum(axis=1)
+    previous = np.where(step == 0, len(step), np.arange(len(step)) - rows_per_step[step - 1])
+    distinct, places = np.unique(words[:-1][real], return_inverse=True)
+
+    def moved(numbers: np.ndarray | list[int]) -> Tensor:
+        return torch.as_tensor(numbers, dtype=torch.long).to(device, non_blocking=True)
+
+    return PackedCaptions(
+        rows=Rows(moved([slot for slot, _ in rows]), per_image),
+        rows_per_step=rows_per_step.tolist(),
+        targets=moved(words[1:][real]),
+        row_of_word=moved(row_of_word),
+        previous=moved(previous),
+        distinct_inputs=moved(distinct),
+        input_places=moved(places),
+    )

@@ -1,0 +1,35 @@
+"""The `model` section of the parameters."""
+
+from dataclasses import dataclass
+
+from captionbench.errors import UserError
+from captionbench.settings import Auto, check_range
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    hidden_size: int | Auto = "auto"
+    dropout: float | Auto = "auto"
+    feature_dropout: float = 0.2
+    attention_penalty: float = 1.0
+    window: int = 16
+    kernels: tuple[int, ...] = (5, 5, 3, 3, 3)
+
+    def __post_init__(self) -> None:
+        check_range("model.hidden_size", self.hidden_size, 8, 8192)
+        check_range("model.dropout", self.dropout, 0, 0.95)
+        check_range("model.feature_dropout", self.feature_dropout, 0, 0.95)
+        check_range("model.attention_penalty", self.attention_penalty, 0, 1000)
+        check_range("model.window", self.window, 1, 256)
+        for kernel in self.kernels:
+            check_range("A size in model.kernels", kernel, 1, 256)
+        if self.positions_left < 1:
+            raise UserError(
+                f"model.kernels {list(self.kernels)} do not fit into model.window {self.window}. "
+                f"Set the window to {self.window - self.positions_left + 1} or more."
+            )
+
+    @property
+    def positions_left(self) -> int:
+        """Of the language CNN's window, after all its convolutions."""
+        return self.window - sum(kernel - 1 for kernel in self.kernels)

@@ -1,0 +1,15 @@
+"""The `caption` section of the parameters. Apart from `search`, which imports torch."""
+
+from dataclasses import dataclass
+
+from captionbench.settings import check_range
+
+
+@dataclass(frozen=True)
+class CaptionSettings:
+    beam: int = 3
+    length_penalty: float = 0.5
+
+    def __post_init__(self) -> None:
+        check_range("caption.beam", self.beam, 1, 1000)
+        check_range("caption.length_penalty", self.length_penalty, 0, 5)

@@ -1,0 +1,1 @@
+"""Train a decoder on cached features."""

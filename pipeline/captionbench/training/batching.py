@@ -1,0 +1,51 @@
+"""Batches of whole images: each image's features once, with all its captions."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from captionbench.datasets.vocabulary import Vocabulary
+from captionbench.decoders.packing import PackedCaptions, pack_captions
+
+BATCHES_PER_POOL = 8
+
+
+class Examples:
+    def __init__(
+        self,
+        features: Tensor,
+        captions: Mapping[str, Sequence[str]],
+        vocabulary: Vocabulary,
+        device: torch.device,
+    ) -> None:
+        self.device = device
+        self.features = features.to(device) if _fits(features, device) else features
+        self.words = [[vocabulary.encode(text) for text in texts] for texts in captions.values()]
+        self._longest = np.array([max(map(len, rows)) for rows in self.words])
+
+    def batch_count(self, batch_images: int) -> int:
+        return math.ceil(len(self.words) / batch_images)
+
+    def batches(
+        self, batch_images: int, random: np.random.Generator | None = None
+    ) -> Iterator[tuple[Tensor, PackedCaptions]]:
+        """Every image once, shuffled if `random` is given.
+
+        A batch takes as many steps as its longest caption has words, so images are grouped by
+        that length, within random pools.
+        """
+        order = random.permutation(len(self.words)) if random else np.arange(len(self.words))
+        pool = np.arange(len(order)) // (batch_images * BATCHES_PER_POOL)
+        order = order[np.lexsort((self._longest[order], pool))]
+        batches = np.array_split(order, self.batch_count(batch_images))
+        for index in random.permutation(len(batches)) if random else range(len(batches)):
+            images = batches[index]
+            features = self.features[torch.from_numpy(images)].to(self.device, non_blocking=True)
+            yield features, pack_captions([self.words[image] for image in images], self.device)
+
+
+def _fits(features: Tensor, device: torch.device) -> bool:
+    return device.type == "cuda" and features.nbytes < torch.cuda.mem_get_info(device)[0] / 2

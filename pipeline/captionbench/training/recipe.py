@@ -1,0 +1,61 @@
+"""What `auto` means for a training set of a given size."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from captionbench.decoders.base import DecoderConfig
+from captionbench.decoders.settings import ModelSettings
+from captionbench.training.settings import TrainSettings
+
+LEAST_EPOCHS = 8
+LEAST_STEPS = 700
+MOST_EPOCHS = 100
+CAPTIONS_PER_BATCH = 160
+LEAST_BATCHES_PER_EPOCH = 50
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`TrainSettings` with a number for each `auto`."""
+
+    epochs: int
+    batch_images: int
+    learning_rate: float
+    weight_decay: float
+    label_smoothing: float
+    patience: int
+
+
+def choose_recipe(settings: TrainSettings, images: int, captions: int) -> Recipe:
+    """A small data set gets smaller batches and more epochs, so that it gets enough steps."""
+    batch_images = settings.batch_images
+    if batch_images == "auto":
+        full_batch = round(CAPTIONS_PER_BATCH * images / captions)
+        batch_images = max(1, min(full_batch, max(8, images // LEAST_BATCHES_PER_EPOCH)))
+    epochs = settings.epochs
+    if epochs == "auto":
+        for_least_steps = math.ceil(LEAST_STEPS / math.ceil(images / batch_images))
+        epochs = min(MOST_EPOCHS, max(LEAST_EPOCHS, for_least_steps))
+    # Long, because the last gains come only when the learning rate has fallen.
+    patience = max(4, epochs // 2) if settings.patience == "auto" else settings.patience
+    return Recipe(
+        epochs,
+        batch_images,
+        settings.learning_rate,
+        settings.weight_decay,
+        settings.label_smoothing,
+        patience,
+    )
+
+
+def choose_config(
+    settings: ModelSettings, captions: int, vocabulary_size: int, feature_width: int
+) -> DecoderConfig:
+    """The papers' size for data like theirs. Less data fills a smaller decoder, in less time."""
+    values: dict[str, Any] = asdict(settings)
+    if settings.hidden_size == "auto":
+        values["hidden_size"] = 512 if captions >= 20_000 else 256 if captions >= 5000 else 128
+    if settings.dropout == "auto":
+        values["dropout"] = min(0.5, values["hidden_size"] / 1024)
+    return DecoderConfig(vocabulary_size, feature_width, **values)

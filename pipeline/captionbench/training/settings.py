@@ -1,0 +1,24 @@
+"""The `train` section of the parameters."""
+
+from dataclasses import dataclass
+
+from captionbench.settings import Auto, Precision, check_range
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    epochs: int | Auto = "auto"
+    batch_images: int | Auto = "auto"
+    learning_rate: float = 0.002
+    weight_decay: float = 0.1
+    label_smoothing: float = 0.1
+    patience: int | Auto = "auto"
+    precision: Precision = "auto"
+
+    def __post_init__(self) -> None:
+        check_range("train.epochs", self.epochs, 1, 100_000)
+        check_range("train.batch_images", self.batch_images, 1, 100_000)
+        check_range("train.learning_rate", self.learning_rate, 1e-9, 10)
+        check_range("train.weight_decay", self.weight_decay, 0, 10)
+        check_range("train.label_smoothing", self.label_smoothing, 0, 0.9)
+        check_range("train.patience", self.patience, 1, 100_000)
