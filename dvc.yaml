@@ -1,0 +1,108 @@
+# docs/pipeline.md explains this graph.
+stages:
+  preflight:
+    desc: Check the parameters; fingerprint the settings, code and files that each stage uses.
+    cmd: python stages/run.py preflight
+    always_changed: true
+    params: [encoder, compare, decoders, seeds, variants, data, extract, model, train, caption, score]
+    outs: [data/fingerprints]
+
+  prepare:
+    cmd: python stages/run.py prepare
+    deps: [data/fingerprints/prepare.json]
+    outs: [data/prepared]
+
+  # The next three run for `encoder`, in data/run.
+  extract: &extract
+    matrix:
+      encoder: ["${encoder}"]
+    wdir: data/run
+    cmd: python ../../stages/run.py extract ${item}
+    deps:
+      - ../fingerprints/encoders/${item.encoder}.json
+      - ../prepared/images.json
+    outs:
+      - features/${item.encoder}.h5
+
+  train: &train
+    matrix:
+      encoder: ["${encoder}"]
+      decoder: ${decoders}
+      seed: ${seeds}
+    wdir: data/run
+    cmd: python ../../stages/run.py train ${item}
+    deps:
+      - ../fingerprints/decoders/${item.decoder}.json
+      - ../prepared/train.json
+      - ../prepared/val.json
+      - ../prepared/vocabulary.json
+      - features/${item.encoder}.h5
+    outs:
+      - models/${item.encoder}/${item.decoder}/seed${item.seed}
+
+  score: &score
+    matrix:
+      encoder: ["${encoder}"]
+    wdir: data/run
+    cmd: python ../../stages/run.py score ${item}
+    deps:
+      - ../fingerprints/score.json
+      - ../prepared/test.json
+      - ../prepared/val.json
+      - features/${item.encoder}.h5
+      - models/${item.encoder}
+    outs:
+      - results/${item.encoder}
+
+  # The same for `compare`, in data/compare. DVC's run cache ignores a stage's name and folder,
+  # so what was done on one side is never done again on the other.
+  compare_extract:
+    <<: *extract
+    wdir: data/compare
+    matrix:
+      encoder: ${compare}
+
+  compare_train:
+    <<: *train
+    wdir: data/compare
+    matrix:
+      encoder: ${compare}
+      decoder: ${decoders}
+      seed: ${seeds}
+
+  compare_score:
+    <<: *score
+    wdir: data/compare
+    matrix:
+      encoder: ${compare}
+
+  report:
+    cmd: python stages/run.py report
+    deps:
+      - data/fingerprints/report.json
+      - data/prepared/summary.json
+      - data/run/results
+      - data/compare/results
+    metrics:
+      - metrics/scores.json: {cache: false}
+    outs:
+      - metrics/comparison.csv: {cache: false}
+      - metrics/comparison.md: {cache: false}
+      - metrics/curves.csv: {cache: false}
+      - metrics/parameters.png: {cache: false}
+      - metrics/provenance.json: {cache: false}
+
+plots:
+  - Validation CIDEr:
+      template: stages/curves.vega.json
+      x: epoch
+      y: {metrics/curves.csv: val_cider}
+  - Validation loss:
+      template: stages/curves.vega.json
+      x: epoch
+      y: {metrics/curves.csv: val_loss}
+  - Training loss:
+      template: stages/curves.vega.json
+      x: epoch
+      y: {metrics/curves.csv: train_loss}
+  - metrics/parameters.png

@@ -1,0 +1,52 @@
+# docs/parameters.md describes every setting. `auto` follows from the data or the machine.
+encoder: resnet18  # the encoder under test: any timm name
+compare: [resnet50]  # other encoders in the table
+decoders: [nic, attention, cnnl_rnn]
+seeds: [0]
+
+data:
+  dir: data/demo  # a folder with images and captions; the demo set is generated
+  min_word_count: auto
+  max_caption_words: auto
+  skip_bad_images: false
+
+extract:
+  weights: pretrained  # pretrained, random, or a folder of weight files
+  resize: squash  # squash, pad or crop
+  size: auto
+  grid: 7
+  precision: auto
+
+model:
+  hidden_size: auto
+  dropout: auto
+  feature_dropout: 0.2
+  attention_penalty: 1.0
+  window: 16
+  kernels: [5, 5, 3, 3, 3]
+
+train:
+  epochs: auto
+  batch_images: auto
+  learning_rate: 0.002
+  weight_decay: 0.1
+  label_smoothing: 0.1
+  patience: auto
+  precision: auto
+
+caption:
+  beam: 3
+  length_penalty: 0.5
+
+score:
+  split: test  # val while tuning
+  spice: spacy  # spacy or none
+
+# Where it runs. A change here re-runs nothing.
+runtime:
+  device: auto
+  workers: auto
+
+# Encoders or decoders with settings of their own, to list like any other name. For example:
+#   small_attention: {decoder: attention, model: {hidden_size: 64}}
+variants: {}

@@ -1,0 +1,59 @@
+"""A digest of the code that a stage can reach, wherever the library is installed."""
+
+import ast
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+from captionbench.storage import content_digest
+
+LIBRARY = Path(__file__).resolve().parents[1]
+
+
+def code_digest(stage_folder: Path, *modules: str) -> str:
+    """It changes with any of `modules`, and any stage or library module that they import."""
+    sources = reachable_modules(stage_folder, *modules)
+    return content_digest({name: _source(path) for name, path in sources.items()})
+
+
+def reachable_modules(stage_folder: Path, *modules: str) -> dict[str, Path]:
+    """Found by reading import statements, deferred ones too, so no code is run."""
+    found: dict[str, Path] = {}
+    waiting = list(modules)
+    while waiting:
+        name = waiting.pop()
+        if name not in found and (path := _locate(name, stage_folder)):
+            found[name] = path
+            waiting += _imports(path, name)
+    return found
+
+
+def _locate(name: str, stage_folder: Path) -> Path | None:
+    parts = name.split(".")
+    base = (LIBRARY.parent if parts[0] == LIBRARY.name else stage_folder).joinpath(*parts)
+    candidates = (base.with_suffix(".py"), base / "__init__.py")
+    # By listing, since a file system that ignores case would take the class Meteor for meteor.py.
+    return next((p for p in candidates if p.is_file() and p in p.parent.iterdir()), None)
+
+
+def _imports(path: Path, name: str) -> Iterator[str]:
+    """Every name that could be a module. Those that are not are dropped by `_locate`."""
+    package = name.split(".") if path.name == "__init__.py" else name.split(".")[:-1]
+    for node in _import_nodes(_source(path), path):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        else:
+            parents = package[: len(package) + 1 - node.level] if node.level else []
+            module = ".".join([*parents, *filter(None, [node.module])])
+            yield module
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+@cache
+def _import_nodes(source: str, path: Path) -> list[ast.Import | ast.ImportFrom]:
+    nodes = ast.walk(ast.parse(source, path))
+    return [node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)]
+
+
+def _source(path: Path) -> str:
+    return path.read_text(encoding="utf-8")  # which reads a checkout's CRLF as LF

@@ -1,0 +1,1 @@
+"""From scored cells to tables and plots."""

@@ -1,0 +1,57 @@
+"""The paths that dvc.yaml gives the stages, and how they read their settings."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from captionbench.project.folders import ProjectFolders
+from captionbench.runtime import RuntimeSettings
+from captionbench.settings import parse_section
+
+STAGES = Path(__file__).resolve().parent
+CHECKOUT = STAGES.parent
+FINGERPRINTS = CHECKOUT / "data" / "fingerprints"
+PREPARED = CHECKOUT / "data" / "prepared"
+# Under `dvc exp run --temp`, the checkout is a copy without the user's data.
+FOLDERS = ProjectFolders(Path(os.environ.get("DVC_ROOT", CHECKOUT)))
+
+
+def read_params() -> Any:
+    """As YAML 1.2, like DVC: YAML 1.1 takes 1e-05 for text."""
+    return YAML(typ="safe").load(CHECKOUT / "params.yaml")
+
+
+def read_fingerprint(name: str) -> dict[str, Any]:
+    return json.loads((FINGERPRINTS / f"{name}.json").read_text(encoding="utf-8"))
+
+
+def read_runtime() -> RuntimeSettings:
+    return parse_section(RuntimeSettings, read_params().get("runtime", {}), "runtime")
+
+
+def data_folder() -> Path:
+    from captionbench.datasets.settings import DataSettings
+
+    return FOLDERS.resolve(parse_section(DataSettings, read_params().get("data", {}), "data").dir)
+
+
+def features_file(encoder: str) -> Path:
+    """This and the next two are relative to data/run or data/compare."""
+    return Path("features", f"{encoder}.h5")
+
+
+def model_folder(encoder: str, decoder: str, seed: int | str) -> Path:
+    return Path("models", encoder, decoder, f"seed{seed}")
+
+
+def result_folder(encoder: str, decoder: str, seed: int | str) -> Path:
+    return Path("results", encoder, decoder, f"seed{seed}")
+
+
+def feature_inputs(encoder: str) -> list[object]:
+    """All that an encoder's features are a function of."""
+    images = (PREPARED / "images.json").read_text(encoding="utf-8")
+    return [encoder, read_fingerprint(f"encoders/{encoder}"), images]

@@ -1,0 +1,50 @@
+"""Caption and score all of one encoder's cells, with one start of the Java scorer."""
+
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+from captionbench.datasets.captions import read_captions
+from captionbench.scoring.scorer import Scorer
+from captionbench.scoring.settings import ScoreSettings
+from captionbench.search_settings import CaptionSettings
+from captionbench.storage import content_digest, file_digest
+from layout import (
+    FOLDERS,
+    PREPARED,
+    feature_inputs,
+    features_file,
+    model_folder,
+    read_fingerprint,
+    read_runtime,
+    result_folder,
+)
+
+
+def main(encoder: str) -> None:
+    fingerprint = read_fingerprint("score")
+    scoring = fingerprint["scoring"]
+    settings, search = ScoreSettings(**scoring["score"]), CaptionSettings(**scoring["caption"])
+    references = {
+        name: read_captions(PREPARED / f"{name}.json") for name in ("val", settings.split)
+    }
+    shared_inputs = content_digest([feature_inputs(encoder), scoring, references])
+
+    def make(scorer: Scorer, model_file: Path, folder: Path) -> None:
+        scorer.warm_up()
+        # Deferred: the JVM starts meanwhile, and cells that are already scored need no torch.
+        from captionbench.evaluation import evaluate
+        from captionbench.features.cache import FeatureCache
+        from captionbench.hardware import pick_device
+        from captionbench.model import load_model
+
+        model = load_model(model_file, pick_device(read_runtime().device))
+        cache = FeatureCache(features_file(encoder))
+        evaluate(model, cache, references, settings.split, search, scorer, folder)
+
+    with Scorer(settings.spice) as scorer:
+        for decoder, seed in product(fingerprint["decoders"], fingerprint["seeds"]):
+            model_file = model_folder(encoder, decoder, seed) / "model.safetensors"
+            inputs = [shared_inputs, fingerprint["decoder_code"][decoder], file_digest(model_file)]
+            destination = result_folder(encoder, decoder, seed)
+            FOLDERS.produce(destination, inputs, partial(make, scorer, model_file), keep=True)
