@@ -84,6 +84,8 @@ class _Reader:
         if isinstance(complement, NounPhrase) and complement.head is None:
             self._position += 1
             self._facts += [(name, label) for name in described for label in complement.attributes]
+        elif described and self._kind(1) is Kind.PRESENT_PARTICIPLE:
+            self._read_nouns()  # in "two men are ice fishing", ice is no new subject
 
     def _read_verb(self, verb: Word) -> None:
         actors = self._actors_of(verb)

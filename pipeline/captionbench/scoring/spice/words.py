@@ -92,7 +92,7 @@ class Word:
 def classify_words(tokens: Sequence[Token], lexicon: Lexicon) -> list[Word]:
     sentence = _Sentence(tokens, lexicon)
     for correct in (
-        sentence.mend_function_word,
+        sentence.mend_by_neighbours,
         sentence.mend_false_verb,
         sentence.mend_false_noun,
     ):
@@ -143,7 +143,7 @@ class _Sentence:
     def _around(self, position: int) -> tuple[Word, Word, Word]:
         return self._at(position - 1), self._at(position), self._at(position + 1)
 
-    def mend_function_word(self, position: int) -> Kind | None:
+    def mend_by_neighbours(self, position: int) -> Kind | None:
         before, word, after = self._around(position)
         if word.text == "that" and before.kind is Kind.NOUN:
             return Kind.RELATIVE
@@ -160,6 +160,9 @@ class _Sentence:
             return Kind.NOUN
         if word.kind is Kind.PREPOSITION and before.text in {"a", "an", "the"}:
             return Kind.ADJECTIVE if after.kind in NOMINALS else Kind.NOUN
+        ends_compound = before.kind is Kind.NOUN and self._lexicon.lists(word.text, "noun")
+        if word.kind is Kind.ADJECTIVE and ends_compound:
+            return None if self._lexicon.lists(word.text, "adj") else Kind.NOUN
         if word.kind is Kind.FINITE_VERB and before.text == "to":
             after_place = self._at(position - 2).text in {"next", "close"}
             return Kind.NOUN if after_place else Kind.INFINITIVE
