@@ -86,8 +86,10 @@ class Project:
 
     def _has_pip(self) -> bool:
         """False too where making the environment was interrupted."""
+        if not self.python.exists():
+            return False
         command = [str(self.python), "-m", "pip", "--version"]
-        return self.python.exists() and subprocess.run(command, capture_output=True).returncode == 0
+        return subprocess.run(command, cwd=self.root, capture_output=True).returncode == 0
 
     def _create_venv(self) -> None:
         print("Creating .venv ...", flush=True)

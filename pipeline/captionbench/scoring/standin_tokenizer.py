@@ -43,6 +43,7 @@ def _token_pattern() -> re.Pattern[str]:
               | (?<=[a-z])\.(?=[a-z])                         # example.com
             ) {letter}+
           )*
+        | [?!]{{2,}}                                          # PTB keeps these runs
         | [()\[\]{{}}&$%\#@*+=/<>]
         """,
         re.VERBOSE,

@@ -1,0 +1,118 @@
+import json
+import shutil
+import subprocess
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from captionbench.errors import UserError
+from captionbench.scoring import meteor
+from captionbench.scoring.java import jar_path
+from captionbench.scoring.keys import BLEU_KEYS
+from captionbench.scoring.scorer import Scorer
+from captionbench.scoring.tools import Tools
+
+NO_TOOLS = Tools(java=None, parser=None)
+REFERENCES = {
+    7: ["A brown dog runs on the grass.", "The dog is running."],
+    "cat": ["A cat sleeps on a couch."],
+    2: ["Two men sit in a café."],
+}
+RESULTS = {7: "a brown dog runs on the grass", "cat": "a cat on a sofa", 2: "blue sky"}
+
+
+@pytest.fixture(scope="module")
+def scorer(java, tmp_path_factory):
+    """One real JVM, started where METEOR is weakest: a decimal comma, and spaces in its path."""
+    folder = tmp_path_factory.mktemp("with a space")
+    shutil.copytree(jar_path("meteor/meteor-1.5.jar").parent, folder / "meteor")
+    with Scorer("none", Tools(java, parser=None)) as scorer:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("JAVA_TOOL_OPTIONS", "-Duser.language=de -Duser.country=DE")
+            patch.setenv("LC_ALL", "C")
+            patch.setattr(meteor, "jar_path", folder.joinpath)
+            scorer.warm_up()
+        yield scorer
+    shutil.rmtree(folder)
+
+
+def test_each_image_gets_its_own_scores(scorer):
+    scores = scorer.score(REFERENCES, RESULTS)
+    assert list(scores.corpus) == [*BLEU_KEYS, "meteor", "rouge_l", "cider"]
+    assert scores.signature["tokenizer"] == "ptb"
+    for key in ("bleu1", "meteor", "rouge_l"):
+        assert scores.per_image[7][key] == pytest.approx(100)
+        assert 10 < scores.per_image["cat"][key] < 90
+        assert scores.per_image[2][key] == pytest.approx(0, abs=1e-6)
+    values = [*scores.corpus.values(), *scores.per_image[7].values()]
+    assert {type(value) for value in values} == {float}
+
+
+def test_a_second_call_starts_only_the_tokenizer_for_its_results(scorer, monkeypatch):
+    first = scorer.score(REFERENCES, RESULTS)
+    commands, popen = [], subprocess.Popen
+    monkeypatch.setattr(
+        subprocess, "Popen", lambda command, **kw: commands.append(command) or popen(command, **kw)
+    )
+    assert scorer.score(dict(REFERENCES), dict(reversed(RESULTS.items()))) == first
+    assert len(commands) == 1
+    assert "-preserveLines" in commands[0]
+
+
+def test_awkward_captions_do_not_disturb_their_neighbours(scorer):
+    references = {1: ["", "."], 2: ["a ||| b"], 3: ["one\u2028two\rthree"], 4: ["un café noir"]}
+    results = {1: "", 2: "|||", 3: "one two\x0cthree", 4: "Un café noir \ud800"}
+    per_image = scorer.score(references, results).per_image
+    assert max(per_image[1].values()) == pytest.approx(0, abs=1e-6)
+    assert per_image[3]["meteor"] == per_image[4]["meteor"] == pytest.approx(100)
+
+
+def test_all_empty_results_score_zero(scorer):
+    corpus = scorer.score(REFERENCES, dict.fromkeys(REFERENCES, "")).corpus
+    assert set(corpus.values()) == {0}
+
+
+def test_without_tools_their_metrics_are_absent_and_nothing_is_printed(capfd):
+    with Scorer("spacy", NO_TOOLS) as scorer:
+        scores = scorer.score(REFERENCES, RESULTS)
+    assert list(scores.corpus) == [*BLEU_KEYS, "rouge_l", "cider"]
+    assert scores.signature["tokenizer"] == "regex"
+    assert capfd.readouterr() == ("", "")
+
+
+def test_cider_on_one_image_is_absent_and_explained_once(capsys):
+    with Scorer("none", NO_TOOLS) as scorer:
+        for _ in range(2):
+            assert "cider" not in scorer.score(REFERENCES, {7: "a dog"}).corpus
+    assert capsys.readouterr().err.count("CIDEr is absent") == 1
+
+
+@pytest.mark.parametrize(
+    ("references", "results", "message"),
+    [
+        (REFERENCES, {}, "no captions"),
+        (REFERENCES, {99: "a dog"}, "No reference caption for these images: 99"),
+        ({1: []}, {1: "a dog"}, "No reference caption for these images: 1"),
+        ({1: ["."], 2: [""]}, {1: "a", 2: "b"}, "No reference caption holds a word"),
+    ],
+)
+def test_what_cannot_be_scored_is_an_error(references, results, message):
+    with Scorer("none", NO_TOOLS) as scorer, pytest.raises(UserError, match=message):
+        scorer.score(references, results)
+
+
+def test_a_misspelt_spice_choice_gets_the_nearest():
+    with pytest.raises(UserError, match="Did you mean 'spacy'"):
+        Scorer("spacey")
+
+
+@settings(derandomize=True, deadline=None, max_examples=50)
+@given(st.lists(st.tuples(st.lists(st.text(), max_size=2), st.text()), min_size=2, max_size=4))
+def test_any_text_gives_finite_scores_in_range(images):
+    references = {n: [*texts, "a dog"] for n, (texts, _) in enumerate(images)}
+    with Scorer("none", NO_TOOLS) as scorer:
+        scores = scorer.score(references, {n: text for n, (_, text) in enumerate(images)})
+    assert json.loads(json.dumps(scores.corpus, allow_nan=False)) == scores.corpus
+    for values in (scores.corpus, *scores.per_image.values()):
+        assert all(0 <= v <= (1000 if key == "cider" else 100) + 1e-6 for key, v in values.items())
