@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from importlib import metadata
 from typing import Any, Literal
 
-import numpy as np
-
 from captionbench.errors import UserError
 
 MODEL_NAME = "en_core_web_sm"
@@ -74,6 +72,7 @@ class EnglishModel:
         self.lexicon = Lexicon(lemmatizer.lookups)
 
     def tag(self, captions: Sequence[str]) -> Iterator[list[Token]]:
+        import numpy as np
         from spacy.tokens import Doc
 
         encoder: Any = self._nlp.get_pipe("tok2vec")
