@@ -31,18 +31,20 @@ class FeatureNorm(nn.Module):
         self.dropout = Dropout(dropout)
 
     def fit(self, training_features: Tensor) -> None:
-        values = _signed_root(training_features).flatten(0, -2)
+        values = _levelled(training_features).flatten(0, -2)
         self.mean.copy_(values.mean(dim=0))
         self.scale.fill_(1 / max(float((values - self.mean).square().mean().sqrt()), 1e-6))
 
     def forward(self, features: Tensor) -> Tensor:
-        values = _signed_root(features).sub_(self.mean).mul_(self.scale)
+        values = _levelled(features).sub_(self.mean).mul_(self.scale)
         # One mask per image: neighbouring regions would fill in each other's gaps.
         per_image = (len(values), *[1] * (values.ndim - 2), values.shape[-1])
         return self.dropout(values, per_image)
 
 
-def _signed_root(features: Tensor) -> Tensor:
-    """Tames the long tails of ReLU features."""
-    values = features.float()
-    return values.abs().sqrt_().copysign_(values)
+def _levelled(features: Tensor) -> Tensor:
+    """Layer norm by the statistics of an image's mean vector, so that faint regions stay faint."""
+    values = features.to(torch.float32, copy=True)
+    whole_image = values.mean(dim=1, keepdim=True) if values.ndim == 3 else values
+    spread, centre = torch.std_mean(whole_image, dim=-1, correction=0, keepdim=True)
+    return values.sub_(centre).div_(spread + 1e-6)

@@ -49,7 +49,7 @@ class FastEncoder:
 
     def _use(self, exact: nn.Module, precision: Precision) -> None:
         self.precision = precision
-        # On a CPU, autocast's conversion of the weights for each small batch is a tenth of the work.
+        # On a CPU, batches are too small to repay autocast's conversion of the weights for each.
         self._cast = self.device.type == "cpu" and precision != "fp32"
         self._network = copy.deepcopy(exact).to(DTYPES[precision]) if self._cast else exact
 

@@ -22,7 +22,7 @@ def write_cache(
     record: Mapping[str, Any],
     batches: Iterable[tuple[np.ndarray, np.ndarray]],
 ) -> None:
-    """Stream batches of (regions, pooled) in the order of `image_ids`. `path` appears when whole."""
+    """Stream batches of (regions, pooled), ordered as `image_ids`. `path` appears when whole."""
     with renamed_when_whole(path) as partial, h5py.File(partial, "w") as file:
         file.attrs.update(FEATURES.header, record=json.dumps(record, sort_keys=True))
         file.create_dataset("image_ids", data=list(image_ids), dtype=h5py.string_dtype())

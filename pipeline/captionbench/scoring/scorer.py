@@ -72,10 +72,7 @@ class Scorer:
         """Score the images that have a result, in the order of `references`."""
         ids = _ids_to_score(references, results)
         self.warm_up()
-        metrics = self._compute(
-            self._tokenize_references([references[image] for image in ids]),
-            self._tokenizer.tokenize([results[image] for image in ids]),
-        )
+        metrics = self._compute(*self._tokenize(ids, references, results))
         keys = [key for key in METRIC_KEYS if key in metrics]
         return Scores(
             corpus={key: 100 * float(metrics[key].corpus) for key in keys},
@@ -85,6 +82,13 @@ class Scorer:
             },
             signature=self._signature(),
         )
+
+    def cider(
+        self, references: Mapping[ImageId, Sequence[str]], results: Mapping[ImageId, str]
+    ) -> float:
+        """The corpus CIDEr of `score`, without the time that the other metrics take."""
+        ids = _ids_to_score(references, results)
+        return 100 * float(cider(*self._tokenize(ids, references, results)).corpus)
 
     @cached_property
     def _tools(self) -> Tools:
@@ -97,6 +101,17 @@ class Scorer:
     @cached_property
     def _spice(self) -> SpacySpice | None:
         return SpacySpice() if self._wants_spice and self._tools.parser else None
+
+    def _tokenize(
+        self,
+        ids: Sequence[ImageId],
+        references: Mapping[ImageId, Sequence[str]],
+        results: Mapping[ImageId, str],
+    ) -> tuple[References, list[str]]:
+        return (
+            self._tokenize_references([references[image] for image in ids]),
+            self._tokenizer.tokenize([results[image] for image in ids]),
+        )
 
     def _tokenize_references(self, references: References) -> References:
         key = tuple(map(tuple, references))
