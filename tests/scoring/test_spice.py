@@ -2,23 +2,18 @@
 
 import json
 import random
-import shutil
 import subprocess
 import sys
 from collections import defaultdict
-from importlib import resources
-from pathlib import Path
 from statistics import correlation, fmean
 
 import pytest
-from pycocoevalcap.tokenizer.ptbtokenizer import PUNCTUATIONS, STANFORD_CORENLP_3_4_1_JAR
 
 from captionbench.errors import UserError
+from captionbench.scoring.ptb_tokenizer import PtbTokenizer
 from captionbench.scoring.spice import SpacySpice, model, parser_version
 from captionbench.scoring.spice.matching import f1_score
 from captionbench.scoring.spice.synonyms import Synonyms
-
-REFERENCE = Path(__file__).resolve().parents[3] / "shared" / "scoring-reference"
 
 
 @pytest.fixture(scope="module")
@@ -45,13 +40,9 @@ RULES = {
     "count and plural": ("three geese on a pond", "goose|three; goose|on|pond"),
     "object": ("a woman is slicing peaches", "woman|slice|peach"),
     "no object": ("a baby is sleeping", "baby|sleep"),
-    "participle": ("a boy swinging a hammer", "boy|swing|hammer"),
+    "participle": ("two boys swinging a hammer", "boy|two; boy|swing|hammer"),
     "verb like a plural noun": ("a girl slides down a hill", "girl|slide down|hill"),
     "verb like a noun": ("two goats fight in a barn", "goat|two; goat|fight in|barn"),
-    "verb after clothes": (
-        "a man in a green coat waves at a bus",
-        "coat|green; man|in|coat; man|wave at|bus",
-    ),
     "colour as clothes": ("a woman in red waves a flag", "woman|in|red; woman|wave|flag"),
     "noun like a verb": (
         "a kitchen with a stove and sink",
@@ -60,31 +51,39 @@ RULES = {
     "joined subjects": ("a boy and a girl are eating soup", "boy|eat|soup; girl|eat|soup"),
     "joined verbs": ("a girl sits down and laughs", "girl|sit; girl|laugh"),
     "joined clauses": ("a man holds a rope and a dog pulls a cart", "man|hold|rope; dog|pull|cart"),
-    "while": ("a chef cooks while a waiter carries plates", "chef|cook; waiter|carry|plate"),
+    "while": ("a chef sits while a waiter carries plates", "chef|sit; waiter|carry|plate"),
     "genitive": ("a farmer 's tractor", "farmer|have|tractor"),
     "possessive": ("a cat licks its paw", "cat|lick|paw; cat|have|paw"),
     "predicate": ("the barn is old and red", "barn|old; barn|red"),
     "there is": ("there is a lamp near a sofa", "lamp|near|sofa"),
-    "relative clause": (
-        "a man feeds a horse that is wearing a hat",
-        "man|feed|horse; horse|wear|hat",
-    ),
-    "compound preposition": ("a fox in front of a barn", "front; fox|in front of|barn"),
     "members act": ("a flock of ducks crossing a road", "flock|of|duck; duck|cross|road"),
-    "participle after a place": (
-        "a man sits on a bench reading a book",
-        "man|sit on|bench; man|read|book",
-    ),
-    "place after an object": (
-        "a girl rides a pony on a beach",
-        "girl|ride|pony; pony|on|beach; girl|ride on|beach",
-    ),
     "participle in a compound": ("a moss covered roof", "moss|cover|roof"),
     "each other": ("cows are lying next to each other in a shed", "cow|lie in|shed"),
+    "place after an object": ("a girl is eating soup in a barn", "girl|eat|soup; soup|in|barn"),
+    "pronoun": ("a desk has a lamp near it", "desk|have|lamp; lamp|near|desk"),
 }
+# Wrong as English, but what official SPICE does.
+QUIRKS = {
+    "participle as a noun": ("goat standing in a meadow", "standing|goat; standing|in|meadow"),
+    "noun before an object": ("a girl holding a lamp in a barn", "holding|girl; lamp|in|barn"),
+    "no auxiliary": ("a man riding a camel", "man; camel"),
+    "nearest noun acts": (
+        "a man sits on a bench reading a book",
+        "man|sit on|bench; bench|read|book",
+    ),
+    "past form as main verb": ("a man on a snow covered roof", "man|on|snow; man|cover|roof"),
+    "relative clause": ("a man feeds a horse that is wearing a hat", "man|feed|horse; hat"),
+    "stranded of": ("a vase that is on top of a shelf", "top; vase|of|shelf"),
+    "passive": ("a truck is parked near a barn", "truck; barn"),
+    "split preposition": ("a fox in front of a barn", "fox|in|front; fox|of|barn"),
+    "next as an adverb": ("a fox is sitting next to a barn", "fox|sit to|barn"),
+    "quantity": ("a bunch of ducks on a pond", "bunch; duck|a; duck|on|pond"),
+    "first word as a verb": ("stop sign on a corner", "sign; corner"),
+}
+CASES = RULES | QUIRKS
 
 
-@pytest.mark.parametrize(("caption", "expected"), RULES.values(), ids=RULES)
+@pytest.mark.parametrize(("caption", "expected"), CASES.values(), ids=CASES)
 def test_rule(spice, caption, expected):
     assert set(spice.tuples(caption)) == facts(expected)
 
@@ -105,17 +104,40 @@ def test_rule(spice, caption, expected):
     ],
 )
 def test_matcher(synonyms, candidate, reference, expected):
-    assert f1_score(facts(candidate), facts(reference), synonyms) == pytest.approx(expected)
+    proposed, wanted = (dict.fromkeys(facts(text), 1.0) for text in (candidate, reference))
+    assert f1_score(proposed, [wanted], synonyms) == pytest.approx(expected)
+
+
+def test_a_doubtful_fact_counts_for_its_chance(synonyms):
+    candidate = {("dog",): 0.5}
+    references = [{("dog",): 0.5, ("park",): 1}, {("dog",): 0.5}]
+    assert f1_score(candidate, references, synonyms) == 1 / 2.25
+    candidate = {("dog",): 0.4}
+    assert f1_score(candidate, references, synonyms) == pytest.approx(2 * 0.4 * 0.75 / 2.15)
+    assert f1_score(candidate, [candidate, candidate], synonyms) == 1
+
+
+def test_a_word_that_may_be_a_verb_or_a_noun_is_read_both_ways(spice):
+    chances = spice.chances("a man in a green coat waves at a bus")
+    assert chances["man", "wave at", "bus"] > chances["wave", "at", "bus"] > 0
+
+
+def test_a_long_caption_has_few_readings(spice):
+    chances = spice.chances("a man standing on a hill " * 50)
+    assert chances
+    assert all(0 < chance <= 1 for chance in chances.values())
 
 
 def test_references_are_joined_and_empty_captions_score_zero(spice):
     references = [["a red bus", "a big bus"], ["a dog"], [""], []]
-    assert spice.score(references, ["a big red bus", "", "", "a dog"]) == [1, 0, 0, 0]
+    joined, *empty = spice.score(references, ["a big red bus", "", "", "a dog"])
+    assert joined > 0.9
+    assert empty == [0, 0, 0]
     assert spice.score([], []) == []
 
 
 def test_any_words_give_a_score_that_ignores_the_other_images(spice):
-    vocabulary = sorted({word for caption, _ in RULES.values() for word in caption.split()})
+    vocabulary = sorted({word for caption, _ in CASES.values() for word in caption.split()})
     vocabulary += ["-lrb-", "1\u00a01/2", "犬", "close up", "side by side", "to", "has", "#"] * 3
     rng = random.Random(0)
     captions = [" ".join(rng.choices(vocabulary, k=rng.randrange(14))) for _ in range(300)]
@@ -125,7 +147,7 @@ def test_any_words_give_a_score_that_ignores_the_other_images(spice):
 
     assert all(0 <= score <= 1 for score in scores)
     assert spice.score([[caption] for caption in captions], captions) == [
-        float(bool(spice.tuples(caption))) for caption in captions
+        float(bool(spice.chances(caption))) for caption in captions
     ]
     alone = SpacySpice()
     for image in range(40):
@@ -147,29 +169,12 @@ def test_a_missing_model_gives_the_remedy(monkeypatch):
         SpacySpice()
 
 
-def tokenize(captions):
-    jar = resources.files("pycocoevalcap") / "tokenizer" / STANFORD_CORENLP_3_4_1_JAR
-    tokenizer = "edu.stanford.nlp.process.PTBTokenizer"
-    lines = subprocess.run(
-        ["java", "-cp", str(jar), tokenizer, "-preserveLines", "-lowerCase"],
-        input="\n".join(" ".join(caption.split()) for caption in captions),
-        capture_output=True,
-        encoding="utf-8",
-        check=True,
-    ).stdout.splitlines()
-    return [" ".join(word for word in line.split() if word not in PUNCTUATIONS) for line in lines]
-
-
 @pytest.fixture(scope="module")
-def held_out(spice):
+def held_out(spice, shared, java):
     """Our scores and the official ones, on the half that the rules were not developed on."""
-    if not REFERENCE.is_dir():
-        pytest.skip(f"the official scores are not in {REFERENCE}")
-    if shutil.which("java") is None:
-        pytest.skip("the tokenizer needs Java on PATH")
 
     def read(name):
-        return json.loads((REFERENCE / name).read_text(encoding="utf-8"))
+        return json.loads((shared / "scoring-reference" / name).read_text(encoding="utf-8"))
 
     official = {
         row["image_id"]: row["scores"]["All"]["f"] for row in read("spice-official-detailed.json")
@@ -177,7 +182,8 @@ def held_out(spice):
     images = sorted(official)[1::2]
     rows = read("results.json") + read("references.json")["annotations"]
     captions = defaultdict(list)  # the candidate, then the references
-    for row, caption in zip(rows, tokenize(row["caption"] for row in rows), strict=True):
+    tokenized = PtbTokenizer(java).tokenize([row["caption"] for row in rows])
+    for row, caption in zip(rows, tokenized, strict=True):
         captions[row["image_id"]].append(caption)
     ours = spice.score([captions[i][1:] for i in images], [captions[i][0] for i in images])
     return ours, [official[image] for image in images]
@@ -188,10 +194,5 @@ def test_held_out_mean_is_within_five_percent_of_official(held_out):
     assert fmean(ours) == pytest.approx(fmean(official), rel=0.05)
 
 
-def test_held_out_correlation_does_not_regress(held_out):
-    assert correlation(*held_out) >= 0.90
-
-
-@pytest.mark.xfail(strict=True, reason="official SPICE's misparses are not copied: docs/spice.md")
 def test_held_out_correlation_reaches_the_goal(held_out):
     assert correlation(*held_out) >= 0.94

@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
-from captionbench.scoring.spice.matching import Fact, f1_score
+from captionbench.scoring.spice.matching import Fact, Graph, f1_score
+from captionbench.scoring.spice.misreadings import readings
 from captionbench.scoring.spice.model import EnglishModel
 from captionbench.scoring.spice.phrases import group_phrases
-from captionbench.scoring.spice.scene_graph import scene_facts
+from captionbench.scoring.spice.scene_graph import scene_graph
 from captionbench.scoring.spice.synonyms import Synonyms
-from captionbench.scoring.spice.words import classify_words
+from captionbench.scoring.spice.words import Word, classify_words
 
 
 class SpacySpice:
@@ -17,7 +18,7 @@ class SpacySpice:
     def __init__(self) -> None:
         self._model = EnglishModel()
         self._synonyms = Synonyms.from_meteor_jar()
-        self._facts: dict[str, tuple[Fact, ...]] = {}
+        self._graphs: dict[str, Graph] = {}
 
     def score(self, references: Sequence[Sequence[str]], candidates: Sequence[str]) -> list[float]:
         """The F1 of each candidate's tuples against those of its references, from 0 to 1."""
@@ -26,20 +27,32 @@ class SpacySpice:
         self._parse(chain(candidates, *references))
         return [
             f1_score(
-                self._facts[candidate],
-                [fact for caption in captions for fact in self._facts[caption]],
+                self._graphs[candidate],
+                [self._graphs[caption] for caption in captions],
                 self._synonyms,
             )
             for captions, candidate in zip(references, candidates, strict=True)
         ]
 
     def tuples(self, caption: str) -> tuple[Fact, ...]:
-        """The objects, attributes and relations that a caption is scored on."""
+        """The objects, attributes and relations that official SPICE is likely to find."""
+        return tuple(fact for fact, chance in self.chances(caption).items() if chance >= 0.5)
+
+    def chances(self, caption: str) -> dict[Fact, float]:
+        """Every tuple that a caption is scored on, with how much it counts, up to 1."""
         self._parse([caption])
-        return self._facts[caption]
+        return dict(self._graphs[caption])
 
     def _parse(self, captions: Iterable[str]) -> None:
-        unseen = [caption for caption in dict.fromkeys(captions) if caption not in self._facts]
+        unseen = [caption for caption in dict.fromkeys(captions) if caption not in self._graphs]
         for caption, tokens in zip(unseen, self._model.tag(unseen), strict=True):
-            words = classify_words(tokens, self._model.lexicon)
-            self._facts[caption] = scene_facts(group_phrases(words))
+            self._graphs[caption] = _mean_graph(classify_words(tokens, self._model.lexicon))
+
+
+def _mean_graph(words: Sequence[Word]) -> Graph:
+    """The scene graphs of all of a caption's readings, weighted by their chances."""
+    total: dict[Fact, float] = {}
+    for weight, reading in readings(words):
+        for fact, chance in scene_graph(group_phrases(reading)).items():
+            total[fact] = total.get(fact, 0) + weight * chance
+    return {fact: round(chance, 6) for fact, chance in total.items()}

@@ -87,6 +87,7 @@ class Word:
     kind: Kind
     lemma: str = ""
     plural: bool = False
+    doubt: float = 0  # the chance that official SPICE takes this verb for a noun, or the reverse
 
 
 def classify_words(tokens: Sequence[Token], lexicon: Lexicon) -> list[Word]:
@@ -98,9 +99,21 @@ def classify_words(tokens: Sequence[Token], lexicon: Lexicon) -> list[Word]:
     ):
         for position, word in enumerate(sentence.words):
             word.kind = correct(position) or word.kind
-    for word in sentence.words:
+    for word, token in zip(sentence.words, tokens, strict=True):
         word.lemma = _lemma(word, lexicon)
+        word.doubt = _doubt(word, token, lexicon)
     return sentence.words
+
+
+def _doubt(word: Word, token: Token, lexicon: Lexicon) -> float:
+    """Where this tagger hesitates between a noun and a verb, Stanford's parser errs more often."""
+    if not (lexicon.lists(word.lemma, "noun") and lexicon.lists(word.lemma, "verb")):
+        return 0
+    if word.kind is Kind.FINITE_VERB and word.lemma not in {"have", "sit", "stand", "hold"}:
+        return 0.1 if token.verb_probability > 0.9 else 0.3
+    if word.kind is Kind.NOUN:
+        return 0.3 if token.verb_probability > _PLAUSIBLE else 0.05
+    return 0
 
 
 def _lemma(word: Word, lexicon: Lexicon) -> str:
