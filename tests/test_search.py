@@ -33,9 +33,10 @@ def exhaustive_search(decoder, features, max_words, length_penalty):
 @pytest.mark.parametrize("name", DECODERS)
 def test_a_wide_beam_finds_what_exhaustive_search_finds(name):
     lengths = set()
-    for seed, length_penalty in product(range(3), (0, 0.7, 1.5)):
+    for seed, length_penalty in product(range(6), (0, 0.7, 1.5)):
         decoder = opinionated_decoder(name, seed)
         decoder.embedding.weight.data *= 8  # so that the words so far decide when to end
+        decoder.output.bias.data.zero_()
         features = make_features(decoder, 4, seed)
         expected = [exhaustive_search(decoder, f[None], 4, length_penalty) for f in features]
         assert beam_search(decoder, features, 4, 150, length_penalty) == expected

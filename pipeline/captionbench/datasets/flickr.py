@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
-from captionbench.datasets.annotations import Annotations, Split
 from captionbench.datasets.folder import DataFolder
+from captionbench.datasets.records import Annotations, Split
 from captionbench.datasets.text_files import numbered_lines, peek
 from captionbench.errors import UserError, some_of
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Any
 
-from captionbench.datasets.table import Dataset
+from captionbench.datasets.records import Dataset
 from captionbench.datasets.vocabulary import Vocabulary
 from captionbench.datasets.words import split_words
 from captionbench.storage import StoredFormat, content_digest

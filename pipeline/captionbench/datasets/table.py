@@ -3,31 +3,20 @@
 import hashlib
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from captionbench.datasets import flickr
-from captionbench.datasets.annotations import SPLITS, Annotations, Split
 from captionbench.datasets.folder import DataFolder, scan_folder
 from captionbench.datasets.images import ImageFile
 from captionbench.datasets.photos import open_photo
+from captionbench.datasets.records import SPLITS, Annotations, Dataset, Split
 from captionbench.errors import UserError, some_of
 from captionbench.storage import file_digest
 
 READERS = (flickr,)
 # CIDEr weighs words by how many images have them, so it needs two images at the least.
 LEAST_IMAGES_PER_SPLIT = 2
-
-
-@dataclass(frozen=True)
-class Dataset:
-    """`images` is sorted by id. `left_out` counts images by the reason that they are not in it."""
-
-    format: str
-    images: list[ImageFile]
-    captions: dict[Split, dict[str, list[str]]]
-    left_out: dict[str, int]
 
 
 def read_dataset(root: Path, skip_bad_images: bool = False, workers: int = 4) -> Dataset:

@@ -1,0 +1,242 @@
+"""Real DVC on a fresh copy of the project, with tiny networks and data.
+
+The tests build on each other's runs, which saves minutes. Each also passes alone.
+"""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from PIL import Image
+from ruamel.yaml import YAML
+
+from captionbench.datasets.demo import write_demo
+from captionbench.scoring.tools import available_tools
+
+ROOT = Path(__file__).resolve().parents[1]
+FILES = ["dvc.yaml", "params.yaml", ".gitignore", ".dvcignore", ".dvc/config", ".dvc/.gitignore"]
+FILES += ["data/.gitignore", "data/run/.gitignore", "data/compare/results/.gitignore"]
+FIRST, SECOND = "test_resnet", "test_convnext"
+BIN = Path(sys.executable).parent
+# No JVM starts in so little memory, which is as good as having none.
+NO_JAVA = {"_JAVA_OPTIONS": "-Xmx1k"}
+
+
+class Project:
+    def __init__(self, folder):
+        self.root, self.photos = folder / "project", folder / "my photos é"
+        for name in FILES:
+            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, self.root / name)
+        for name in ("pipeline", "stages", "metrics"):
+            shutil.copytree(ROOT / name, self.root / name)
+        write_demo(self.photos, {"train": 16, "val": 4, "test": 4})
+        self.edit_params(
+            {
+                "encoder": FIRST,
+                "compare": [],
+                "decoders": ["nic"],
+                "seeds": [0],
+                "data.dir": f"../{self.photos.name}",
+                "extract.weights": "random",
+                "extract.size": 64,
+                "model.hidden_size": 16,
+                "train.epochs": 8,
+                "train.learning_rate": 0.03,
+                "score.spice": "none",
+            }
+        )
+        self.git("init")
+        self.git("config", "user.name", "test")
+        self.git("config", "user.email", "test@example.invalid")
+        self.commit()
+
+    def edit_params(self, changes):
+        params = YAML().load(self.root / "params.yaml")
+        for key, value in changes.items():
+            section, _, name = key.rpartition(".")
+            (params[section] if section else params)[name] = value
+        YAML().dump(params, self.root / "params.yaml")
+
+    def git(self, *arguments):
+        command = ["git", *arguments]
+        return subprocess.check_output(command, cwd=self.root, text=True, stderr=subprocess.STDOUT)
+
+    def commit(self):
+        self.git("add", "--all")
+        self.git("commit", "--allow-empty", "--message", "Baseline")
+
+    def dvc(self, *arguments, environment=NO_JAVA, succeeds=True):
+        path = os.pathsep.join([str(BIN), os.environ["PATH"]])
+        inherited = {k: v for k, v in os.environ.items() if k != "CAPTIONBENCH_NO_TABLE"}
+        done = subprocess.run(
+            [sys.executable, "-m", "dvc", *arguments],
+            cwd=self.root,
+            env={**inherited, "PATH": path, "PYTHONUTF8": "1", **environment},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+        )
+        assert (done.returncode == 0) == succeeds, done.stdout
+        assert "Traceback" not in done.stdout
+        return done.stdout
+
+    def read(self, name):
+        return (self.root / name).read_text(encoding="utf-8")
+
+
+def stages_run(output):
+    return set(re.findall(r"Running stage '([^']+)'", output)) - {"preflight"}
+
+
+def replace_in(path, old, new):
+    text = path.read_text(encoding="utf-8")
+    assert old in text
+    path.write_text(text.replace(old, new, 1), encoding="utf-8")
+
+
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("dvc"))
+    output = project.dvc("repro")
+    project.commit()
+    shutil.copytree(project.photos, project.photos.with_name("originals"))
+    return project, output
+
+
+@pytest.fixture
+def project(first_run):
+    """Back at the first run, but with all that later ones left in DVC's cache."""
+    project, _ = first_run
+    project.git("reset", "--hard")
+    shutil.copytree(project.photos.with_name("originals"), project.photos, dirs_exist_ok=True)
+    project.dvc("checkout", "--force")
+    return project
+
+
+def test_first_run_without_java_finishes_with_one_warning_and_the_table(project, first_run):
+    output = first_run[1]
+    assert output.count("No working Java") == 1
+    assert "make setup" in output
+    assert "The committed scores are of other data" in output
+    assert project.read("metrics/comparison.md") in output
+    assert f"{FIRST} (random weights)" in output
+    assert "regex, a stand-in" in output
+    metrics = json.loads(project.read("metrics/scores.json"))["nic"]
+    assert set(metrics) == {"bleu1", "bleu2", "bleu3", "bleu4", "rouge_l", "cider", "val_cider"}
+    assert metrics["bleu1"] > 5
+    assert not re.search(r"\.(h5|safetensors|jpg)$", project.git("ls-files"), re.MULTILINE)
+    plots = json.loads(project.dvc("plots", "show", "--json"))["data"]
+    curve = plots["Validation CIDEr"][0]["content"]["data"]["values"]
+    assert {point["run"] for point in curve} == {f"{FIRST} nic seed 0"}
+
+
+def test_nothing_runs_again_for_a_new_device_or_another_decoders_setting(project):
+    project.edit_params({"runtime.device": "cpu", "runtime.workers": 1, "model.window": 20})
+    assert stages_run(project.dvc("repro")) == set()
+
+
+def test_exp_run_metrics_diff_and_moving_encoders(project):
+    old = json.loads(project.read("metrics/scores.json"))["nic"]["cider"]
+    output = project.dvc("exp", "run", "-S", f"encoder={SECOND}", "-S", f"compare=[{FIRST}]")
+    assert stages_run(output) == {
+        f"extract@{SECOND}",
+        f"train@{SECOND}-nic-0",
+        f"score@{SECOND}",
+        "report",
+    }
+    assert "committed scores" not in output
+    table = pd.read_csv(project.root / "metrics/comparison.csv", index_col="encoder")
+    assert table.loc[FIRST, "cider"] == old
+    diff = json.loads(project.dvc("metrics", "diff", "--all", "--json"))
+    change = diff[str(Path("metrics/scores.json"))]["nic.cider"]
+    assert (change["old"], change["new"]) == (old, table.loc[SECOND, "cider"])
+
+    project.edit_params({"encoder": FIRST, "compare": [FIRST, SECOND]})
+    assert stages_run(project.dvc("repro")) == {"report"}
+    moved = pd.read_csv(project.root / "metrics/comparison.csv", index_col="encoder")
+    pd.testing.assert_frame_equal(moved.sort_index(), table.sort_index())
+
+
+def test_a_new_decoder_and_seed_train_only_their_cells(project):
+    project.edit_params({"decoders": ["nic", "attention"], "seeds": [0, 1]})
+    output = project.dvc("repro")
+    new_cells = {f"train@{FIRST}-{cell}" for cell in ("nic-1", "attention-0", "attention-1")}
+    assert stages_run(output) == new_cells | {f"score@{FIRST}", "report"}
+    table = pd.read_csv(project.root / "metrics/comparison.csv")
+    assert table[["decoder", "seeds"]].to_numpy().tolist() == [["nic", 2], ["attention", 2]]
+
+
+def test_a_new_test_caption_only_rescores(project):
+    replace_in(project.photos / "captions.txt", "test_0000.jpg#0\t", "test_0000.jpg#0\tLook: ")
+    assert stages_run(project.dvc("repro")) == {"prepare", f"score@{FIRST}", "report"}
+
+
+def test_a_new_training_caption_retrains_but_extracts_nothing(project):
+    replace_in(project.photos / "captions.txt", "train_0000.jpg#0\t", "train_0000.jpg#0\tLook: ")
+    assert stages_run(project.dvc("repro", "train")) == {"prepare", f"train@{FIRST}-nic-0"}
+
+
+def test_a_new_photo_is_extracted(project):
+    features = project.root / f"data/run/features/{FIRST}.h5"
+    before = features.read_bytes()
+    Image.new("RGB", (90, 60), "pink").save(project.photos / "images/train_0003.jpg")
+    assert stages_run(project.dvc("repro", "extract")) == {"prepare", f"extract@{FIRST}"}
+    assert features.read_bytes() != before
+
+
+def test_changed_code_reruns_its_stage_which_gives_the_same_model(project):
+    with (project.root / "pipeline/captionbench/decoders/nic.py").open("a") as file:
+        file.write("# changed\n")
+    assert stages_run(project.dvc("repro", "train")) == {f"train@{FIRST}-nic-0"}
+    lock = "dvc.lock"
+    old, new = (YAML().load(t) for t in (project.git("show", f"HEAD:{lock}"), project.read(lock)))
+    stage = f"train@{FIRST}-nic-0"
+    assert new["stages"][stage]["outs"] == old["stages"][stage]["outs"]
+
+
+def test_a_queued_run_uses_its_snapshot_of_the_code_and_finds_the_data(project):
+    source = project.root / "pipeline/captionbench/reporting/markdown.py"
+    replace_in(source, "# Comparison", "# Snapshot")
+    project.dvc("exp", "run", "--queue", "--name", "queued")
+    replace_in(source, "# Snapshot", "# Live")
+    output = project.dvc("exp", "run", "--run-all")
+    assert stages_run(output) == {"report"}
+    (commit,) = project.git(
+        "for-each-ref", "--format=%(objectname)", "refs/exps/*/*/queued"
+    ).split()
+    assert project.git("show", f"{commit}:metrics/comparison.md").startswith("# Snapshot")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="finds DVC's own Python through /proc")
+def test_stages_run_when_the_python_on_path_lacks_the_library(project, tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path], check=True)
+    path = os.pathsep.join([str(tmp_path / "bin"), os.environ["PATH"]])
+    output = project.dvc("repro", "--force", "prepare", environment={**NO_JAVA, "PATH": path})
+    assert "train 16 (80), val 4 (20), test 4 (20)" in output
+
+
+def test_with_the_tools_installed_their_metrics_come_without_retraining(project):
+    tools = available_tools()
+    if not (tools.java and tools.parser):
+        pytest.skip("needs Java and the spaCy model; run `make setup`")
+    project.edit_params({"score.spice": "spacy", "score.split": "val", "caption.beam": 2})
+    output = project.dvc("repro", environment={})
+    assert stages_run(output) == {f"score@{FIRST}", "report"}
+    metrics = json.loads(project.read("metrics/scores.json"))["nic"]
+    assert metrics["meteor"] > 0
+    assert "spice_spacy" in metrics
+    assert metrics["val_cider"] == metrics["cider"]
+    assert "tokenizer: ptb" in output
+
+
+def test_a_misspelt_name_stops_the_run_before_any_work(project):
+    output = project.dvc("exp", "run", "-S", "decoders=[nic,atention]", succeeds=False)
+    assert "Did you mean 'attention'?" in output
+    assert stages_run(output) == set()

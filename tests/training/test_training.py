@@ -1,0 +1,122 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from pycocoevalcap.cider.cider import Cider
+
+from builders import make_training_data
+from captionbench.datasets.vocabulary import build_vocabulary
+from captionbench.datasets.words import split_words
+from captionbench.decoders.registry import DECODERS
+from captionbench.decoders.settings import ModelSettings
+from captionbench.errors import UserError
+from captionbench.runtime import RuntimeSettings
+from captionbench.training import loop
+from captionbench.training.batching import Examples
+from captionbench.training.cider import CiderD
+from captionbench.training.loop import train_decoder
+from captionbench.training.recipe import choose_config, choose_recipe
+from captionbench.training.settings import TrainSettings
+
+SMALL = ModelSettings(hidden_size=24, feature_dropout=0)
+QUICK = TrainSettings(epochs=3, learning_rate=0.02, precision="fp32")
+ON_CPU = RuntimeSettings("cpu")
+GPU = pytest.mark.gpu
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return make_training_data(tmp_path_factory.mktemp("data") / "features.h5")
+
+
+@pytest.mark.parametrize("name", DECODERS)
+@pytest.mark.parametrize(
+    ("device", "precision"),
+    [
+        ("cpu", "fp32"),
+        ("cpu", "bf16"),
+        pytest.param("cuda", "auto", marks=GPU),
+        pytest.param("cuda", "fp16", marks=GPU),
+    ],
+)
+def test_a_decoder_learns_to_describe_unseen_images(data, name, device, precision):
+    settings = replace(QUICK, epochs=14, precision=precision)
+    model, _ = train_decoder(name, data, SMALL, settings, runtime=RuntimeSettings(device))
+    found = model.caption(model.read_features(data.cache, list(data.val)))
+    assert [text.split()[:4] for text in found] == [t[1].split() for t in data.val.values()]
+
+
+def test_the_seed_decides_the_result(data):
+    first, again, other = (
+        train_decoder("attention", data, SMALL, QUICK, seed, ON_CPU) for seed in (1, 1, 2)
+    )
+    assert first[1] == again[1] != other[1]
+    weights = [run[0].decoder.state_dict() for run in (first, again)]
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
+
+
+def test_it_stops_early_and_returns_the_best_epoch(data, monkeypatch):
+    scores = iter([10.0, 30.0, 20.0, 25.0, 99.0])
+    monkeypatch.setattr(CiderD, "score", lambda *_: next(scores))
+    model, curve = train_decoder(
+        "nic", data, SMALL, replace(QUICK, epochs=9, patience=2), 0, ON_CPU
+    )
+    assert [epoch.val_cider for epoch in curve] == [10, 30, 20, 25]
+    assert model.training_record["best"]["epoch"] == 2
+    features = model.read_features(data.cache, list(data.val))
+    val = Examples(features, data.val, data.vocabulary, torch.device("cpu"))
+    loss = loop._validation_loss(model.decoder, val, choose_recipe(QUICK, 36, 72), "fp32")
+    assert loss == curve[1].val_loss != curve[-1].val_loss
+
+
+def test_a_loss_that_is_not_finite_ends_in_a_message(data, monkeypatch, capsys):
+    losses = iter([2.0, float("nan"), float("inf")])
+    monkeypatch.setattr(loop, "_validation_loss", lambda *_: next(losses))
+    _, curve = train_decoder("nic", data, SMALL, QUICK)
+    assert len(curve) == 1
+    assert "The checkpoint of epoch 1 is kept" in capsys.readouterr().err
+    with pytest.raises(UserError, match=r"not finite in epoch 1\. Lower train\.learning_rate"):
+        train_decoder("nic", data, SMALL, QUICK)
+
+
+@given(st.lists(st.lists(st.integers(0, 6), min_size=1, max_size=4), min_size=1), st.integers(1, 5))
+def test_an_epoch_has_every_caption_once_beside_its_own_image(lengths, batch_images):
+    captions = {str(i): [f"w{i} " * (n + 1) for n in row] for i, row in enumerate(lengths)}
+    vocabulary = build_vocabulary(text for texts in captions.values() for text in texts)
+    features = torch.arange(len(captions))[:, None]
+    examples = Examples(features, captions, vocabulary, torch.device("cpu"))
+    seen = []
+    for images, packed in examples.batches(batch_images, np.random.default_rng(0)):
+        assert 1 <= len(images) <= batch_images
+        for row, image in enumerate(images[packed.rows.images].flatten().tolist()):
+            seen.append((str(image), packed.targets[packed.row_of_word == row].tolist()))
+    expected = [(i, vocabulary.encode(text)) for i, texts in captions.items() for text in texts]
+    assert sorted(seen) == sorted(expected)
+
+
+sentences = st.lists(st.sampled_from("abcde"), min_size=1, max_size=9).map(" ".join)
+
+
+@given(st.lists(st.tuples(sentences, st.lists(sentences, min_size=1, max_size=4)), min_size=2))
+def test_validation_cider_equals_pycocoevalcaps(images):
+    references = {n: texts for n, (_, texts) in enumerate(images)}
+    expected, _ = Cider().compute_score(references, {n: [t] for n, (t, _) in enumerate(images)})
+    cider = CiderD([list(map(split_words, texts)) for texts in references.values()])
+    assert cider.score([split_words(text) for text, _ in images]) == pytest.approx(100 * expected)
+
+
+@pytest.mark.parametrize("images", [100, 300, 1000, 6000, 113_000])
+def test_the_default_recipe_gives_any_data_set_enough_steps(images):
+    recipe = choose_recipe(TrainSettings(), images, 5 * images)
+    assert recipe.epochs * -(-images // recipe.batch_images) >= 700
+    assert recipe.batch_images <= 32
+
+
+def test_settings_that_are_given_are_kept():
+    recipe = choose_recipe(TrainSettings(epochs=2, batch_images=3, patience=1), 300, 1500)
+    assert (recipe.epochs, recipe.batch_images, recipe.patience) == (2, 3, 1)
+    config = choose_config(ModelSettings(hidden_size=40, dropout=0), 30_000, 50, 12)
+    assert (config.hidden_size, config.dropout) == (40, 0)
