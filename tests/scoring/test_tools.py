@@ -36,11 +36,11 @@ def test_the_warning_names_only_what_is_wanted_and_missing():
     assert "spaCy" not in Tools(None, None).warning("none")
 
 
-def test_looking_for_tools_imports_neither_spacy_nor_torch():
+def test_looking_for_tools_imports_no_heavy_library():
     source = """
 import sys
 from captionbench.scoring.tools import available_tools
 available_tools()
-print(sorted({"spacy", "torch"} & set(sys.modules)))
+print(sorted({"numpy", "spacy", "torch"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", source], text=True).strip() == "[]"

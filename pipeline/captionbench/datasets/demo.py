@@ -112,7 +112,8 @@ def _describe(figures: list[Figure], background: str, chance: random.Random) -> 
 
 def _draw(figures: list[Figure], background: str, chance: random.Random) -> Image.Image:
     def shade(colour: tuple[int, int, int]) -> tuple[int, ...]:
-        return tuple(min(255, max(0, channel + chance.randint(-12, 12))) for channel in colour)
+        lighter = chance.randint(-12, 12)
+        return tuple(channel + lighter for channel in colour)
 
     canvas = Image.new("RGB", (SIDE * SUPERSAMPLING,) * 2, shade(BACKGROUNDS[background]))
     for figure in figures:
