@@ -1,7 +1,7 @@
 # docs/parameters.md describes every setting. `auto` follows from the data or the machine.
 encoder: resnet18  # the encoder under test: any timm name
 compare: [resnet50]  # other encoders in the table
-decoders: [nic, attention, cnnl_rnn]
+decoders: [nic, attention, cnnl_rnn]  # lists keep their brackets, even with one item
 seeds: [0]
 
 data:
@@ -28,7 +28,7 @@ model:
 train:
   epochs: auto
   batch_images: auto
-  learning_rate: 0.002
+  learning_rate: 0.004
   weight_decay: 0.1
   label_smoothing: 0.1
   patience: auto
@@ -36,7 +36,7 @@ train:
 
 caption:
   beam: 3
-  length_penalty: 0.5
+  length_penalty: 1.0
 
 score:
   split: test  # val while tuning

@@ -25,9 +25,8 @@ def main(encoder: str) -> None:
     fingerprint = read_fingerprint("score")
     scoring = fingerprint["scoring"]
     settings, search = ScoreSettings(**scoring["score"]), CaptionSettings(**scoring["caption"])
-    references = {
-        name: read_captions(PREPARED / f"{name}.json") for name in ("val", settings.split)
-    }
+    splits: list[str] = ["val", settings.split]
+    references = {name: read_captions(PREPARED / f"{name}.json") for name in splits}
     shared_inputs = content_digest([feature_inputs(encoder), scoring, references])
 
     def make(scorer: Scorer, model_file: Path, folder: Path) -> None:

@@ -8,7 +8,7 @@ from captionbench.settings import check_range
 @dataclass(frozen=True)
 class CaptionSettings:
     beam: int = 3
-    length_penalty: float = 0.5
+    length_penalty: float = 1.0
 
     def __post_init__(self) -> None:
         check_range("caption.beam", self.beam, 1, 1000)

@@ -45,6 +45,8 @@ def pixels_for(encoder, count=2):
         ("test_vit", {}, (49, 64), 64),
         ("test_vit", {"size": 64}, (16, 64), 64),
         ("test_mambaout", {"size": 64}, (4, 64), 256),  # channels last
+        ("pit_ti_224", {}, (49, 256), 256),  # returns only its class token
+        ("efficientvim_m1", {}, (16, 320), 960),  # returns several outputs
     ],
 )
 def test_the_fast_path_has_the_right_shape_and_equals_plain_fp32(

@@ -48,8 +48,7 @@ class SoftAttention(Decoder):
         return Step(self.predict(state[0]), state, weights)
 
     def teach(self, memory: Memory, captions: PackedCaptions) -> Taught:
-        inputs = self.word_input(self.embedding(captions.distinct_inputs))
-        inputs = inputs.index_select(0, captions.input_places)
+        inputs = self.weigh_inputs(self.word_input, captions)
         state = self.start(memory, captions.rows)
         hidden, all_weights = [], []
         for step_inputs in inputs.split(captions.rows_per_step):

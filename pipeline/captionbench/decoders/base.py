@@ -25,7 +25,7 @@ class DecoderConfig:
     vocabulary_size: int
     feature_width: int
     hidden_size: int = 512
-    dropout: float = 0.5
+    dropout: float = 0.4
     feature_dropout: float = 0.2
     attention_penalty: float = 1.0
     window: int = 16
@@ -80,6 +80,17 @@ class Decoder(nn.Module, ABC):
 
     def forward(self, features: Tensor, captions: PackedCaptions) -> Taught:
         return self.teach(self.remember(features), captions)
+
+    @torch.no_grad()
+    def start_from_frequencies(self, word_counts: Tensor) -> None:
+        """Else the first updates learn the words' frequencies by saturating the hidden layers."""
+        self.output.bias.copy_(((word_counts + 1) / (word_counts + 1).sum()).log())
+
+    def weigh_inputs(self, layer: nn.Module, captions: PackedCaptions) -> Tensor:
+        """`layer` of every input word's embedding, computed once for each distinct word."""
+        embeddings = self.embedding(captions.distinct_inputs)
+        # In full precision, since the backward pass adds up hundreds of gradients for a word.
+        return layer(embeddings).to(embeddings.dtype).index_select(0, captions.input_places)
 
     def predict(self, hidden: Tensor) -> Tensor:
         return self.output(self.dropout(hidden))

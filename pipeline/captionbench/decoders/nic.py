@@ -27,7 +27,6 @@ class Nic(Decoder):
         return Step(self.predict(state[0]), state)
 
     def teach(self, memory: Memory, captions: PackedCaptions) -> Taught:
-        inputs = self.word_input(self.embedding(captions.distinct_inputs))
-        inputs = inputs.index_select(0, captions.input_places)
+        inputs = self.weigh_inputs(self.word_input, captions)
         hidden = self.cell.unroll(inputs, captions.rows_per_step, self.start(memory, captions.rows))
         return Taught(self.predict(hidden))

@@ -11,6 +11,8 @@ from torch import Tensor, nn
 
 from captionbench.errors import UserError
 
+MOST_CLASS_TOKENS = 2
+
 
 class Backbone(nn.Module):
     def __init__(self, network: Any, grid: int) -> None:
@@ -22,14 +24,20 @@ class Backbone(nn.Module):
         """Regions (N, R, D), row by row, and the vector (N, P) that the classifier would read."""
         features = self.network.forward_features(images)
         pooled = self.network.forward_head(features, pre_logits=True)
-        feature_map = self._as_map(features).float()
+        feature_map = self._as_map(features, images).float()
         if pooled.ndim == 4:  # a classifier that is a convolution
             pooled = pooled.mean((2, 3))
         return self._on_grid(feature_map).flatten(2).transpose(1, 2), pooled.float()
 
-    def _as_map(self, features: Tensor | list[Tensor]) -> Tensor:
+    def _as_map(self, features: Tensor | list[Tensor], images: Tensor) -> Tensor:
         """N × D × height × width, from any of the layouts that timm's families return."""
-        if not isinstance(features, Tensor):  # one output a branch: take the widest
+        # A few families return several outputs, or class tokens alone, and need a second pass.
+        unusual = not isinstance(features, Tensor) or (
+            features.ndim == 3 and features.shape[1] <= MOST_CLASS_TOKENS
+        )
+        if unusual and hasattr(self.network, "forward_intermediates"):
+            return self.network.forward_intermediates(images, indices=1, intermediates_only=True)[0]
+        if not isinstance(features, Tensor):  # tokens of each branch
             features = max(features, key=lambda branch: branch.shape[-1])
         if features.ndim == 4:
             width = self.network.num_features

@@ -36,7 +36,7 @@ class FastEncoder:
             ) from error
         for module in exact.modules():
             if isinstance(module, nn.Conv2d):
-                module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                module.to(memory_format=torch.channels_last)
 
         self._use(exact, pick_precision(device, precision))
         if precision == "auto" and self.precision != "fp32" and not self._agrees(exact, images):

@@ -63,7 +63,9 @@ def parse_params(values: object, memo_folder: Path | None = None) -> Params:
     given = check_keys(values, [*GRID_KEYS, *SECTIONS, "variants"])
     if missing := [key for key in GRID_KEYS if key not in given]:
         raise UserError(f"The setting '{missing[0]}' is missing. Add it to the parameters.")
-    sections = {key: parse_section(SECTIONS[key], given.get(key, {}), key) for key in SECTIONS}
+    sections: dict[str, Any] = {
+        key: parse_section(kind, given.get(key, {}), key) for key, kind in SECTIONS.items()
+    }
     variants = _parse_variants(given, memo_folder)
 
     def encoder_row(label: str, setting: str) -> EncoderRow:

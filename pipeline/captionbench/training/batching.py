@@ -26,6 +26,10 @@ class Examples:
         self.words = [[vocabulary.encode(text) for text in texts] for texts in captions.values()]
         self._longest = np.array([max(map(len, rows)) for rows in self.words])
 
+    def word_counts(self, vocabulary_size: int) -> Tensor:
+        words = np.concatenate([caption for captions in self.words for caption in captions])
+        return torch.from_numpy(np.bincount(words, minlength=vocabulary_size))
+
     def batch_count(self, batch_images: int) -> int:
         return math.ceil(len(self.words) / batch_images)
 

@@ -72,6 +72,7 @@ def train_decoder(
     decoder = kind(config).to(device)
     stride = math.ceil(train.features.shape[:-1].numel() / VECTORS_FOR_FEATURE_NORM)
     decoder.feature_norm.fit(train.features[::stride].to(device))
+    decoder.start_from_frequencies(train.word_counts(len(data.vocabulary)))
     model = CaptionModel(name, decoder, data.vocabulary, data.cache.record, {})
     cider = CiderD([[split_words(text) for text in texts] for texts in data.val.values()])
 

@@ -8,7 +8,7 @@ from captionbench.decoders.base import DecoderConfig
 from captionbench.decoders.settings import ModelSettings
 from captionbench.training.settings import TrainSettings
 
-LEAST_EPOCHS = 8
+LEAST_EPOCHS = 6
 LEAST_STEPS = 700
 MOST_EPOCHS = 100
 CAPTIONS_PER_BATCH = 160
@@ -57,5 +57,5 @@ def choose_config(
     if settings.hidden_size == "auto":
         values["hidden_size"] = 512 if captions >= 20_000 else 256 if captions >= 5000 else 128
     if settings.dropout == "auto":
-        values["dropout"] = min(0.5, values["hidden_size"] / 1024)
+        values["dropout"] = 0.4 * min(1, values["hidden_size"] / 512)
     return DecoderConfig(vocabulary_size, feature_width, **values)

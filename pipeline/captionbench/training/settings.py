@@ -9,7 +9,7 @@ from captionbench.settings import Auto, Precision, check_range
 class TrainSettings:
     epochs: int | Auto = "auto"
     batch_images: int | Auto = "auto"
-    learning_rate: float = 0.002
+    learning_rate: float = 0.004
     weight_decay: float = 0.1
     label_smoothing: float = 0.1
     patience: int | Auto = "auto"
