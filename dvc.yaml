@@ -4,7 +4,7 @@ stages:
     desc: Check the parameters; fingerprint the settings, code and files that each stage uses.
     cmd: python stages/run.py preflight
     always_changed: true
-    params: [encoder, compare, decoders, seeds, variants, data, extract, model, train, caption, score]
+    params: [encoder, compare, decoders, seeds, variants, data, extract, model, train, finetune, caption, score]
     outs: [data/fingerprints]
 
   prepare:
@@ -12,7 +12,7 @@ stages:
     deps: [data/fingerprints/prepare.json]
     outs: [data/prepared]
 
-  # The next three run for `encoder`, in data/run.
+  # The next four run for `encoder`, in data/run.
   extract: &extract
     matrix:
       encoder: ["${encoder}"]
@@ -39,6 +39,26 @@ stages:
       - features/${item.encoder}.h5
     outs:
       - models/${item.encoder}/${item.decoder}/seed${item.seed}
+
+  # There is no such stage while finetune.decoders is empty.
+  finetune: &finetune
+    matrix:
+      encoder: ["${encoder}"]
+      decoder: ${finetune.decoders}
+      seed: ${seeds}
+    wdir: data/run
+    cmd: python ../../stages/run.py finetune ${item}
+    deps:
+      - ../fingerprints/encoders/${item.encoder}.json
+      - ../fingerprints/finetune/${item.decoder}.json
+      - ../prepared/images.json
+      - ../prepared/train.json
+      - ../prepared/val.json
+      - ../prepared/vocabulary.json
+      - features/${item.encoder}.h5
+      - models/${item.encoder}/${item.decoder}/seed${item.seed}
+    outs:
+      - models/${item.encoder}/${item.decoder}/seed${item.seed}-tuned
 
   score: &score
     matrix:
@@ -68,6 +88,14 @@ stages:
     matrix:
       encoder: ${compare}
       decoder: ${decoders}
+      seed: ${seeds}
+
+  compare_finetune:
+    <<: *finetune
+    wdir: data/compare
+    matrix:
+      encoder: ${compare}
+      decoder: ${finetune.decoders}
       seed: ${seeds}
 
   compare_score:

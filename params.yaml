@@ -1,5 +1,5 @@
 # docs/parameters.md describes every setting. `auto` follows from the data or the machine.
-encoder: resnet18  # the encoder under test: any timm name
+encoder: resnet18  # the encoder under test: a timm or torchvision name, or hf:ORG/MODEL
 compare: [resnet50]  # other encoders in the table
 decoders: [nic, attention, cnnl_rnn]  # lists keep their brackets, even with one item
 seeds: [0]
@@ -9,6 +9,8 @@ data:
   min_word_count: auto
   max_caption_words: auto
   skip_bad_images: false
+  letters_only: false
+  limit: all  # or a number of images, for a quick trial
 
 extract:
   weights: pretrained  # pretrained, random, or a folder of weight files
@@ -24,6 +26,10 @@ model:
   attention_penalty: 1.0
   window: 16
   kernels: [5, 5, 3, 3, 3]
+  activation: relu
+  pooling: none
+  alignment: newest_first
+  recurrent: true
 
 train:
   epochs: auto
@@ -33,6 +39,19 @@ train:
   label_smoothing: 0.1
   patience: auto
   precision: auto
+  optimiser: scaled_adam
+  schedule: one_cycle
+  restart_epochs: 2
+  stop_on: cider
+
+finetune:
+  decoders: []  # those of `decoders` that go on to train with their encoder
+  epochs: 4
+  patience: 2
+  batch_images: 8
+  encoder_learning_rate: 0.00001
+  decoder_learning_rate: 0.0002
+  share: 1.0
 
 caption:
   beam: 3
@@ -40,7 +59,9 @@ caption:
 
 score:
   split: test  # val while tuning
-  spice: spacy  # spacy or none
+  spice: spacy  # spacy, official or none
+  corenlp: auto
+  spice_cache: auto
 
 # Where it runs. A change here re-runs nothing.
 runtime:

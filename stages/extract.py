@@ -1,12 +1,10 @@
 """One encoder's features, for every image."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from captionbench.datasets.images import read_images
 from captionbench.encoders.settings import ExtractSettings
-from captionbench.features.extraction import extract_features
-from captionbench.hardware import reuse_freed_memory
+from captionbench.features.import_settings import ImportSettings
 from layout import (
     FOLDERS,
     PREPARED,
@@ -20,15 +18,23 @@ from layout import (
 
 def main(encoder: str) -> None:
     row = read_fingerprint(f"encoders/{encoder}")
-    settings = ExtractSettings(**row["extract"])
-    if settings.weights_in_folder:
-        settings = replace(settings, weights=str(FOLDERS.resolve(settings.weights)))
     images = read_images(PREPARED / "images.json")
     output = features_file(encoder)
 
-    def make(folder: Path) -> None:
+    def by_import(folder: Path) -> None:
+        from captionbench.features.importing import import_features
+
+        settings = ImportSettings(**row["import"]).located(FOLDERS.resolve)
+        import_features(encoder, settings, [image.id for image in images], folder / output.name)
+
+    def by_network(folder: Path) -> None:
+        from captionbench.features.extraction import extract_features
+        from captionbench.hardware import reuse_freed_memory
+
         reuse_freed_memory()
+        settings = ExtractSettings(**row["extract"]).located(FOLDERS.resolve)
         path = folder / output.name
         extract_features(row["name"], data_folder(), images, path, settings, read_runtime())
 
+    make = by_import if "import" in row else by_network
     FOLDERS.produce(output.parent, feature_inputs(encoder), make)

@@ -39,12 +39,16 @@ def data_folder() -> Path:
 
 
 def features_file(encoder: str) -> Path:
-    """This and the next two are relative to data/run or data/compare."""
+    """This and the next three are relative to data/run or data/compare."""
     return Path("features", f"{encoder}.h5")
 
 
 def model_folder(encoder: str, decoder: str, seed: int | str) -> Path:
     return Path("models", encoder, decoder, f"seed{seed}")
+
+
+def tuned_folder(encoder: str, decoder: str, seed: int | str) -> Path:
+    return model_folder(encoder, decoder, f"{seed}-tuned")
 
 
 def result_folder(encoder: str, decoder: str, seed: int | str) -> Path:

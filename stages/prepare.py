@@ -12,11 +12,14 @@ from layout import PREPARED, data_folder, read_fingerprint, read_runtime
 
 def main() -> None:
     settings = DataSettings(**read_fingerprint("prepare")["data"])
-    dataset = read_dataset(data_folder(), settings.skip_bad_images, read_runtime().worker_count)
+    limit = None if settings.limit == "all" else settings.limit
+    workers = read_runtime().worker_count
+    dataset = read_dataset(data_folder(), settings.skip_bad_images, workers, limit)
     vocabulary = build_vocabulary(
         (text for texts in dataset.captions["train"].values() for text in texts),
         settings.min_word_count,
         settings.max_caption_words,
+        settings.letters_only,
     )
     summary = summarise(dataset, vocabulary)
 

@@ -10,7 +10,15 @@ from captionbench.reporting.comparison import Cell
 from captionbench.reporting.provenance import baseline_warning
 from captionbench.reporting.report import write_report
 from captionbench.results import read_result
-from layout import CHECKOUT, FOLDERS, PREPARED, model_folder, read_fingerprint, result_folder
+from layout import (
+    CHECKOUT,
+    FOLDERS,
+    PREPARED,
+    model_folder,
+    read_fingerprint,
+    result_folder,
+    tuned_folder,
+)
 
 
 def main() -> None:
@@ -23,10 +31,16 @@ def main() -> None:
 
     results = {c: read_result(side(c) / result_folder(*c) / "result.json") for c in cells}
     curves = {c: side(c) / model_folder(*c) / "curve.csv" for c in cells}
+    for cell in cells:
+        if cell.decoder in grid["finetuned"]:
+            phase = cell._replace(decoder=f"{cell.decoder} fine-tuning")
+            curves[phase] = side(cell) / tuned_folder(*cell) / "curve.csv"
     data = {"dir": grid["data_dir"], **SUMMARY.read_json(PREPARED / "summary.json")}
     metrics = CHECKOUT / "metrics"
     tables = write_report(metrics, results, curves, grid["encoder"], data)
 
+    if os.environ.get("CAPTIONBENCH_STUDY"):  # which has no baseline, and tables of its own
+        return
     if warning := baseline_warning(metrics / "provenance.json", FOLDERS.root):
         warn(warning)
     if not os.environ.get("CAPTIONBENCH_NO_TABLE"):  # `make run` prints it last, run or not

@@ -18,6 +18,7 @@ from layout import (
     read_fingerprint,
     read_runtime,
     result_folder,
+    tuned_folder,
 )
 
 
@@ -29,7 +30,7 @@ def main(encoder: str) -> None:
     references = {name: read_captions(PREPARED / f"{name}.json") for name in splits}
     shared_inputs = content_digest([feature_inputs(encoder), scoring, references])
 
-    def make(scorer: Scorer, model_file: Path, folder: Path) -> None:
+    def make(scorer: Scorer, model_file: Path, features: Path, folder: Path) -> None:
         scorer.warm_up()
         # Deferred: the JVM starts meanwhile, and cells that are already scored need no torch.
         from captionbench.evaluation import evaluate
@@ -38,12 +39,16 @@ def main(encoder: str) -> None:
         from captionbench.model import load_model
 
         model = load_model(model_file, pick_device(read_runtime().device))
-        cache = FeatureCache(features_file(encoder))
+        cache = FeatureCache(features)
         evaluate(model, cache, references, settings.split, search, scorer, folder)
 
-    with Scorer(settings.spice) as scorer:
+    settings = settings.located(FOLDERS.resolve)
+    with Scorer(settings.spice, None, settings.corenlp, settings.spice_cache) as scorer:
         for decoder, seed in product(fingerprint["decoders"], fingerprint["seeds"]):
-            model_file = model_folder(encoder, decoder, seed) / "model.safetensors"
+            tuned = decoder in fingerprint["finetuned"]
+            folder = (tuned_folder if tuned else model_folder)(encoder, decoder, seed)
+            model_file = folder / "model.safetensors"
+            features = folder / "features.h5" if tuned else features_file(encoder)
             inputs = [shared_inputs, fingerprint["decoder_code"][decoder], file_digest(model_file)]
-            destination = result_folder(encoder, decoder, seed)
-            FOLDERS.produce(destination, inputs, partial(make, scorer, model_file), keep=True)
+            work = partial(make, scorer, model_file, features)
+            FOLDERS.produce(result_folder(encoder, decoder, seed), inputs, work, keep=True)

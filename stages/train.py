@@ -1,5 +1,6 @@
 """One decoder, with one seed, on one encoder's features."""
 
+from dataclasses import asdict
 from pathlib import Path
 
 from captionbench.datasets.captions import read_captions
@@ -22,14 +23,18 @@ from layout import (
 )
 
 
-def main(encoder: str, decoder: str, seed: str) -> None:
-    row = read_fingerprint(f"decoders/{decoder}")
-    data = TrainingData(
+def training_data(encoder: str) -> TrainingData:
+    return TrainingData(
         FeatureCache(features_file(encoder)),
         read_vocabulary(PREPARED / "vocabulary.json"),
         read_captions(PREPARED / "train.json"),
         read_captions(PREPARED / "val.json"),
     )
+
+
+def main(encoder: str, decoder: str, seed: str) -> None:
+    row = read_fingerprint(f"decoders/{decoder}")
+    data = training_data(encoder)
 
     def make(folder: Path) -> None:
         reuse_freed_memory()
@@ -44,6 +49,6 @@ def main(encoder: str, decoder: str, seed: str) -> None:
         model.save(folder / "model.safetensors")
         write_curve(folder / "curve.csv", curve)
 
-    words = [data.vocabulary.words, data.vocabulary.max_words]
+    words = asdict(data.vocabulary)
     inputs = [feature_inputs(encoder), row, seed, words, data.train, data.val]
     FOLDERS.produce(model_folder(encoder, decoder, seed), inputs, make)

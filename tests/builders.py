@@ -14,8 +14,19 @@ REGIONS = 4
 RECORD = {"encoder": "toy", "weights": "toy.v1", "parameters": 1000, "top5_error": None, "grid": 2}
 
 
+# Settings that take other paths through a decoder than its defaults do.
+VARIANTS = {
+    "oldest_first": ("cnnl_lstm", {"alignment": "oldest_first"}),
+    "max": ("cnnl_gru", {"pooling": "max", "kernels": (3, 3)}),
+    "parallel_max": ("cnnl_rhn", {"pooling": "parallel_max", "kernels": (2, 3)}),
+    "no_cell": ("cnnl_rnn", {"recurrent": False, "activation": "tanh"}),
+}
+
+
 def make_decoder(name, vocabulary_size=11, seed=0, **config):
     """With random biases too: zeros would hide faults in padding and gating."""
+    if name in VARIANTS:
+        name, config = VARIANTS[name]
     torch.manual_seed(seed)
     decoder = decoder_class(name)(DecoderConfig(vocabulary_size, WIDTH, 16, **config))
     with torch.no_grad():

@@ -10,7 +10,9 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import unquote
 
+import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
@@ -18,6 +20,7 @@ from ruamel.yaml import YAML
 
 from captionbench.datasets.demo import write_demo
 from captionbench.scoring.tools import available_tools
+from captionbench.storage import file_digest
 
 ROOT = Path(__file__).resolve().parents[1]
 FILES = ["dvc.yaml", "params.yaml", ".gitignore", ".dvcignore", ".dvc/config", ".dvc/.gitignore"]
@@ -34,7 +37,7 @@ class Project:
         for name in FILES:
             (self.root / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, self.root / name)
-        for name in ("pipeline", "stages", "metrics"):
+        for name in ("pipeline", "stages", "studies", "metrics"):
             shutil.copytree(ROOT / name, self.root / name)
         write_demo(self.photos, {"train": 16, "val": 4, "test": 4})
         self.edit_params(
@@ -72,11 +75,14 @@ class Project:
         self.git("add", "--all")
         self.git("commit", "--allow-empty", "--message", "Baseline")
 
-    def dvc(self, *arguments, environment=NO_JAVA, succeeds=True):
+    def dvc(self, *arguments, **options):
+        return self.run("dvc", *arguments, **options)
+
+    def run(self, program, *arguments, environment=NO_JAVA, succeeds=True):
         path = os.pathsep.join([str(BIN), os.environ["PATH"]])
         inherited = {k: v for k, v in os.environ.items() if k != "CAPTIONBENCH_NO_TABLE"}
         done = subprocess.run(
-            [sys.executable, "-m", "dvc", *arguments],
+            [BIN / program, *arguments],
             cwd=self.root,
             env={**inherited, "PATH": path, "PYTHONUTF8": "1", **environment},
             stdout=subprocess.PIPE,
@@ -234,6 +240,50 @@ def test_with_the_tools_installed_their_metrics_come_without_retraining(project)
     assert "spice_spacy" in metrics
     assert metrics["val_cider"] == metrics["cider"]
     assert "tokenizer: ptb" in output
+
+
+def test_fine_tuning_is_a_step_of_its_own_whose_encoder_captions(project):
+    project.edit_params({"finetune.decoders": ["nic"], "finetune.epochs": 1})
+    output = project.dvc("repro")
+    assert stages_run(output) == {f"finetune@{FIRST}-nic-0", f"score@{FIRST}", "report"}
+    assert f"{FIRST} (random weights, fine-tuned)" in output
+    (cell,) = json.loads(project.read("metrics/provenance.json"))["cells"]
+    encoder = project.root / f"data/run/models/{FIRST}/nic/seed0-tuned/encoder.safetensors"
+    assert cell["features"]["tuned_sha256"] == file_digest(encoder)
+
+
+def test_imported_features_and_a_transformers_model_share_a_table(project):
+    hf = pytest.importorskip("transformers", reason="needs the extra `hf`")
+    config = hf.ResNetConfig(embedding_size=8, hidden_sizes=[8], depths=[1])
+    for part in (hf.ResNetModel(config), hf.ViTImageProcessor()):
+        part.save_pretrained(project.photos.with_name("weights") / "org/tiny")
+    names = sorted(photo.name for photo in project.photos.rglob("*.jpg"))
+    np.save(project.photos.with_name("made.npy"), np.eye(len(names)))
+    project.photos.with_name("made.txt").write_text("\n".join(names))
+    project.edit_params({"variants": {"made": {"features": "../made.npy"}}, "compare": ["made"]})
+    project.dvc("exp", "run", "-S", "encoder=hf:org/tiny", "-S", "extract.weights=../weights")
+    hub, made = (row.split(",") for row in project.read("metrics/comparison.csv").splitlines()[1:])
+    assert (hub[0], hub[3]) == ("hf:org/tiny", str(hf.ResNetModel(config).num_parameters()))
+    assert made[:4] == ["made", "imported from made.npy", "nic", ""]
+
+
+def test_a_study_shares_the_projects_cache_and_leaves_its_files_alone(project):
+    (project.root / "studies/mine.yaml").write_text(
+        "{extends: katiyar, decoders: [nic], beams: [1, 3], examples: 2,"
+        " paper: {figures: mine.csv, source: a paper}}"
+    )
+    (project.root / "studies/mine.csv").write_text("decoder,cider\nnic,12.3\n")
+    output = project.run("captionbench", "study", "mine", "--encoders", FIRST)
+    assert stages_run(output) == {f"score@{FIRST}", "report"}
+    assert project.git("status", "--short", "--untracked-files=no") == ""
+    table = pd.read_csv(project.root / "metrics/studies/mine/study.csv", index_col="beam")
+    assert table.loc[3, "cider"] == json.loads(project.read("metrics/scores.json"))["nic"]["cider"]
+    assert table["paper_cider"].to_dict() == {1: 12.3, 3: 12.3}
+    assert project.read("metrics/studies/mine/study.md") in output
+    assert (project.root / "metrics/studies/mine/beams.png").is_file()
+    links = re.findall(r"!\[]\((.+)\)", project.read("metrics/studies/mine/examples.md"))
+    photos = [project.root / "metrics/studies/mine" / unquote(link) for link in links]
+    assert [photo.is_file() for photo in photos] == [True, True]
 
 
 def test_a_misspelt_name_stops_the_run_before_any_work(project):

@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from captionbench.datasets.vocabulary import Vocabulary
+from captionbench.datasets.vocabulary import Vocabulary, vocabulary_from
 from captionbench.decoders.base import Decoder, DecoderConfig
 from captionbench.decoders.registry import decoder_class
 from captionbench.errors import UserError
@@ -23,7 +23,7 @@ from captionbench.storage import StoredFormat, renamed_when_whole
 MODEL = StoredFormat("model", 1)
 HYPOTHESES_PER_BATCH = 384
 # Other differences, such as precision or library versions, leave the features all but the same.
-DECISIVE_FEATURE_KEYS = ("weights", "parameters", "preprocessing", "grid")
+DECISIVE_FEATURE_KEYS = ("weights", "parameters", "preprocessing", "grid", "tuned_sha256")
 
 
 @dataclass(frozen=True)
@@ -93,8 +93,7 @@ def load_model(path: Path, device: torch.device | str = "cpu") -> CaptionModel:
         config = {**description["config"], "kernels": tuple(description["config"]["kernels"])}
         decoder = decoder_class(description["decoder"])(DecoderConfig(**config))
         decoder.load_state_dict(tensors)
-        words = description["vocabulary"]
-        vocabulary = Vocabulary(tuple(words["words"]), words["max_words"])
+        vocabulary = vocabulary_from(description["vocabulary"])
         records = description["features"], description["training"]
     except (OSError, SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise MODEL.unreadable(path, error) from error

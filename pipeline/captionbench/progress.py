@@ -11,6 +11,7 @@ def progress_bar(label: str, total: int, unit: str) -> tqdm:
         desc=label,
         total=total,
         unit=unit,
+        unit_scale=unit == "B",
         mininterval=seconds_between_updates,
         maxinterval=60,
         dynamic_ncols=True,

@@ -63,4 +63,6 @@ def _describe(hint: Any) -> str:
         return f"a list with {_describe(get_args(hint)[0])} in each place"
     if get_args(hint):
         return " or ".join(_describe(option) for option in get_args(hint))
-    return {int: "a whole number", float: "a number", str: "text", bool: "true or false"}[hint]
+    return {int: "a whole number", float: "a number", str: "text", bool: "true or false"}.get(
+        hint, "null"
+    )

@@ -67,3 +67,11 @@ def test_the_file_round_trips_and_a_newer_version_is_refused(tmp_path):
     path.write_text(path.read_text("utf-8").replace('"version": 1', '"version": 2'), "utf-8")
     with pytest.raises(UserError, match=r"version 2.*Upgrade"):
         read_vocabulary(path)
+
+
+def test_letters_only_deletes_all_else_and_is_kept_with_the_vocabulary(tmp_path):
+    caption = "2 dogs,the man 's T-shirt isn't No.1: café, কুকুর"
+    vocabulary = build_vocabulary([caption], letters_only=True)
+    write_vocabulary(tmp_path / "vocabulary.json", vocabulary)
+    words = read_vocabulary(tmp_path / "vocabulary.json").encode(caption)
+    assert vocabulary.decode(words) == "dogs the mans tshirt isnt no café কুকুর"

@@ -4,14 +4,14 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from builders import make_captions, make_decoder, make_features
+from builders import VARIANTS, make_captions, make_decoder, make_features
 from captionbench.datasets.vocabulary import START
 from captionbench.decoders.base import Decoder
 from captionbench.decoders.packing import Rows, pack_captions
 from captionbench.decoders.registry import DECODERS
 from captionbench.search import beam_search
 
-pytestmark = pytest.mark.parametrize("name", DECODERS)
+pytestmark = pytest.mark.parametrize("name", [*DECODERS, *VARIANTS])
 
 # Unequal numbers of captions; one is a lone end mark, and one outruns the language CNN's window.
 LENGTHS = [[5, 21, 3], [1], [7, 7]]

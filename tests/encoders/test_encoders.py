@@ -1,10 +1,8 @@
 import numpy as np
 import pytest
-import timm
 import torch
 import torch.nn.functional as F
 from PIL import Image
-from safetensors.torch import save_file
 from torch import nn
 
 from captionbench import hardware
@@ -47,6 +45,12 @@ def pixels_for(encoder, count=2):
         ("test_mambaout", {"size": 64}, (4, 64), 256),  # channels last
         ("pit_ti_224", {}, (49, 256), 256),  # returns only its class token
         ("efficientvim_m1", {}, (16, 320), 960),  # returns several outputs
+        ("vit_wee_patch16_reg1_gap_256", {"size": 64}, (16, 256), 256),  # a register token
+        ("efficientnet_b0.IMAGENET1K_V1", {"size": 64}, (4, 1280), 1280),
+        ("swin_t", {"size": 64}, (4, 768), 768),
+        pytest.param("vit_b_32", {"size": 96}, (9, 768), 768, marks=pytest.mark.slow),
+        pytest.param("maxvit_t", {}, (49, 512), 512, marks=pytest.mark.slow),
+        pytest.param("inception_v3.IMAGENET1K_V1", {}, (49, 2048), 2048, marks=pytest.mark.slow),
     ],
 )
 def test_the_fast_path_has_the_right_shape_and_equals_plain_fp32(
@@ -123,35 +127,6 @@ def test_ways_to_resize(tmp_path, resize, keeps_edge, corner):
     assert pixels[0, 0].tolist() == corner
 
 
-def test_weights_that_cannot_be_fetched_are_an_error(monkeypatch):
-    def unreachable(*_arguments, **_options):
-        raise ConnectionError("no route")
-
-    monkeypatch.setattr("timm.models._builder.load_state_dict_from_hf", unreachable)
-    with pytest.raises(UserError, match=r"resnet18 could not be fetched.*extract.weights=FOLDER"):
-        load_encoder("resnet18")
-
-
-@pytest.mark.parametrize(("suffix", "save"), [(".safetensors", save_file), (".pth", torch.save)])
-def test_weights_from_a_folder(tmp_path, suffix, save):
-    settings = ExtractSettings(weights=str(tmp_path))
-    with pytest.raises(UserError, match=r"there is no .*test_resnet.safetensors"):
-        load_encoder("test_resnet", settings)
-    saved = timm.create_model("test_resnet").state_dict()
-    save(saved, tmp_path / f"test_resnet{suffix}")
-    encoder = load_encoder("test_resnet", settings)
-    torch.testing.assert_close(encoder.backbone.network.state_dict(), saved)
-    assert encoder.record["weights"].startswith(f"test_resnet{suffix} sha256:")
-
-    del saved["conv1.0.weight"]
-    save(saved, tmp_path / f"test_resnet{suffix}")
-    with pytest.raises(UserError, match="does not hold weights for test_resnet"):
-        load_encoder("test_resnet", settings)
-
-
-def test_random_weights_are_seeded_and_marked():
-    first, second = (load_encoder("resnet18", ExtractSettings(weights="random")) for _ in range(2))
-    torch.testing.assert_close(first.backbone.state_dict(), second.backbone.state_dict())
-    record = first.record
-    assert (record["weights"], record["top5_error"]) == ("random", None)
-    assert record["parameters"] == 11_689_512
+def test_a_size_that_the_network_cannot_take_is_named():
+    with pytest.raises(UserError, match=r"alexnet cannot run on images of 32 pixels"):
+        FastEncoder(encoder := random_encoder("alexnet", size=32), pixels_for(encoder), CPU)

@@ -53,6 +53,7 @@ def changed(before, after):
         ("captionbench/decoders/attention.py", {"decoders/attention", "score"}),
         ("captionbench/decoders/cells.py", TRAINING),
         ("captionbench/decoders/language_cnn.py", set()),
+        ("captionbench/finetuning/tuning.py", set()),
         ("captionbench/training/optimiser.py", TRAINING),
         ("captionbench/scoring/meteor.py", {"score"}),
         ("captionbench/evaluation.py", {"score"}),  # imported inside a function
@@ -73,6 +74,8 @@ def test_a_changed_file_marks_the_stages_that_use_it(root, file, expected):
         ({"runtime": {"device": "cpu"}}, set()),
         ({"caption": {"beam": 5}}, {"score"}),
         ({"model": {"attention_penalty": 0}}, {"decoders/attention"}),
+        ({"finetune": {"epochs": 2}, "model": {"pooling": "max"}}, set()),
+        ({"finetune": {"decoders": ["nic"]}}, {"score", "report"}),
         ({"train": {"epochs": 2}}, {"decoders/nic", "decoders/attention"}),
         ({"extract": {"weights": "weights", "grid": 3}}, {"encoders/resnet18"}),
         ({"data": {"dir": "./photos/"}}, {"report"}),
@@ -80,6 +83,16 @@ def test_a_changed_file_marks_the_stages_that_use_it(root, file, expected):
 )
 def test_a_changed_setting_marks_the_stages_that_use_it(root, changes, expected):
     assert changed(fingerprints(root), fingerprints(root, **changes)) == expected
+
+
+def test_imported_features_and_their_names_are_inputs(root):
+    for name in ("made.npy", "made.txt"):
+        (root / name).write_text("content")
+    grid = {"compare": ["made"], "variants": {"made": {"features": "made.npy"}}}
+    for name in ("made.npy", "made.txt"):
+        before = fingerprints(root, **grid)
+        (root / name).write_text("changed")
+        assert changed(before, fingerprints(root, **grid)) == {"encoders/made"}
 
 
 def test_content_counts_and_time_stamps_and_line_endings_do_not(root):

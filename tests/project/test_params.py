@@ -57,6 +57,18 @@ def test_a_variant_changes_only_its_own_settings():
         ({"encoder": "ResNet50"}, "Did you mean 'resnet50'"),
         ({"encoder": "resnet50.a1_in1"}, "Did you mean 'resnet50.a1_in1k'"),
         ({"compare": ["densnet161"]}, "compare names .*Did you mean 'densenet161'"),
+        ({"encoder": "facebook/dinov2-small"}, "Write a transformers model as hf:ORG/MODEL"),
+        ({"encoder": "hf:../x"}, "Write a transformers model as hf:ORG/MODEL"),
+        ({"finetune": {"decoders": ["attention"]}}, "'attention', which is not in decoders"),
+        (
+            {"compare": ["v"], "variants": {"v": {"features": "a.npy"}}}
+            | {"finetune": {"decoders": ["nic"]}},
+            "v is imported features, with no network to fine-tune",
+        ),
+        ({"variants": {"v": {"features": "a.npy", "parameters": "many"}}}, "v.parameters is"),
+        ({"data": {"limit": 3}}, "data.limit is 3"),
+        ({"model": {"pooling": "parallel_max", "kernels": []}}, "needs a size in model.kernels"),
+        ({"model": {"pooling": "parallel_max", "kernels": [3, 20]}}, "window to 20 or more"),
         ({"decoders": ["cnn_rnn"]}, "Did you mean 'cnnl_rnn'"),
         ({"decoders": []}, "decoders is empty"),
         ({"seeds": [-1]}, "seeds is -1"),

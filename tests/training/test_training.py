@@ -14,7 +14,7 @@ from captionbench.decoders.registry import DECODERS
 from captionbench.decoders.settings import ModelSettings
 from captionbench.errors import UserError
 from captionbench.runtime import RuntimeSettings
-from captionbench.training import loop
+from captionbench.training import epochs
 from captionbench.training.batching import Examples
 from captionbench.training.cider import CiderD
 from captionbench.training.loop import train_decoder
@@ -43,7 +43,8 @@ def data(tmp_path_factory):
     ],
 )
 def test_a_decoder_learns_to_describe_unseen_images(data, name, device, precision):
-    settings = replace(QUICK, epochs=14, precision=precision)
+    # A simple RNN that sees the image only once is slow to carry it as far as the third word.
+    settings = replace(QUICK, epochs=30 if name == "rnn" else 14, precision=precision)
     model, _ = train_decoder(name, data, SMALL, settings, runtime=RuntimeSettings(device))
     found = model.caption(model.read_features(data.cache, list(data.val)))
     assert [text.split()[:4] for text in found] == [t[1].split() for t in data.val.values()]
@@ -68,13 +69,22 @@ def test_it_stops_early_and_returns_the_best_epoch(data, monkeypatch):
     assert model.training_record["best"]["epoch"] == 2
     features = model.read_features(data.cache, list(data.val))
     val = Examples(features, data.val, data.vocabulary, torch.device("cpu"))
-    loss = loop._validation_loss(model.decoder, val, choose_recipe(QUICK, 36, 72), "fp32")
+    loss = epochs._validation_loss(model.decoder, val, choose_recipe(QUICK, 36, 72), "fp32")
     assert loss == curve[1].val_loss != curve[-1].val_loss
+
+
+def test_it_can_stop_on_the_validation_loss(data, monkeypatch):
+    losses = iter([3.0, 2.0, 2.5, 1.0])
+    monkeypatch.setattr(epochs, "_validation_loss", lambda *_: next(losses))
+    settings = replace(QUICK, epochs=9, patience=1, stop_on="loss")
+    model, curve = train_decoder("nic", data, SMALL, settings)
+    record = model.training_record
+    assert (len(curve), record["best"]["epoch"], record["val_loss_still_falling"]) == (3, 2, False)
 
 
 def test_a_loss_that_is_not_finite_ends_in_a_message(data, monkeypatch, capsys):
     losses = iter([2.0, float("nan"), float("inf")])
-    monkeypatch.setattr(loop, "_validation_loss", lambda *_: next(losses))
+    monkeypatch.setattr(epochs, "_validation_loss", lambda *_: next(losses))
     _, curve = train_decoder("nic", data, SMALL, QUICK)
     assert len(curve) == 1
     assert "The checkpoint of epoch 1 is kept" in capsys.readouterr().err

@@ -5,7 +5,9 @@ from typing import Annotated
 import typer
 
 from captionbench import __version__
+from captionbench.cli.encoders import encoders
 from captionbench.cli.score import score
+from captionbench.cli.study import study
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -14,7 +16,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(encoders)
 app.command()(score)
+app.command()(study)
 
 
 def _print_version(wanted: bool) -> None:
@@ -23,7 +27,6 @@ def _print_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-# Without a callback, Typer would make a lone command the whole program.
 @app.callback()
 def _options(
     version: Annotated[

@@ -15,6 +15,7 @@ from captionbench.scoring.per_image_csv import write_per_image
 
 class Spice(StrEnum):
     SPACY = "spacy"
+    OFFICIAL = "official"
     NONE = "none"
 
 
@@ -32,6 +33,12 @@ def score(
         Path | None, typer.Option(metavar="FILE.csv", help="Also write each image's scores.")
     ] = None,
     spice: Annotated[Spice, typer.Option(help="How to compute SPICE.")] = Spice.SPACY,
+    corenlp: Annotated[
+        str, typer.Option(metavar="auto|none|FOLDER", help="CoreNLP 3.6.0, for official SPICE.")
+    ] = "auto",
+    spice_cache: Annotated[
+        str, typer.Option(metavar="auto|FOLDER", help="Where official SPICE keeps its parses.")
+    ] = "auto",
 ) -> None:
     """Score captions with BLEU, METEOR, ROUGE-L, CIDEr and SPICE, all times 100."""
     from captionbench.scoring.scorer import Scorer
@@ -51,7 +58,7 @@ def score(
         tools = available_tools()
         if missing_tools := tools.warning(spice.value):
             warn(missing_tools)
-        with Scorer(spice.value, tools) as scorer:
+        with Scorer(spice.value, tools, corenlp, spice_cache) as scorer:
             scores = scorer.score(reference_file.captions, captions)
         if per_image is not None:
             write_per_image(per_image, scores.per_image)

@@ -7,6 +7,9 @@ from captionbench.datasets.images import ImageFile
 
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
+# CIDEr weighs words by how many images have them, so it needs two images at the least.
+LEAST_IMAGES_PER_SPLIT = 2
+BEYOND_LIMIT = "beyond data.limit"
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ SUMMARY = StoredFormat("summary", 1)
 
 def summarise(dataset: Dataset, vocabulary: Vocabulary) -> dict[str, Any]:
     by_split = dataset.captions
-    sentences = [split_words(text) for texts in by_split["train"].values() for text in texts]
+    captions = (text for texts in by_split["train"].values() for text in texts)
+    sentences = [split_words(text, vocabulary.letters_only) for text in captions]
     words = [word for sentence in sentences for word in sentence]
     known = set(vocabulary.words)
     return {

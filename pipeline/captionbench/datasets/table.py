@@ -10,22 +10,31 @@ from captionbench.datasets import flickr
 from captionbench.datasets.folder import DataFolder, scan_folder
 from captionbench.datasets.images import ImageFile
 from captionbench.datasets.photos import open_photo
-from captionbench.datasets.records import SPLITS, Annotations, Dataset, Split
+from captionbench.datasets.records import (
+    BEYOND_LIMIT,
+    LEAST_IMAGES_PER_SPLIT,
+    SPLITS,
+    Annotations,
+    Dataset,
+    Split,
+)
+from captionbench.datasets.subset import subset
 from captionbench.errors import UserError, some_of
 from captionbench.storage import file_digest
 
 READERS = (flickr,)
-# CIDEr weighs words by how many images have them, so it needs two images at the least.
-LEAST_IMAGES_PER_SPLIT = 2
 
 
-def read_dataset(root: Path, skip_bad_images: bool = False, workers: int = 4) -> Dataset:
+def read_dataset(
+    root: Path, skip_bad_images: bool = False, workers: int = 4, limit: int | None = None
+) -> Dataset:
     folder = scan_folder(root)
     annotations = _read_annotations(folder)
     splits = _assign_splits(annotations, root)
     captioned = sorted(splits.keys() & annotations.captions.keys())
+    wanted = subset({name: splits[name] for name in captioned}, limit) if limit else captioned
     with ThreadPoolExecutor(workers) as pool:
-        found = dict(zip(captioned, pool.map(partial(_inspect, folder), captioned), strict=True))
+        found = dict(zip(wanted, pool.map(partial(_inspect, folder), wanted), strict=True))
     images = [image for image in found.values() if isinstance(image, ImageFile)]
     bad = [f"{name} ({fault})" for name, fault in found.items() if isinstance(fault, str)]
     if bad and not skip_bad_images:
@@ -45,6 +54,8 @@ def read_dataset(root: Path, skip_bad_images: bool = False, workers: int = 4) ->
         "without captions": len(splits) - len(captioned) + len(set(folder.images) - named),
         "missing or unreadable": len(bad),
     }
+    if len(wanted) < len(captioned):
+        left_out[BEYOND_LIMIT] = len(captioned) - len(wanted)
     return Dataset(annotations.format, images, captions, left_out)
 
 

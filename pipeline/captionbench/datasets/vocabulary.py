@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from captionbench.datasets.words import split_words
 from captionbench.errors import UserError
@@ -24,13 +25,15 @@ class Vocabulary:
 
     words: tuple[str, ...]
     max_words: int
+    letters_only: bool = False
 
     def __len__(self) -> int:
         return len(self.words)
 
     def encode(self, caption: str) -> list[int]:
         """The numbers to predict. A caption that is cut gets no end mark, as it has not ended."""
-        numbers = [self._numbers.get(word, UNK) for word in split_words(caption)]
+        words = split_words(caption, self.letters_only)
+        numbers = [self._numbers.get(word, UNK) for word in words]
         return numbers[: self.max_words] if len(numbers) > self.max_words else [*numbers, END]
 
     def decode(self, numbers: Iterable[int]) -> str:
@@ -43,9 +46,12 @@ class Vocabulary:
 
 
 def build_vocabulary(
-    captions: Iterable[str], min_count: int | Auto = "auto", max_words: int | Auto = "auto"
+    captions: Iterable[str],
+    min_count: int | Auto = "auto",
+    max_words: int | Auto = "auto",
+    letters_only: bool = False,
 ) -> Vocabulary:
-    sentences = [split_words(caption) for caption in captions]
+    sentences = [split_words(caption, letters_only) for caption in captions]
     counts = Counter(word for sentence in sentences for word in sentence)
     if min_count == "auto":
         # The usual five occurrences would leave a small data set with hardly a word.
@@ -60,7 +66,7 @@ def build_vocabulary(
         lengths = sorted(len(sentence) for sentence in sentences)
         max_words = max(1, lengths[math.ceil(SHARE_KEPT_WHOLE * len(lengths)) - 1])
     kept.sort(key=lambda word: (-counts[word], word))
-    return Vocabulary((*SPECIAL_WORDS, *kept), max_words)
+    return Vocabulary((*SPECIAL_WORDS, *kept), max_words, letters_only)
 
 
 def write_vocabulary(path: Path, vocabulary: Vocabulary) -> None:
@@ -68,5 +74,8 @@ def write_vocabulary(path: Path, vocabulary: Vocabulary) -> None:
 
 
 def read_vocabulary(path: Path) -> Vocabulary:
-    content = VOCABULARY.read_json(path)
-    return Vocabulary(tuple(content["words"]), content["max_words"])
+    return vocabulary_from(VOCABULARY.read_json(path))
+
+
+def vocabulary_from(stored: dict[str, Any]) -> Vocabulary:
+    return Vocabulary(**{**stored, "words": tuple(stored["words"])})

@@ -8,9 +8,15 @@ from functools import cache
 _JOINERS = "\u200c\u200d"  # zero-width, and part of the spelling in Persian and Indic scripts
 
 
-def split_words(caption: str) -> list[str]:
-    """Lower-case words of any script, with inner hyphens and apostrophes, without punctuation."""
+def split_words(caption: str, letters_only: bool = False) -> list[str]:
+    """Lower-case words of any script, with inner hyphens and apostrophes, without punctuation.
+
+    With `letters_only`, as in Gu et al., 3.6.1, digits, hyphens and apostrophes are deleted too.
+    """
     text = unicodedata.normalize("NFC", caption.lower()).replace("’", "'").replace("_", " ")
+    if letters_only:
+        text = re.sub(r"\s*'(?=s\b)|['-]", "", text)
+        return _word_pattern().findall("".join(c for c in text if not c.isnumeric() or c.isalpha()))
     return _word_pattern().findall(text)
 
 

@@ -30,6 +30,10 @@ class DecoderConfig:
     attention_penalty: float = 1.0
     window: int = 16
     kernels: tuple[int, ...] = (5, 5, 3, 3, 3)
+    activation: str = "relu"
+    pooling: str = "none"
+    alignment: str = "newest_first"
+    recurrent: bool = True
 
 
 class Step(NamedTuple):

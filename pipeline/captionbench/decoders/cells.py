@@ -16,13 +16,17 @@ class Cell(nn.Module):
     """`forward` maps weighted inputs (B, gates × H) and a state to the next, whose [0] is h."""
 
     gates: ClassVar[int]
+    state_parts: ClassVar[int] = 1
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.recurrent = nn.Linear(size, self.gates * size, bias=False)
+        self.size = size
 
     def input_layer(self, width: int, bias: bool = True) -> nn.Linear:
-        return nn.Linear(width, self.recurrent.out_features, bias=bias)
+        return nn.Linear(width, self.gates * self.size, bias=bias)
+
+    def zero_state(self, like: Tensor) -> State:
+        return (like.new_zeros(len(like), self.size),) * self.state_parts
 
     def unroll(self, inputs: Tensor, rows_per_step: list[int], state: State) -> Tensor:
         """Packed weighted inputs (T, gates × H) to packed hidden states (T, H)."""
@@ -33,7 +37,22 @@ class Cell(nn.Module):
         return torch.cat(hidden)
 
 
-class RnnCell(Cell):
+class NoRecurrence(Cell):
+    """Gu et al.'s Eq. 13 without the previous state: a plain hidden layer."""
+
+    gates = 1
+
+    def forward(self, inputs: Tensor, state: State) -> State:
+        return (inputs.tanh(),)
+
+
+class RecurrentCell(Cell):
+    def __init__(self, size: int) -> None:
+        super().__init__(size)
+        self.recurrent = nn.Linear(size, self.gates * size, bias=False)
+
+
+class RnnCell(RecurrentCell):
     """Gu et al., Eq. 13."""
 
     gates = 1
@@ -42,13 +61,38 @@ class RnnCell(Cell):
         return (torch.tanh(inputs + self.recurrent(state[0])),)
 
 
-class LstmCell(Cell):
+class LstmCell(RecurrentCell):
     """Katiyar and Borgohain, Eqs. 9-13."""
 
     gates = 4
+    state_parts = 2
 
     def forward(self, inputs: Tensor, state: State) -> State:
         h, c = state
         i, f, o, z = (inputs + self.recurrent(h)).chunk(4, dim=1)
         c = f.sigmoid() * c + i.sigmoid() * z.tanh()
         return o.sigmoid() * c.tanh(), c
+
+
+class GruCell(RecurrentCell):
+    """The gated recurrent unit, with the reset gate after the recurrent weights, as in PyTorch."""
+
+    gates = 3
+
+    def forward(self, inputs: Tensor, state: State) -> State:
+        (h,) = state
+        reset_x, update_x, new_x = inputs.chunk(3, dim=1)
+        reset_h, update_h, new_h = self.recurrent(h).chunk(3, dim=1)
+        new = torch.tanh(new_x + (reset_x + reset_h).sigmoid() * new_h)
+        return (new + (update_x + update_h).sigmoid() * (h - new),)
+
+
+class RhnCell(RecurrentCell):
+    """The recurrent highway network of Gu et al., Eqs. 14 and 15."""
+
+    gates = 3
+
+    def forward(self, inputs: Tensor, state: State) -> State:
+        (r,) = state
+        t, c, h = (inputs + self.recurrent(r)).chunk(3, dim=1)
+        return (h.tanh() * t.sigmoid() + c.sigmoid() * r,)

@@ -1,53 +1,83 @@
 """The language CNN, fused with the image and followed by a recurrent cell (Gu et al., 3.3-3.4)."""
 
+from typing import ClassVar
+
 import torch
 from torch import Tensor, nn
 
 from captionbench.decoders.base import Decoder, DecoderConfig, Memory, State, Step, Taught
-from captionbench.decoders.cells import RnnCell
-from captionbench.decoders.language_cnn import LanguageCnn
+from captionbench.decoders.cells import Cell, GruCell, LstmCell, NoRecurrence, RhnCell, RnnCell
 from captionbench.decoders.packing import PackedCaptions, Rows
+from captionbench.decoders.windows import NewestFirst, OldestFirst
 
 
-class CnnlRnn(Decoder):
-    """The state is the cell's, followed by the language CNN's."""
+class Cnnl(Decoder):
+    """The memory is g_v of Eq. 10, then the cell's first state.
+
+    The state is the cell's, then the language CNN's.
+    """
 
     reads = "pooled"
+    cell_kind: ClassVar[type[Cell]]
 
     def __init__(self, config: DecoderConfig) -> None:
         super().__init__(config)
         size = config.hidden_size
         self.project = nn.Linear(config.feature_width, size)
-        self.language_cnn = LanguageCnn(size, config.window, config.kernels)
+        newest_first = config.alignment == "newest_first"
+        self.language_cnn = NewestFirst(config) if newest_first else OldestFirst(config)
         self.fuse_words = nn.Linear(size, size)
         self.fuse_image = nn.Linear(size, size)
-        self.cell = RnnCell(size)
+        self.cell = self.cell_kind(size) if config.recurrent else NoRecurrence(size)
         self.cell_input = self.cell.input_layer(2 * size)
 
     def remember(self, features: Tensor) -> Memory:
-        return (self.fuse_image(self.project(self.feature_norm(features))),)  # g_v of Eq. 10
+        v = self.project(self.feature_norm(features))
+        image = self.fuse_image(v)
+        state = self.cell.zero_state(image)
+        if isinstance(self.language_cnn, OldestFirst):
+            # Eq. 8 at t = 0: no word has been read, and the image fills the window.
+            history = self.language_cnn.of_window(v[:, None].expand(-1, self.config.window, -1))
+            state = self.cell(self._cell_inputs(history, image, torch.zeros_like(v)), state)
+        return image, *state
 
     def start(self, memory: Memory, rows: Rows) -> State:
-        return (self._first_hidden(memory, rows), *self.language_cnn.start(len(rows)))
+        return *self._first_cell_state(memory, rows), *self.language_cnn.start(len(rows))
 
     def step(self, memory: Memory, rows: Rows, state: State, words: Tensor) -> Step:
-        embeddings = self.embedding(words)
-        history, windows = self.language_cnn.step(embeddings, state[1:])
+        embeddings, parts = self.embedding(words), self.cell.state_parts
+        history, windows = self.language_cnn.step(embeddings, state[parts:])
         image = memory[0].index_select(0, rows.images)
-        (hidden,) = self.cell(self._cell_inputs(history, image, embeddings), state[:1])
-        return Step(self.predict(hidden), (hidden, *windows))
+        cell_state = self.cell(self._cell_inputs(history, image, embeddings), state[:parts])
+        return Step(self.predict(cell_state[0]), (*cell_state, *windows))
 
     def teach(self, memory: Memory, captions: PackedCaptions) -> Taught:
         embeddings = self.embedding(captions.inputs)
         history = self.language_cnn(embeddings, captions.previous)
         image = memory[0].index_select(0, captions.rows.images[captions.row_of_word])
         inputs = self._cell_inputs(history, image, embeddings)
-        state = (self._first_hidden(memory, captions.rows),)
+        state = self._first_cell_state(memory, captions.rows)
         return Taught(self.predict(self.cell.unroll(inputs, captions.rows_per_step, state)))
 
-    def _first_hidden(self, memory: Memory, rows: Rows) -> Tensor:
-        return memory[0].new_zeros(len(rows), self.config.hidden_size)
+    def _first_cell_state(self, memory: Memory, rows: Rows) -> State:
+        return tuple(part.index_select(0, rows.images) for part in memory[1:])
 
     def _cell_inputs(self, history: Tensor, image: Tensor, embeddings: Tensor) -> Tensor:
         fused = 1.7159 * torch.tanh(2 / 3 * (self.fuse_words(history) + image))  # Eq. 10
         return self.cell_input(torch.cat([self.dropout(fused), embeddings], dim=1))  # Eq. 16
+
+
+class CnnlRnn(Cnnl):
+    cell_kind = RnnCell
+
+
+class CnnlLstm(Cnnl):
+    cell_kind = LstmCell
+
+
+class CnnlGru(Cnnl):
+    cell_kind = GruCell
+
+
+class CnnlRhn(Cnnl):
+    cell_kind = RhnCell

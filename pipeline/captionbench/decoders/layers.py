@@ -47,4 +47,6 @@ def _levelled(features: Tensor) -> Tensor:
     values = features.to(torch.float32, copy=True)
     whole_image = values.mean(dim=1, keepdim=True) if values.ndim == 3 else values
     spread, centre = torch.std_mean(whole_image, dim=-1, correction=0, keepdim=True)
+    if values.requires_grad:  # while the encoder is fine-tuned
+        return (values - centre) / (spread + 1e-6)
     return values.sub_(centre).div_(spread + 1e-6)

@@ -2,12 +2,12 @@
 
 from torch import Tensor, nn
 
-from captionbench.decoders.base import Decoder, DecoderConfig, Memory, State, Step, Taught
+from captionbench.decoders.base import DecoderConfig, Memory
 from captionbench.decoders.cells import LstmCell
-from captionbench.decoders.packing import PackedCaptions, Rows
+from captionbench.decoders.word_recurrence import WordRecurrence
 
 
-class Nic(Decoder):
+class Nic(WordRecurrence):
     reads = "region_mean"  # Eq. 3
 
     def __init__(self, config: DecoderConfig) -> None:
@@ -18,15 +18,3 @@ class Nic(Decoder):
 
     def remember(self, features: Tensor) -> Memory:
         return self.initial(self.feature_norm(features)).tanh().chunk(2, dim=1)  # Eqs. 4 and 5
-
-    def start(self, memory: Memory, rows: Rows) -> State:
-        return tuple(part.index_select(0, rows.images) for part in memory)
-
-    def step(self, memory: Memory, rows: Rows, state: State, words: Tensor) -> Step:
-        state = self.cell(self.word_input(self.embedding(words)), state)
-        return Step(self.predict(state[0]), state)
-
-    def teach(self, memory: Memory, captions: PackedCaptions) -> Taught:
-        inputs = self.weigh_inputs(self.word_input, captions)
-        hidden = self.cell.unroll(inputs, captions.rows_per_step, self.start(memory, captions.rows))
-        return Taught(self.predict(hidden))

@@ -22,10 +22,18 @@ class Entry:
         return self.target.partition(":")[0]
 
 
+LANGUAGE_CNN = ("window", "kernels", "activation", "pooling", "alignment", "recurrent")
 DECODERS = {
     "nic": Entry("captionbench.decoders.nic:Nic"),
     "attention": Entry("captionbench.decoders.attention:SoftAttention", ("attention_penalty",)),
-    "cnnl_rnn": Entry("captionbench.decoders.cnnl:CnnlRnn", ("window", "kernels")),
+    "rnn": Entry("captionbench.decoders.baselines:Rnn"),
+    "lstm": Entry("captionbench.decoders.baselines:Lstm"),
+    "gru": Entry("captionbench.decoders.baselines:Gru"),
+    "rhn": Entry("captionbench.decoders.baselines:Rhn"),
+    "cnnl_rnn": Entry("captionbench.decoders.cnnl:CnnlRnn", LANGUAGE_CNN),
+    "cnnl_lstm": Entry("captionbench.decoders.cnnl:CnnlLstm", LANGUAGE_CNN),
+    "cnnl_gru": Entry("captionbench.decoders.cnnl:CnnlGru", LANGUAGE_CNN),
+    "cnnl_rhn": Entry("captionbench.decoders.cnnl:CnnlRhn", LANGUAGE_CNN),
 }
 
 

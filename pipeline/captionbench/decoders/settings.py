@@ -1,6 +1,7 @@
 """The `model` section of the parameters."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from captionbench.errors import UserError
 from captionbench.settings import Auto, check_range
@@ -14,6 +15,10 @@ class ModelSettings:
     attention_penalty: float = 1.0
     window: int = 16
     kernels: tuple[int, ...] = (5, 5, 3, 3, 3)
+    activation: Literal["relu", "sigmoid", "tanh", "square_gauss"] = "relu"
+    pooling: Literal["none", "max", "parallel_max"] = "none"
+    alignment: Literal["newest_first", "oldest_first"] = "newest_first"
+    recurrent: bool = True
 
     def __post_init__(self) -> None:
         check_range("model.hidden_size", self.hidden_size, 8, 8192)
@@ -23,6 +28,8 @@ class ModelSettings:
         check_range("model.window", self.window, 1, 256)
         for kernel in self.kernels:
             check_range("A size in model.kernels", kernel, 1, 256)
+        if self.pooling == "parallel_max" and not self.kernels:
+            raise UserError("model.pooling is parallel_max, which needs a size in model.kernels.")
         if self.positions_left < 1:
             raise UserError(
                 f"model.kernels {list(self.kernels)} do not fit into model.window {self.window}. "
@@ -32,4 +39,6 @@ class ModelSettings:
     @property
     def positions_left(self) -> int:
         """Of the language CNN's window, after all its convolutions."""
+        if self.pooling == "parallel_max":
+            return self.window - max(self.kernels) + 1
         return self.window - sum(kernel - 1 for kernel in self.kernels)

@@ -7,8 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from captionbench.encoders.folding import fold_batch_norms
-from captionbench.encoders.loading import Encoder
-from captionbench.errors import UserError
+from captionbench.encoders.loading import Encoder, explaining_bad_size
 from captionbench.hardware import DTYPES, autocast, pick_precision
 from captionbench.settings import Precision
 
@@ -25,15 +24,8 @@ class FastEncoder:
         self.device = device
         self._preprocessing = encoder.preprocessing
         images = self._normalise(sample)
-        try:
+        with explaining_bad_size(encoder.record["encoder"], sample.shape[1]):
             exact = fold_batch_norms(encoder.backbone.to(device), images[:2])
-        except torch.OutOfMemoryError:
-            raise
-        except (RuntimeError, AssertionError, ValueError) as error:
-            raise UserError(
-                f"{encoder.record['encoder']} cannot run on images of {sample.shape[1]} pixels "
-                f"({error}). Set extract.size to auto, or to a size that the network supports."
-            ) from error
         for module in exact.modules():
             if isinstance(module, nn.Conv2d):
                 module.to(memory_format=torch.channels_last)

@@ -1,18 +1,24 @@
 """Build an encoder from its name, with the weights that were asked for and no others."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-import timm
 import torch
 
 from captionbench.encoders.backbone import Backbone
 from captionbench.encoders.preprocessing import Preprocessing
-from captionbench.encoders.registry import TOP5_ERROR, check_encoder, find_weight_file, timm_name
+from captionbench.encoders.random_weights import calibrate_batch_norms
+from captionbench.encoders.registry import check_encoder
 from captionbench.encoders.settings import ExtractSettings
+from captionbench.encoders.sources import source_module
+from captionbench.encoders.sources.common import Built, Request
+from captionbench.encoders.weight_files import find_weights, how_to_supply, weight_file_names
 from captionbench.errors import UserError
-from captionbench.storage import file_digest
+from captionbench.storage import content_digest, file_digest
 
 
 @dataclass(frozen=True)
@@ -26,75 +32,89 @@ class Encoder:
 
 def load_encoder(name: str, settings: ExtractSettings | None = None) -> Encoder:
     settings = settings or ExtractSettings()
-    check_encoder(name)
-    options: dict[str, Any] = {}
-    known = timm.models.get_pretrained_cfg(timm_name(name))
-    if settings.size != "auto" and known and known.fixed_input_size:
-        options["img_size"] = settings.size
-
-    if settings.weights == "random":
-        network, weights = _random_network(name, options), "random"
-    elif settings.weights == "pretrained":
-        network = _pretrained_network(name, options)
-        config = network.pretrained_cfg
-        weights = ".".join(filter(None, [config["architecture"], config.get("tag")]))
+    origin = check_encoder(name)
+    weights: Literal["pretrained", "random"] | Path
+    if settings.weights_on_disk:
+        weights = find_weights(Path(settings.weights), name)
     else:
-        file = find_weight_file(Path(settings.weights), name)
-        network = _network_from_file(name, file, options)
-        weights = f"{file.name} sha256:{file_digest(file)[:12]}"
+        weights = "random" if settings.weights == "random" else "pretrained"
+    size = None if settings.size == "auto" else settings.size
+    with torch.random.fork_rng(devices=[]), _explaining_failure(name, weights):
+        torch.manual_seed(0)
+        request = Request(origin.model, weights, size, settings.grid)
+        built: Built = source_module(origin.source).build(request)
 
-    config = network.pretrained_cfg
-    own_size = config["input_size"][-1]
-    size = own_size if settings.size == "auto" else settings.size
+    backbone = built.backbone.eval().requires_grad_(False)
     preprocessing = Preprocessing(
-        size, settings.resize, config["interpolation"], tuple(config["mean"]), tuple(config["std"])
+        size or built.own_size, settings.resize, built.interpolation, built.mean, built.std
     )
+    if weights == "random":
+        with explaining_bad_size(name, preprocessing.size):
+            calibrate_batch_norms(backbone, preprocessing.size)
     record = {
         "encoder": name,
-        "weights": weights,
-        "parameters": sum(parameter.numel() for parameter in network.parameters()),
-        "top5_error": TOP5_ERROR.get(weights),
+        "weights": built.tag if weights == "pretrained" else _describe(weights),
+        "parameters": backbone.counted_parameters(),
+        "top5_error": built.top5_error if weights == "pretrained" else None,
         "preprocessing": asdict(preprocessing),
         "grid": settings.grid,
-        "timm": timm.__version__,
+        origin.source: version(origin.source),
         "torch": str(torch.__version__),
     }
-    backbone = Backbone(network, settings.grid).eval().requires_grad_(False)
     return Encoder(backbone, preprocessing, record)
 
 
-def _random_network(name: str, options: dict[str, Any]) -> Any:
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
-        return timm.create_model(timm_name(name), pretrained=False, **options)
+def weights_digest(found: Path) -> str:
+    if found.is_file():
+        return file_digest(found)
+    folder, names = weight_file_names(found)
+    return content_digest({name: file_digest(folder / name) for name in names})
 
 
-def _pretrained_network(name: str, options: dict[str, Any]) -> Any:
+@contextmanager
+def explaining_bad_size(name: str, size: int) -> Iterator[None]:
+    """Around a network's first run."""
     try:
-        return timm.create_model(timm_name(name), pretrained=True, **options)
-    except Exception as error:  # the hub, its HTTP client and timm share no base class
-        known = timm.models.get_pretrained_cfg(timm_name(name))
-        hub_id = known.hf_hub_id if known else None
-        source = f" from https://huggingface.co/{hub_id}" if hub_id else ""
+        yield
+    except torch.OutOfMemoryError:
+        raise
+    except (RuntimeError, AssertionError, ValueError) as error:
         raise UserError(
-            f"The pretrained weights of {name} could not be fetched ({_first_line(error)}). "
-            f"Check the network, or save the weights{source} as FOLDER/{name}.safetensors and set "
-            "extract.weights=FOLDER. For a trial without weights, set extract.weights=random."
+            f"{name} cannot run on images of {size} pixels ({_cause(error)}). "
+            "Set extract.size to auto, or to a size that the network supports."
         ) from error
 
 
-def _network_from_file(name: str, file: Path, options: dict[str, Any]) -> Any:
-    source = {"file": str(file), "custom_load": False}
+def _describe(weights: str | Path) -> str:
+    if isinstance(weights, str):
+        return weights
+    return f"{weights.name} sha256:{weights_digest(weights)[:12]}"
+
+
+@contextmanager
+def _explaining_failure(name: str, weights: str | Path) -> Iterator[None]:
     try:
-        return timm.create_model(
-            timm_name(name), pretrained=True, pretrained_cfg_overlay=source, **options
-        )
-    except Exception as error:  # safetensors, pickle and torch share no base class
+        yield
+    except UserError:
+        raise
+    except Exception as error:  # hubs, HTTP clients, pickle and torch share no base class
+        if isinstance(weights, Path):
+            raise UserError(
+                f"{weights} does not hold weights for {name} ({_cause(error)}). Replace it with "
+                "that network's state dict. Only tensors are loaded, never a pickled model."
+            ) from error
+        if weights == "random":
+            raise UserError(
+                f"{name} could not be built ({_cause(error)}). Check its name and extract.size."
+            ) from error
         raise UserError(
-            f"{file} does not hold weights for {name} ({_first_line(error)}). "
-            "Replace it with the state dict of that timm model, classifier included."
+            f"The pretrained weights of {name} could not be fetched ({_cause(error)}). Check the "
+            f"name and the network, or supply them yourself. {how_to_supply(name, Path('weights'))}"
+            " Then run again with -S extract.weights=weights; that folder must also serve the "
+            "encoders in `compare`, unless you add -S 'compare=[]'. For a trial without weights, "
+            "use -S extract.weights=random."
         ) from error
 
 
-def _first_line(error: Exception) -> str:
-    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:200]}"
+def _cause(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"

@@ -1,62 +1,87 @@
-"""Encoder names and weight files. Free of torch, so that checking a short name is quick."""
+"""Which library an encoder's name belongs to. Free of torch, so that checking a name is quick."""
 
 import json
+import re
 from functools import cache
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
+from captionbench.encoders.catalogue import CATALOGUE, Source
 from captionbench.errors import UserError, did_you_mean
 from captionbench.storage import write_json
 
-# Pinned, since timm may change a network's default weights.
-SHORT_NAMES = {"resnet18": "resnet18.a1_in1k", "resnet50": "resnet50.a1_in1k"}
-
-# ImageNet top-5 error at the weights' own input size, from timm's model cards.
-TOP5_ERROR = {"resnet18.a1_in1k": 9.93, "resnet50.a1_in1k": 5.40}
-
-WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
+HUB_PREFIX = "hf:"
+HUB_NAME = re.compile(r"hf:\w[\w.-]*/\w[\w.-]*", re.ASCII)
+EXTRAS = {"pretrainedmodels": "polynet", "transformers": "hf"}
 
 
-def timm_name(name: str) -> str:
-    return SHORT_NAMES.get(name, name)
+class Origin(NamedTuple):
+    """`model` is the library's own name, with any weight tag after a dot."""
+
+    source: Source
+    model: str
+
+
+def origin_of(name: str, memo_folder: Path | None = None) -> Origin | None:
+    if listed := CATALOGUE.get(name):
+        return Origin(listed.source, f"{name}.{listed.tag}")
+    if HUB_NAME.fullmatch(name):
+        return Origin("transformers", name.removeprefix(HUB_PREFIX))
+    source = _sources_by_name(memo_folder).get(name)
+    return Origin(source, name) if source else None
 
 
 def is_encoder(name: str, memo_folder: Path | None = None) -> bool:
-    return name in SHORT_NAMES or name in _timm_names(memo_folder)
+    return origin_of(name, memo_folder) is not None
 
 
-def check_encoder(name: str, setting: str = "encoder", memo_folder: Path | None = None) -> None:
-    if not is_encoder(name, memo_folder):
+def check_encoder(name: str, setting: str = "encoder", memo_folder: Path | None = None) -> Origin:
+    """The name's origin, once it is known that its library is installed."""
+    origin = origin_of(name, memo_folder)
+    if origin is None:
         raise unknown_encoder(name, setting, memo_folder)
+    if origin.source in EXTRAS and find_spec(origin.source) is None:
+        raise UserError(
+            f"{setting} names '{name}', which needs the package {origin.source}. Run `make setup`, "
+            f"or `pip install '.[{EXTRAS[origin.source]}]'` in captionbench's folder."
+        )
+    return origin
 
 
 def unknown_encoder(
     name: str, setting: str, memo_folder: Path | None, variants: tuple[str, ...] = ()
 ) -> UserError:
-    nearest = did_you_mean(name, [*variants, *_timm_names(memo_folder)])
-    return UserError(f"{setting} names '{name}', which is not a timm model. {nearest}")
-
-
-def find_weight_file(folder: Path, name: str) -> Path:
-    candidates = [folder / f"{name}{suffix}" for suffix in WEIGHT_SUFFIXES]
-    found = next((path for path in candidates if path.is_file()), None)
-    if found is None:
-        raise UserError(
-            f"extract.weights is taken for a folder, but there is no {candidates[0]} (or .pth, "
-            ".pt, .bin). Put the weights there, or set extract.weights to pretrained or random."
+    if "/" in name or name.startswith(HUB_PREFIX):
+        return UserError(
+            f"{setting} names '{name}'. Write a transformers model as hf:ORG/MODEL, such as "
+            "hf:facebook/dinov2-small, and a timm model without `timm/`. For a file of your own, "
+            "define a variant (docs/encoders.md)."
         )
-    return found
+    nearest = did_you_mean(name, [*variants, *CATALOGUE, *_sources_by_name(memo_folder)])
+    return UserError(
+        f"{setting} names '{name}', which is not a timm or torchvision model. {nearest} "
+        "`captionbench encoders` lists the short names."
+    )
 
 
 @cache
-def _timm_names(memo_folder: Path | None) -> list[str]:
-    """Importing timm takes seconds, so its list is kept in `memo_folder`, per version."""
-    memo = memo_folder / f"timm-{version('timm')}-names.json" if memo_folder else None
+def _sources_by_name(memo_folder: Path | None) -> dict[str, Source]:
+    """Importing the libraries takes seconds, so their lists are kept in `memo_folder`."""
+    versions = f"timm-{version('timm')}-torchvision-{version('torchvision')}"
+    memo = memo_folder / f"names-{versions}.json" if memo_folder else None
     if memo and memo.is_file():
         return json.loads(memo.read_text(encoding="utf-8"))
     import timm
+    from torchvision import models
 
-    names = sorted({*timm.list_models(), *timm.list_models(include_tags=True)})
+    sources: dict[str, Source] = {}
+    for name in models.list_models(models):
+        tags = [f"{name}.{weights.name}" for weights in models.get_model_weights(name)]
+        sources.update(dict.fromkeys([name, *tags], "torchvision"))
+    for name in [*timm.list_models(), *timm.list_models(include_tags=True)]:
+        sources[name] = "timm"
     if memo:
-        write_json(memo, names)
-    return names
+        write_json(memo, sources)
+    return sources

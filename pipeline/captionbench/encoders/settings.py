@@ -1,7 +1,9 @@
 """The `extract` section of the parameters."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal, Self
 
 from captionbench.settings import Auto, Precision, check_range
 
@@ -21,5 +23,9 @@ class ExtractSettings:
         check_range("extract.grid", self.grid, 1, 64)
 
     @property
-    def weights_in_folder(self) -> bool:
+    def weights_on_disk(self) -> bool:
         return self.weights not in ("pretrained", "random")
+
+    def located(self, resolve: Callable[[str], Path]) -> Self:
+        """With its path made absolute."""
+        return replace(self, weights=str(resolve(self.weights))) if self.weights_on_disk else self

@@ -26,10 +26,13 @@ def write_cache(
     with renamed_when_whole(path) as partial, h5py.File(partial, "w") as file:
         file.attrs.update(FEATURES.header, record=json.dumps(record, sort_keys=True))
         file.create_dataset("image_ids", data=list(image_ids), dtype=h5py.string_dtype())
-        written = 0
+        written, any_signal = 0, False
         for regions, pooled in batches:
             rows = slice(written, written + len(regions))
             for name, values in (("regions", regions), ("pooled", pooled)):
+                with np.errstate(over="ignore"):
+                    values = values.astype(np.float16, copy=False)
+                any_signal = any_signal or bool(values.any())
                 finite = np.isfinite(values).reshape(len(values), -1).all(axis=1)
                 if not finite.all():
                     raise UserError(
@@ -42,6 +45,11 @@ def write_cache(
             written = rows.stop
         if written != len(image_ids):
             raise ValueError(f"got features for {written} of {len(image_ids)} images")
+        if not any_signal:
+            raise UserError(
+                f"All features of {record.get('encoder')} are zero in half precision. "
+                "Check its weights, or choose another encoder."
+            )
 
 
 class FeatureCache:

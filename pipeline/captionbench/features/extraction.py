@@ -11,13 +11,14 @@ from torch import Tensor
 
 from captionbench.datasets.images import ImageFile
 from captionbench.encoders.fast import FastEncoder
-from captionbench.encoders.loading import load_encoder
+from captionbench.encoders.loading import Encoder, load_encoder
 from captionbench.encoders.preprocessing import Preprocessing
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.features.cache import write_cache
 from captionbench.hardware import pick_device
 from captionbench.progress import progress_bar
 from captionbench.runtime import RuntimeSettings
+from captionbench.settings import Precision
 
 # At 224 pixels. A CPU is fastest while a batch's activations stay in its cache.
 BATCH_SIZE = {"cpu": 8, "mps": 32, "cuda": 64}
@@ -34,17 +35,27 @@ def extract_features(
 ) -> None:
     """Write the features that encoder `name` gives for `images`, which lie under `root`."""
     settings, runtime = settings or ExtractSettings(), runtime or RuntimeSettings()
+    extract_with(load_encoder(name, settings), root, images, path, settings.precision, runtime)
+
+
+def extract_with(
+    encoder: Encoder,
+    root: Path,
+    images: Sequence[ImageFile],
+    path: Path,
+    precision: Precision,
+    runtime: RuntimeSettings,
+) -> None:
     device = pick_device(runtime.device)
-    encoder = load_encoder(name, settings)
     preprocessing = encoder.preprocessing
     files = [root / image.path for image in images]
     sample = torch.stack([preprocessing.load(file) for file in files[:SAMPLE_SIZE]])
-    fast = FastEncoder(encoder, sample, device, settings.precision)
+    fast = FastEncoder(encoder, sample, device, precision)
 
     batch_size = max(1, int(BATCH_SIZE[device.type] * min(1, (224 / preprocessing.size) ** 2)))
     pinned = device.type == "cuda"
     batches = _decode_ahead(files, preprocessing, batch_size, runtime.worker_count, pinned)
-    label = f"extract {name} ({device.type}, {fast.precision})"
+    label = f"extract {encoder.record['encoder']} ({device.type}, {fast.precision})"
     with progress_bar(label, len(files), "image") as bar:
 
         def counted() -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -4,17 +4,20 @@ DVC's dependencies can neither be conditional nor follow an installed package. A
 its fingerprint instead, and takes its settings from it, so it cannot use one that DVC misses.
 """
 
+import os
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from captionbench.datasets.folder import scan_folder
 from captionbench.decoders.registry import DECODERS, unused_settings
-from captionbench.encoders.registry import find_weight_file
+from captionbench.encoders.weight_files import find_weights, weight_file_names
+from captionbench.features.import_settings import ImportSettings
 from captionbench.project.code import code_digest
+from captionbench.project.data_folder import open_data_folder
 from captionbench.project.digests import files_digest
 from captionbench.project.folders import ProjectFolders
-from captionbench.project.params import DecoderRow, EncoderRow, Params
+from captionbench.project.params import Params
+from captionbench.project.rows import DecoderRow, EncoderRow
 from captionbench.scoring.tools import Tools
 
 
@@ -26,7 +29,9 @@ def make_fingerprints(
     def code(stage: str, *more: str) -> dict[str, str]:
         return {"code": code_digest(stage_folder, stage, *more)}
 
-    grid = {"decoders": list(params.decoders), "seeds": params.seeds}
+    finetune = asdict(params.finetune)
+    tuned = {label: params.decoders[label] for label in finetune.pop("decoders")}
+    grid = {"decoders": list(params.decoders), "seeds": params.seeds, "finetuned": list(tuned)}
     decoder_code = {
         label: code("train", DECODERS[row.name].module) for label, row in params.decoders.items()
     }
@@ -39,6 +44,14 @@ def make_fingerprints(
         **{
             f"decoders/{label}": {**decoder_code[label], **_decoder(row)}
             for label, row in params.decoders.items()
+        },
+        **{
+            f"finetune/{label}": {
+                **code("finetune", DECODERS[row.name].module),
+                "finetune": finetune,
+                "precision": row.train.precision,
+            }
+            for label, row in tuned.items()
         },
         "score": {
             "scoring": {
@@ -63,18 +76,22 @@ def make_fingerprints(
 
 
 def _data(params: Params, folders: ProjectFolders) -> dict[str, Any]:
-    folder = scan_folder(folders.resolve(params.data.dir))
+    folder = open_data_folder(params.data.dir, folders)
     settings = asdict(params.data)
     del settings["dir"]  # the same files in another place are the same data
     files = files_digest(folder.root, folder.texts + folder.images, folders.work)
     return {"data": settings, "files": files}
 
 
-def _encoder(row: EncoderRow, folders: ProjectFolders) -> dict[str, Any]:
-    if not row.extract.weights_in_folder:
+def _encoder(row: EncoderRow | ImportSettings, folders: ProjectFolders) -> dict[str, Any]:
+    if isinstance(row, ImportSettings):
+        source = folders.resolve(row.features).parent
+        names = [os.path.relpath(file, source) for file in row.located(folders.resolve).files()]
+        return {"import": asdict(row), "files": files_digest(source, names, folders.work)}
+    if not row.extract.weights_on_disk:
         return asdict(row)
-    file = find_weight_file(folders.resolve(row.extract.weights), row.name)
-    return {**asdict(row), "weight_file": files_digest(file.parent, [file.name], folders.work)}
+    found = find_weights(folders.resolve(row.extract.weights), row.name)
+    return {**asdict(row), "weight_file": files_digest(*weight_file_names(found), folders.work)}
 
 
 def _decoder(row: DecoderRow) -> dict[str, Any]:

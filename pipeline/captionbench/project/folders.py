@@ -44,7 +44,14 @@ class ProjectFolders:
             # Renamed first, so that a folder that is half emptied never passes for finished.
             source = finished if keep else finished.rename(unfinished)
             for file in sorted(source.iterdir()):
-                (destination / file.name).unlink(missing_ok=True)
+                _remove(destination / file.name)
                 (shutil.copy if keep else shutil.move)(file, destination / file.name)
             if not keep:
                 source.rmdir()
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

@@ -1,6 +1,6 @@
 """All parameters, checked, with each row label resolved to a name and its settings."""
 
-import re
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,9 +9,12 @@ from typing import Any
 from captionbench.datasets.settings import DataSettings
 from captionbench.decoders.registry import DECODERS, unknown_decoder
 from captionbench.decoders.settings import ModelSettings
-from captionbench.encoders.registry import is_encoder, unknown_encoder
+from captionbench.encoders.registry import check_encoder, is_encoder, unknown_encoder
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.errors import UserError
+from captionbench.features.import_settings import ImportSettings
+from captionbench.finetuning.settings import FinetuneSettings
+from captionbench.project.rows import DecoderRow, EncoderRow, parse_variants
 from captionbench.runtime import RuntimeSettings
 from captionbench.scoring.settings import ScoreSettings
 from captionbench.search_settings import CaptionSettings
@@ -23,25 +26,12 @@ SECTIONS: dict[str, type] = {
     "extract": ExtractSettings,
     "model": ModelSettings,
     "train": TrainSettings,
+    "finetune": FinetuneSettings,
     "caption": CaptionSettings,
     "score": ScoreSettings,
     "runtime": RuntimeSettings,
 }
 GRID_KEYS = ("encoder", "compare", "decoders", "seeds")
-VARIANT_SECTIONS = {"encoder": ("extract",), "decoder": ("model", "train")}
-
-
-@dataclass(frozen=True)
-class EncoderRow:
-    name: str
-    extract: ExtractSettings
-
-
-@dataclass(frozen=True)
-class DecoderRow:
-    name: str
-    model: ModelSettings
-    train: TrainSettings
 
 
 @dataclass(frozen=True)
@@ -49,10 +39,11 @@ class Params:
     """`encoders` and `decoders` are by label. `encoders` holds `encoder` and all of `compare`."""
 
     encoder: str
-    encoders: dict[str, EncoderRow]
+    encoders: dict[str, EncoderRow | ImportSettings]
     decoders: dict[str, DecoderRow]
     seeds: tuple[int, ...]
     data: DataSettings
+    finetune: FinetuneSettings
     caption: CaptionSettings
     score: ScoreSettings
     runtime: RuntimeSettings
@@ -66,13 +57,21 @@ def parse_params(values: object, memo_folder: Path | None = None) -> Params:
     sections: dict[str, Any] = {
         key: parse_section(kind, given.get(key, {}), key) for key, kind in SECTIONS.items()
     }
-    variants = _parse_variants(given, memo_folder)
+    variants = parse_variants(given, memo_folder)
 
-    def encoder_row(label: str, setting: str) -> EncoderRow:
-        rows = {name: row for name, row in variants.items() if isinstance(row, EncoderRow)}
+    def encoder_row(label: str, setting: str) -> EncoderRow | ImportSettings:
+        rows = {name: row for name, row in variants.items() if not isinstance(row, DecoderRow)}
         if label not in rows and not is_encoder(label, memo_folder):
             raise unknown_encoder(label, setting, memo_folder, tuple(rows))
-        return rows.get(label) or EncoderRow(label, sections["extract"])
+        if ":" in label and os.name == "nt":
+            raise UserError(
+                f"{setting} names '{label}', which cannot be a file name on Windows. List a "
+                f"variant in its place: `variants: {{mine: {{encoder: '{label}'}}}}`."
+            )
+        row = rows.get(label) or EncoderRow(label, sections["extract"])
+        if isinstance(row, EncoderRow):
+            check_encoder(row.name, setting, memo_folder)
+        return row
 
     def decoder_row(label: str) -> DecoderRow:
         rows = {name: row for name, row in variants.items() if isinstance(row, DecoderRow)}
@@ -90,8 +89,24 @@ def parse_params(values: object, memo_folder: Path | None = None) -> Params:
         check_range("A seed in seeds", seed, 0, 2**32 - 1)
         if str(seed) != str(as_typed):  # DVC names the model's folder by the seed as typed
             raise UserError(f"seeds holds {as_typed!r}. Write it as {seed}.")
-    shared = {key: sections[key] for key in ("data", "caption", "score", "runtime")}
-    return Params(encoder, encoders, decoders, seeds, **shared)
+    shared = {key: sections[key] for key in ("data", "finetune", "caption", "score", "runtime")}
+    params = Params(encoder, encoders, decoders, seeds, **shared)
+    _check_finetuning(params)
+    return params
+
+
+def _check_finetuning(params: Params) -> None:
+    for label in params.finetune.decoders:
+        if label not in params.decoders:
+            raise UserError(
+                f"finetune.decoders names '{label}', which is not in decoders. List it in both."
+            )
+    for label, row in params.encoders.items():
+        if params.finetune.decoders and isinstance(row, ImportSettings):
+            raise UserError(
+                f"{label} is imported features, with no network to fine-tune. Take it out of "
+                "the table, or set finetune.decoders to []."
+            )
 
 
 def _filled_list(given: Mapping[str, Any], key: str, kind: Any) -> tuple[Any, ...]:
@@ -99,50 +114,3 @@ def _filled_list(given: Mapping[str, Any], key: str, kind: Any) -> tuple[Any, ..
     if not items:
         raise UserError(f"{key} is empty. List at least one.")
     return tuple(dict.fromkeys(items))
-
-
-def _parse_variants(
-    given: Mapping[str, Any], memo_folder: Path | None
-) -> dict[str, EncoderRow | DecoderRow]:
-    variants = given.get("variants") or {}
-    if not isinstance(variants, Mapping):
-        raise UserError(f"variants is {variants!r}. Make it a mapping from names to variants.")
-    return {label: _parse_variant(label, given, memo_folder) for label in variants}
-
-
-def _parse_variant(
-    label: object, given: Mapping[str, Any], memo_folder: Path | None
-) -> EncoderRow | DecoderRow:
-    where, variant = f"variants.{label}", given["variants"][label]
-    if not isinstance(label, str) or not re.fullmatch(r"[A-Za-z][\w-]*", label, re.ASCII):
-        raise UserError(
-            f"{where}: a variant's name becomes a file name. Begin it with a letter, and use only "
-            "letters, digits, '_' and '-'."
-        )
-    if label in DECODERS or is_encoder(label, memo_folder):
-        raise UserError(f"{where} has the name of a built-in model. Give it another name.")
-    check_keys(
-        variant, [key for kind, keys in VARIANT_SECTIONS.items() for key in (kind, *keys)], where
-    )
-    kinds = [kind for kind in VARIANT_SECTIONS if kind in variant]
-    if len(kinds) != 1:
-        raise UserError(f"{where} must say what it varies. Give it either encoder or decoder.")
-    (kind,) = kinds
-    check_keys(variant, [kind, *VARIANT_SECTIONS[kind]], where)
-    name = cast_value(str, variant[kind], f"{where}.{kind}")
-
-    def changed(section: str) -> Any:
-        own = variant.get(section, {})
-        merged = {**given.get(section, {}), **own} if isinstance(own, Mapping) else own
-        try:
-            return parse_section(SECTIONS[section], merged, section)
-        except UserError as error:
-            raise UserError(f"{where}: {error}") from error
-
-    if kind == "encoder":
-        if not is_encoder(name, memo_folder):
-            raise unknown_encoder(name, f"{where}.encoder", memo_folder)
-        return EncoderRow(name, changed("extract"))
-    if name not in DECODERS:
-        raise unknown_decoder(name, f"{where}.decoder")
-    return DecoderRow(name, changed("model"), changed("train"))

@@ -40,7 +40,8 @@ def build_comparison(results: Mapping[Cell, CellResult]) -> pd.DataFrame:
                 "tokenizer": first.scorer["tokenizer"],
             }
         )
-    return pd.DataFrame(rows)
+    # Imported features may come with no count, which would turn the others into floats.
+    return pd.DataFrame(rows).astype({"encoder_params": "Int64"})
 
 
 def score_columns(comparison: pd.DataFrame) -> list[str]:

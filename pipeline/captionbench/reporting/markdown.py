@@ -1,12 +1,13 @@
 """The comparison as tables to read, in a terminal as well as rendered."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
 from captionbench.reporting.comparison import score_columns
 
+FINE_TUNED = ", fine-tuned"
 TITLES = {
     "bleu1": "B-1",
     "bleu2": "B-2",
@@ -36,27 +37,38 @@ def as_text(text: str) -> str:
 
 
 def encoder_label(encoder: str, weights: str) -> str:
-    return f"{encoder} (random weights)" if weights == "random" else encoder
+    base, tuned, _ = weights.partition(FINE_TUNED)
+    marks = ["random weights"] * (base == "random") + ["fine-tuned"] * bool(tuned)
+    return f"{encoder} ({', '.join(marks)})" if marks else encoder
+
+
+def millions(count: float) -> str:
+    return "" if pd.isna(count) else f"{count / 1e6:.1f}"
 
 
 def _table(rows: pd.DataFrame) -> str:
     labels = map(encoder_label, rows["encoder"], rows["weights"])
     columns = {
         "Encoder": [as_text(label) for label in labels],
-        "Params (M)": [f"{count / 1e6:.1f}" for count in rows["encoder_params"]],
-        **{TITLES[key]: _best_in_bold(rows[key]) for key in score_columns(rows)},
+        "Params (M)": list(map(millions, rows["encoder_params"])),
+        **{TITLES[key]: best_in_bold(rows[key]) for key in score_columns(rows)},
     }
+    return markdown_table(columns)
+
+
+def markdown_table(columns: Mapping[str, Sequence[str]], text_columns: int = 1) -> str:
+    """Those after the first `text_columns` hold numbers, and are set to the right."""
     padded = []
-    for title, cells in columns.items():
-        width = max(map(len, [title, *cells]))
-        if title == "Encoder":
+    for place, (title, cells) in enumerate(columns.items()):
+        width = max(3, *map(len, [title, *cells]))
+        if place < text_columns:
             padded.append([text.ljust(width) for text in (title, "-" * width, *cells)])
         else:
             padded.append([text.rjust(width) for text in (title, ":".rjust(width, "-"), *cells)])
     return "\n".join(f"| {' | '.join(line)} |" for line in zip(*padded, strict=True))
 
 
-def _best_in_bold(values: pd.Series) -> list[str]:
+def best_in_bold(values: pd.Series) -> list[str]:
     best = f"{values.max():.1f}"
     shown = ["" if pd.isna(value) else f"{value:.1f}" for value in values]
     return [f"**{text}**" if text == best else text for text in shown]

@@ -1,15 +1,16 @@
 """Write everything in `metrics/`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path, PurePath
 from typing import Any
 
 import pandas as pd
 
+from captionbench.datasets.records import BEYOND_LIMIT
 from captionbench.datasets.settings import DEMO_DIR
 from captionbench.reporting.comparison import Cell, build_comparison, scores_of
-from captionbench.reporting.markdown import as_text, comparison_markdown
+from captionbench.reporting.markdown import FINE_TUNED, as_text, comparison_markdown
 from captionbench.reporting.plots import plot_parameters_against_score
 from captionbench.reporting.provenance import PROVENANCE
 from captionbench.results import CellResult
@@ -25,11 +26,11 @@ def write_report(
 ) -> str:
     """Return the tables' text. `data` is the data set's summary, with its folder as `dir`."""
     comparison = build_comparison(results)
-    tables = comparison_markdown(comparison, _notes(results, data))
+    tables = comparison_markdown(comparison, notes_on(list(results.items()), data))
     write_json(folder / "scores.json", scores_of(comparison, encoder))
-    write_text(folder / "comparison.csv", _csv(comparison))
+    write_text(folder / "comparison.csv", as_csv(comparison))
     write_text(folder / "comparison.md", tables)
-    write_text(folder / "curves.csv", _csv(_gather_curves(curves)))
+    write_text(folder / "curves.csv", as_csv(_gather_curves(curves)))
     title = "Generated demo set" if _is_demo(data) else PurePath(data["dir"]).name
     plot_parameters_against_score(comparison, title, folder / "parameters.png")
     cells = [{**cell._asdict(), **asdict(result)} for cell, result in results.items()]
@@ -37,16 +38,18 @@ def write_report(
     return tables
 
 
-def _notes(results: Mapping[Cell, CellResult], data: Mapping[str, Any]) -> list[str]:
-    first = next(iter(results.values()))
-    seeds = list(dict.fromkeys(str(cell.seed) for cell in results))
-    weights = {cell.encoder: result.features["weights"] for cell, result in results.items()}
+def notes_on(results: Sequence[tuple[Cell, CellResult]], data: Mapping[str, Any]) -> list[str]:
+    first = results[0][1]
+    seeds = list(dict.fromkeys(str(cell.seed) for cell, _ in results))
+    beams = dict.fromkeys(str(result.search["beam"]) for _, result in results)
+    weights = {c.encoder: r.features["weights"].removesuffix(FINE_TUNED) for c, r in results}
     name = "the generated demo set" if _is_demo(data) else as_text(data["dir"])
     tokenizer = first.scorer["tokenizer"]
     return [
-        f"Data: {name}, {first.split} split, {data['images'][first.split]:,} images.",
+        f"Data: {name}, {first.split} split, {data['images'][first.split]:,} images"
+        + (" (a subset, by data.limit)." if data.get("left_out", {}).get(BEYOND_LIMIT) else "."),
         "Weights: " + as_text("; ".join(f"{label}: {tag}" for label, tag in weights.items())) + ".",
-        f"Beam {first.search['beam']}; "
+        f"Beam {', '.join(beams)}; "
         + (f"seed {seeds[0]}" if len(seeds) == 1 else f"mean over seeds {', '.join(seeds)}")
         + f"; tokenizer: {tokenizer}"
         + ("." if tokenizer == "ptb" else ", a stand-in for PTB."),
@@ -65,5 +68,5 @@ def _is_demo(data: Mapping[str, Any]) -> bool:
     return PurePath(data["dir"]) == PurePath(DEMO_DIR)
 
 
-def _csv(table: pd.DataFrame) -> str:
+def as_csv(table: pd.DataFrame) -> str:
     return table.to_csv(index=False, lineterminator="\n")

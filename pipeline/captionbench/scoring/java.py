@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -31,9 +32,15 @@ def fetched_java_home() -> Path:
     return Path(sys.prefix) / "java"
 
 
-def find_java() -> Path | None:
-    """The first Java that runs: set-up's, then JAVA_HOME's, then the one on PATH."""
-    return next((java for java in _candidates() if _runs(java)), None)
+def find_java(versions: range | None = None) -> Path | None:
+    """The first Java that runs: set-up's, then JAVA_HOME's, then the one on PATH.
+
+    If only some `versions` will do, the system's other installations are tried too.
+    """
+    if versions is None:
+        return next((java for java in _candidates() if _version(java) is not None), None)
+    candidates = [*_candidates(), *_system_installations()]
+    return next((java for java in candidates if _version(java) in versions), None)
 
 
 def jar_path(relative: str) -> Path:
@@ -49,14 +56,18 @@ def jar_path(relative: str) -> Path:
 
 def java_failure(program: str, java: Path, cause: str, stderr: bytes = b"") -> UserError:
     """The error for a JVM that died, hung or talked nonsense, with its last words."""
-    lines = stderr.decode(errors="replace").splitlines()
-    # Indented lines are stack frames.
-    last_words = [line[:300] for line in lines if line and not line[0].isspace()][-3:]
-    said = f" Java said: {' / '.join(last_words)}" if last_words else ""
     return UserError(
         f"{program} {cause}. Check that {java} is Java 8 or newer, that 1 GB of memory is free, "
-        f"and that JAVA_TOOL_OPTIONS and _JAVA_OPTIONS are unset; then run again.{said}"
+        f"and that JAVA_TOOL_OPTIONS and _JAVA_OPTIONS are unset; then run again."
+        + last_words(stderr)
     )
+
+
+def last_words(stderr: bytes) -> str:
+    lines = stderr.decode(errors="replace").splitlines()
+    # Indented lines are stack frames.
+    said = [line[:300] for line in lines if line and not line[0].isspace()][-3:]
+    return f" Java said: {' / '.join(said)}" if said else ""
 
 
 def _candidates() -> Iterator[Path]:
@@ -71,10 +82,17 @@ def _candidates() -> Iterator[Path]:
         yield Path(on_path)
 
 
-def _runs(java: Path) -> bool:
-    """Being there is not enough: macOS has a `java` that only says to install Java."""
+def _system_installations() -> list[Path]:
+    return [
+        *sorted(Path("/usr/lib/jvm").glob("*/bin/java")),
+        *sorted(Path("/Library/Java/JavaVirtualMachines").glob("*/Contents/Home/bin/java")),
+    ]
+
+
+def _version(java: Path) -> int | None:
+    """None if it does not run: macOS has a `java` that only says to install Java."""
     try:
-        subprocess.run(
+        answer = subprocess.run(
             [java, *JVM_OPTIONS, "-version"],
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -82,5 +100,6 @@ def _runs(java: Path) -> bool:
             check=True,
         )
     except (OSError, subprocess.SubprocessError):
-        return False
-    return True
+        return None
+    stated = re.search(rb'version "(?:1\.)?(\d+)', answer.stderr)
+    return int(stated[1]) if stated else 0

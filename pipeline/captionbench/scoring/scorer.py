@@ -13,12 +13,13 @@ from captionbench.errors import UserError, did_you_mean, some_of, warn
 from captionbench.scoring.keys import METRIC_KEYS
 from captionbench.scoring.meteor import METEOR_VERSION, Meteor
 from captionbench.scoring.ngram_metrics import Metric, References, bleu, cider, rouge_l
+from captionbench.scoring.official_spice import OfficialSpice
 from captionbench.scoring.ptb_tokenizer import PtbTokenizer
 from captionbench.scoring.spice import SpacySpice
 from captionbench.scoring.standin_tokenizer import StandInTokenizer
 from captionbench.scoring.tools import Tools, available_tools
 
-SPICE_CHOICES = ("spacy", "none")
+SPICE_CHOICES = ("spacy", "official", "none")
 ImageId = TypeVar("ImageId", bound=str | int)
 
 
@@ -35,15 +36,23 @@ class Scorer:
     """Scores many sets of results with one METEOR JVM. Use it in a `with` block.
 
     Metrics whose tool is missing are left out in silence: print `Tools.warning` once yourself.
+    Official SPICE is the exception: it is only run when asked for, so its absence is an error.
     """
 
-    def __init__(self, spice: str = "spacy", tools: Tools | None = None) -> None:
+    def __init__(
+        self,
+        spice: str = "spacy",
+        tools: Tools | None = None,
+        corenlp: str = "auto",
+        spice_cache: str = "auto",
+    ) -> None:
         if spice not in SPICE_CHOICES:
             raise UserError(
                 f"SPICE must be one of {', '.join(SPICE_CHOICES)}, not '{spice}'. "
                 + did_you_mean(spice, SPICE_CHOICES)
             )
         self._wants_spice = spice == "spacy"
+        self._official_spice = OfficialSpice(corenlp, spice_cache) if spice == "official" else None
         self._given_tools = tools
         self._meteor: Meteor | None = None
         self._meteor_thread = ThreadPoolExecutor(max_workers=1)
@@ -142,6 +151,8 @@ class Scorer:
             )
         if self._spice is not None:
             metrics["spice_spacy"] = Metric.mean_of(self._spice.score(references, candidates))
+        if self._official_spice is not None:
+            metrics["spice"] = Metric.mean_of(self._official_spice.score(references, candidates))
         if meteor is not None:
             metrics["meteor"] = Metric(*meteor.result())
         return metrics
@@ -156,6 +167,8 @@ class Scorer:
             signature["meteor"] = METEOR_VERSION
         if self._spice is not None:
             signature["spice_parser"] = str(self._tools.parser)
+        if self._official_spice is not None:
+            signature["spice"] = "1.0"
         return signature
 
 

@@ -1,6 +1,7 @@
 """Batches of whole images: each image's features once, with all its captions."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -13,18 +14,17 @@ from captionbench.decoders.packing import PackedCaptions, pack_captions
 BATCHES_PER_POOL = 8
 
 
-class Examples:
+class Batches(ABC):
     def __init__(
-        self,
-        features: Tensor,
-        captions: Mapping[str, Sequence[str]],
-        vocabulary: Vocabulary,
-        device: torch.device,
+        self, captions: Mapping[str, Sequence[str]], vocabulary: Vocabulary, device: torch.device
     ) -> None:
         self.device = device
-        self.features = features.to(device) if _fits(features, device) else features
         self.words = [[vocabulary.encode(text) for text in texts] for texts in captions.values()]
         self._longest = np.array([max(map(len, rows)) for rows in self.words])
+
+    @abstractmethod
+    def features_of(self, images: np.ndarray) -> Tensor:
+        """On the device. `images` are places in `captions`."""
 
     def word_counts(self, vocabulary_size: int) -> Tensor:
         words = np.concatenate([caption for captions in self.words for caption in captions])
@@ -47,8 +47,25 @@ class Examples:
         batches = np.array_split(order, self.batch_count(batch_images))
         for index in random.permutation(len(batches)) if random else range(len(batches)):
             images = batches[index]
-            features = self.features[torch.from_numpy(images)].to(self.device, non_blocking=True)
-            yield features, pack_captions([self.words[image] for image in images], self.device)
+            captions = pack_captions([self.words[image] for image in images], self.device)
+            yield self.features_of(images), captions
+
+
+class Examples(Batches):
+    """Batches of features that are held in memory."""
+
+    def __init__(
+        self,
+        features: Tensor,
+        captions: Mapping[str, Sequence[str]],
+        vocabulary: Vocabulary,
+        device: torch.device,
+    ) -> None:
+        super().__init__(captions, vocabulary, device)
+        self.features = features.to(device) if _fits(features, device) else features
+
+    def features_of(self, images: np.ndarray) -> Tensor:
+        return self.features[torch.from_numpy(images)].to(self.device, non_blocking=True)
 
 
 def _fits(features: Tensor, device: torch.device) -> bool:

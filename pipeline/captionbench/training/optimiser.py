@@ -1,7 +1,7 @@
-"""One update of the weights: AdamW on a one-cycle schedule, with clipping and loss scaling."""
+"""One update of the weights: Adam on a schedule, with clipping and loss scaling."""
 
-import math
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -9,32 +9,46 @@ from torch import Tensor, nn
 
 from captionbench.decoders.base import Decoder
 from captionbench.training.recipe import Recipe
+from captionbench.training.schedules import one_cycle, warm_restarts
 
-WARM_UP_SHARE = 0.1
 GRADIENT_NORM_LIMIT = 1.0
 INPUTS_AT_FULL_RATE = 256
+BETAS = {"scaled_adam": (0.9, 0.98), "adam": (0.9, 0.999)}
 
 
 class Optimiser:
-    def __init__(self, decoder: Decoder, recipe: Recipe, steps: int, scale_loss: bool) -> None:
-        self._parameters = list(decoder.parameters())
+    def __init__(
+        self,
+        decoder: Decoder,
+        recipe: Recipe,
+        steps_per_epoch: int,
+        scale_loss: bool,
+        encoder_parameters: Sequence[nn.Parameter] = (),
+        encoder_rate: float = 0.0,
+    ) -> None:
+        self._parameters = [*decoder.parameters(), *encoder_parameters]
         alike = defaultdict(list)
-        for parameter in self._parameters:
+        for parameter in decoder.parameters():
             decay = recipe.weight_decay if parameter.ndim > 1 else 0.0
-            peak = recipe.learning_rate * _rate_share(parameter, decoder)
-            alike[peak, decay].append(parameter)
+            share = _rate_share(parameter, decoder) if recipe.optimiser == "scaled_adam" else 1
+            alike[recipe.learning_rate * share, decay].append(parameter)
+        for parameter in encoder_parameters:
+            alike[encoder_rate, 0.0].append(parameter)
         groups: list[dict[str, Any]] = [
             {"params": parameters, "peak": peak, "weight_decay": decay}
             for (peak, decay), parameters in alike.items()
         ]
-        self._adam = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
+        # The fused kernel needs a weight and its gradient laid out alike, as a decoder's are.
+        fused = not encoder_parameters
+        self._adam = torch.optim.AdamW(groups, betas=BETAS[recipe.optimiser], fused=fused)
         self._scaler = torch.GradScaler(self._parameters[0].device.type, enabled=scale_loss)
-        self._steps = steps
+        self._recipe = recipe
+        self._steps_per_epoch = steps_per_epoch
         self.steps_done = 0
 
     def step(self, loss: Tensor) -> None:
         for group in self._adam.param_groups:
-            group["lr"] = group["peak"] * one_cycle(self.steps_done, self._steps)
+            group["lr"] = group["peak"] * self._share_of_peak()
         self._adam.zero_grad()
         self._scaler.scale(loss).backward()
         self._scaler.unscale_(self._adam)
@@ -43,6 +57,12 @@ class Optimiser:
         self._scaler.update()
         self.steps_done += 1
 
+    def _share_of_peak(self) -> float:
+        recipe = self._recipe
+        if recipe.schedule == "warm_restarts":
+            return warm_restarts(self.steps_done, recipe.restart_epochs * self._steps_per_epoch)
+        return one_cycle(self.steps_done, recipe.epochs * self._steps_per_epoch)
+
 
 def _rate_share(parameter: Tensor, decoder: Decoder) -> float:
     """Adam moves a layer's output in proportion to its number of inputs, so wide ones go slower."""
@@ -50,9 +70,3 @@ def _rate_share(parameter: Tensor, decoder: Decoder) -> float:
     if outer or parameter.ndim < 2:
         return 1.0
     return min(1.0, INPUTS_AT_FULL_RATE / parameter[0].numel())
-
-
-def one_cycle(step: int, steps: int) -> float:
-    """The share of the peak learning rate: a straight rise, then a straight fall towards 0."""
-    warm_up = math.ceil(WARM_UP_SHARE * steps)
-    return min((step + 1) / warm_up, (steps - step) / (steps - warm_up + 1))

@@ -1,7 +1,7 @@
 """What `auto` means for a training set of a given size."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 from captionbench.decoders.base import DecoderConfig
@@ -25,6 +25,10 @@ class Recipe:
     weight_decay: float
     label_smoothing: float
     patience: int
+    optimiser: str
+    schedule: str
+    restart_epochs: int
+    stop_on: str
 
 
 def choose_recipe(settings: TrainSettings, images: int, captions: int) -> Recipe:
@@ -39,14 +43,8 @@ def choose_recipe(settings: TrainSettings, images: int, captions: int) -> Recipe
         epochs = min(MOST_EPOCHS, max(LEAST_EPOCHS, for_least_steps))
     # Long, because the last gains come only when the learning rate has fallen.
     patience = max(4, epochs // 2) if settings.patience == "auto" else settings.patience
-    return Recipe(
-        epochs,
-        batch_images,
-        settings.learning_rate,
-        settings.weight_decay,
-        settings.label_smoothing,
-        patience,
-    )
+    values = {field.name: getattr(settings, field.name) for field in fields(Recipe)}
+    return Recipe(**values | {"epochs": epochs, "batch_images": batch_images, "patience": patience})
 
 
 def choose_config(

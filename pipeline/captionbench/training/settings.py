@@ -1,6 +1,7 @@
 """The `train` section of the parameters."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from captionbench.settings import Auto, Precision, check_range
 
@@ -14,6 +15,10 @@ class TrainSettings:
     label_smoothing: float = 0.1
     patience: int | Auto = "auto"
     precision: Precision = "auto"
+    optimiser: Literal["scaled_adam", "adam"] = "scaled_adam"
+    schedule: Literal["one_cycle", "warm_restarts"] = "one_cycle"
+    restart_epochs: int = 2
+    stop_on: Literal["cider", "loss"] = "cider"
 
     def __post_init__(self) -> None:
         check_range("train.epochs", self.epochs, 1, 100_000)
@@ -22,3 +27,4 @@ class TrainSettings:
         check_range("train.weight_decay", self.weight_decay, 0, 10)
         check_range("train.label_smoothing", self.label_smoothing, 0, 0.9)
         check_range("train.patience", self.patience, 1, 100_000)
+        check_range("train.restart_epochs", self.restart_epochs, 1, 100_000)

@@ -18,12 +18,12 @@ MODEL = "en_core_web_sm"
 MODEL_PACKAGE = f"spacy-model-{MODEL}=3.8"
 
 
-def wanted_tools() -> list[WantedTool]:
+def wanted_tools(java_versions: range | None = None) -> list[WantedTool]:
     available = installers().items()
     java_routes = {name: partial(install_java, installer) for name, installer in available}
     model_routes = {name: partial(install_model, installer) for name, installer in available}
     return [
-        WantedTool("java", "Java", lambda: find_java() is not None, java_routes),
+        WantedTool("java", "Java", lambda: find_java(java_versions) is not None, java_routes),
         WantedTool(
             "spacy-model",
             "the spaCy model",

@@ -1,0 +1,67 @@
+"""Find an encoder's weights on disk, and say where to get those that are not there."""
+
+import glob
+from pathlib import Path
+
+from captionbench.encoders.registry import HUB_PREFIX, check_encoder
+from captionbench.errors import UserError, some_of
+
+WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
+
+
+def find_weights(place: Path, name: str) -> Path:
+    """The file in `place`, or `place` itself. For an `hf:` encoder it is a folder."""
+    if place.is_file() and not name.startswith(HUB_PREFIX):
+        return place
+    found = _hub_folders(place, name) if name.startswith(HUB_PREFIX) else _files(place, name)
+    if len(found) > 1:
+        raise UserError(
+            f"{place} has several sets of weights for {name}: "
+            f"{some_of([path.relative_to(place) for path in found])}. Keep one, or give each a "
+            "variant whose extract.weights is its path."
+        )
+    if not found:
+        problem = "has no weights" if place.is_dir() else "is no folder with weights"
+        raise UserError(
+            f"extract.weights names {place}, which {problem} for {name}. "
+            f"{how_to_supply(name, place if not place.suffix else place.parent)} The folder must "
+            "serve all of `encoder` and `compare`; -S 'compare=[]' drops the latter. The other "
+            "values of extract.weights are pretrained and random."
+        )
+    return found[0]
+
+
+def weight_file_names(found: Path) -> tuple[Path, list[str]]:
+    """A folder, and the files in it that make up what `find_weights` found."""
+    if found.is_file():
+        return found.parent, [found.name]
+    return found, sorted(file.name for file in found.iterdir() if file.is_file())
+
+
+def how_to_supply(name: str, folder: Path) -> str:
+    from captionbench.encoders.sources import source_module
+
+    origin = check_encoder(name)
+    address = source_module(origin.source).address(origin.model)
+    if origin.source == "transformers":
+        return f"Save the files of {address} in {folder / origin.model}."
+    if address is None:
+        return f"None are published: save your own state dict as {folder / name}.pth."
+    suffix = ".safetensors" if address.endswith(".safetensors") else ".pth"
+    return f"Download {address} and save it as {folder / name}{suffix}."
+
+
+def _files(folder: Path, name: str) -> list[Path]:
+    named = [folder / f"{name}{suffix}" for suffix in WEIGHT_SUFFIXES]
+    # As torch.hub names its downloads, and as a repository of the Hugging Face hub is laid out.
+    downloaded = [
+        *sorted(folder.glob(f"{glob.escape(name)}-{'[0-9a-f]' * 8}*.pth")),
+        folder / name / "model.safetensors",
+    ]
+    return [file for file in named if file.is_file()] or [f for f in downloaded if f.is_file()]
+
+
+def _hub_folders(folder: Path, name: str) -> list[Path]:
+    repository = Path(name.removeprefix(HUB_PREFIX))
+    places = (folder / repository, folder / repository.name, folder)
+    return [place for place in places if (place / "config.json").is_file()][:1]

@@ -1,0 +1,118 @@
+"""Run a study's grid, once for each beam size, and write what it found."""
+
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from captionbench.datasets.captions import read_captions
+from captionbench.datasets.images import read_images
+from captionbench.datasets.subset import shuffled
+from captionbench.errors import UserError
+from captionbench.project.folders import ProjectFolders
+from captionbench.project.params import Params
+from captionbench.reporting.comparison import Cell, build_comparison
+from captionbench.reporting.markdown import encoder_label
+from captionbench.reporting.provenance import PROVENANCE
+from captionbench.reporting.report import as_csv, notes_on
+from captionbench.results import CellResult
+from captionbench.storage import write_text
+from captionbench.studies.beam_plot import plot_beams
+from captionbench.studies.definition import Study, merged
+from captionbench.studies.examples import examples_markdown
+from captionbench.studies.paper_figures import beside, read_figures
+from captionbench.studies.tables import study_markdown
+from captionbench.studies.workspace import Workspace
+
+OUTPUTS = ("study.md", "study.csv", "examples.md", "beams.png", "parameters.png")
+
+
+def run_study(
+    study: Study, values: Mapping[str, Any], params: Params, workspace: Workspace, folder: Path
+) -> str:
+    """Fill `folder`, and return the tables' text. `params` is `values`, parsed."""
+    figures = read_figures(study.paper.figures) if study.paper else None
+    workspace.root.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(workspace.root / "study.lock", timeout=0):
+            workspace.lay_out()
+            runs = []
+            for beam in study.beams or [params.caption.beam]:
+                workspace.reproduce(merged(values, {"caption": {"beam": beam}}))
+                runs.append(PROVENANCE.read_json(workspace.root / "metrics" / "provenance.json"))
+            return _write_outputs(study, params, runs, figures, workspace, folder)
+    except Timeout:
+        raise UserError(f"The study {study.name} is already running. Wait for it.") from None
+
+
+def _write_outputs(
+    study: Study,
+    params: Params,
+    runs: list[dict[str, Any]],
+    figures: pd.DataFrame | None,
+    workspace: Workspace,
+    folder: Path,
+) -> str:
+    results = [dict(map(_as_result, run["cells"])) for run in runs]
+    tables = [
+        build_comparison(r).assign(beam=next(iter(r.values())).search["beam"]) for r in results
+    ]
+    scores = pd.concat(tables, ignore_index=True)
+    if figures is not None:
+        scores = beside(scores, figures)
+    data = runs[0]["data"]
+    text = study_markdown(study, scores, notes_on([p for r in results for p in r.items()], data))
+
+    for name in OUTPUTS:  # An earlier run may have made one that this run does not.
+        (folder / name).unlink(missing_ok=True)
+    write_text(folder / "study.md", text)
+    write_text(folder / "study.csv", as_csv(scores))
+    cells = [cell for run in runs for cell in run["cells"]]
+    PROVENANCE.write_json(folder / "provenance.json", {"data": data, "cells": cells})
+    if study.beams:
+        plot_beams(scores, folder / "beams.png")
+    elif len(params.encoders) > 1:
+        shutil.copy(workspace.root / "metrics" / "parameters.png", folder)
+    if study.examples:
+        write_text(folder / "examples.md", _examples(study, params, results[-1], workspace, folder))
+    return text
+
+
+def _as_result(stored: Mapping[str, Any]) -> tuple[Cell, CellResult]:
+    cell = Cell(*(stored[key] for key in Cell._fields))
+    return cell, CellResult(**{field.name: stored[field.name] for field in fields(CellResult)})
+
+
+def _examples(
+    study: Study,
+    params: Params,
+    results: Mapping[Cell, CellResult],
+    workspace: Workspace,
+    folder: Path,
+) -> str:
+    prepared = workspace.root / "data" / "prepared"
+    references = read_captions(prepared / f"{params.score.split}.json")
+    root = ProjectFolders(workspace.project).resolve(params.data.dir)
+    paths = {image.id: root / image.path for image in read_images(prepared / "images.json")}
+    photos = {
+        image: _link(paths[image], folder) for image in shuffled(references)[: study.examples]
+    }
+    captions = {}
+    for cell in sorted(results, key=lambda cell: list(params.decoders).index(cell.decoder)):
+        if cell.seed == params.seeds[0]:
+            file = workspace.captions_file(*cell, first_encoder=params.encoder)
+            rows = json.loads(file.read_text(encoding="utf-8"))
+            label = encoder_label(cell.encoder, results[cell].features["weights"])
+            captions[label, cell.decoder] = {row["image_id"]: row["caption"] for row in rows}
+    return examples_markdown(photos, references, captions)
+
+
+def _link(photo: Path, folder: Path) -> str:
+    same_drive = photo.drive == folder.drive
+    return (Path(os.path.relpath(photo, folder.resolve())) if same_drive else photo).as_posix()

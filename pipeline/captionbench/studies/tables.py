@@ -1,0 +1,67 @@
+"""A study's scores as tables to read."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from captionbench.reporting.comparison import score_columns
+from captionbench.reporting.markdown import (
+    TITLES,
+    as_text,
+    best_in_bold,
+    encoder_label,
+    markdown_table,
+    millions,
+)
+from captionbench.studies.definition import Study
+
+
+def study_markdown(study: Study, scores: pd.DataFrame, notes: Sequence[str]) -> str:
+    """`scores` is a comparison with a `beam` column, and any `paper_` columns."""
+    notes = list(notes)
+    if study.paper:
+        notes.append(
+            f"In brackets: {as_text(study.paper.source)}. They compare with ours only on that data"
+            + (", and their SPICE is the official one." if "spice_spacy" in scores else ".")
+        )
+    scores = scores.assign(label=list(map(encoder_label, scores["encoder"], scores["weights"])))
+    if study.beams:
+        headings = ["label", "decoder"]
+    else:
+        headings = ["decoder"] if study.rows == "encoders" else ["encoder"]
+    parts = [f"# {as_text(study.title)}", "\n".join(f"- {note}" for note in notes)]
+    for names, rows in scores.groupby(headings, sort=False):
+        if study.rows == "encoders" and not study.beams:
+            rows = rows.sort_values(["encoder_params", "encoder"])
+        columns = {**_row_names(study, rows), **_score_cells(rows)}
+        parts += [f"## {as_text(', '.join(names))}", markdown_table(columns)]
+    return "\n\n".join(parts) + "\n"
+
+
+def _row_names(study: Study, rows: pd.DataFrame) -> dict[str, list[str]]:
+    if study.beams:
+        return {"Beam": list(map(str, rows["beam"]))}
+    if study.rows == "encoders":
+        return {
+            "Encoder": list(map(as_text, rows["label"])),
+            "Params (M)": list(map(millions, rows["encoder_params"])),
+            "Top-5 error": [
+                "" if pd.isna(error) else f"{error:.2f}" for error in rows["top5_error"]
+            ],
+        }
+    labels = map(encoder_label, rows["decoder"], rows["weights"])  # which marks their weights
+    return {
+        "Decoder": list(map(as_text, labels)),
+        "Params (M)": list(map(millions, rows["decoder_params"])),
+    }
+
+
+def _score_cells(rows: pd.DataFrame) -> dict[str, list[str]]:
+    columns = {}
+    for key in score_columns(rows):
+        published = rows.get(f"paper_{key.removesuffix('_spacy')}", [None] * len(rows))
+        columns[TITLES[key]] = [
+            ours if pd.isna(theirs) else f"{ours} ({theirs:.1f})"
+            for ours, theirs in zip(best_in_bold(rows[key]), published, strict=True)
+        ]
+    return columns

@@ -1,0 +1,82 @@
+"""A study's own DVC project, on the cache of the user's.
+
+It shares all finished work with that project, and leaves its parameters and metrics alone.
+"""
+
+import io
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from captionbench.errors import UserError
+from captionbench.storage import write_text
+
+DVC = [sys.executable, "-m", "dvc"]
+
+
+def find_project(start: Path) -> Path:
+    for folder in (start, *start.parents):
+        if (folder / "dvc.yaml").is_file() and (folder / "studies").is_dir():
+            return folder
+    raise UserError(
+        f"{start} is not in a captionbench project, with dvc.yaml and studies/. Change to one."
+    )
+
+
+@dataclass(frozen=True)
+class Workspace:
+    project: Path
+    name: str
+
+    @property
+    def root(self) -> Path:
+        return self.project / "data" / "studies" / self.name
+
+    def bytes_used(self) -> int:
+        return sum(file.stat().st_size for file in self.root.rglob("*") if file.is_file())
+
+    def cache_folder(self) -> Path:
+        from dvc.repo import Repo
+
+        with Repo(str(self.project)) as repository:
+            return Path(repository.cache.local_cache_dir)
+
+    def lay_out(self) -> None:
+        from dvc.config import Config
+
+        for folder in (".dvc", "data/run", "data/compare/results"):
+            (self.root / folder).mkdir(parents=True, exist_ok=True)
+        shutil.rmtree(self.root / "stages", ignore_errors=True)
+        shutil.copytree(self.project / "stages", self.root / "stages")
+        for file in ("dvc.yaml", ".dvcignore", ".dvc/config"):
+            shutil.copy(self.project / file, self.root / file)
+        with Config(str(self.root / ".dvc")).edit("local") as settings:
+            settings["core"]["no_scm"] = True
+            settings["cache"]["dir"] = str(self.cache_folder())
+
+    def reproduce(self, parameters: Mapping[str, Any]) -> None:
+        text = io.StringIO()
+        YAML(typ="safe").dump(dict(parameters), text)
+        write_text(self.root / "params.yaml", text.getvalue())
+        environment = {
+            **os.environ,
+            "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")]),
+            "DVC_ROOT": str(self.project),  # which the stages take relative paths from
+            "CAPTIONBENCH_STUDY": self.name,
+        }
+        if subprocess.run([*DVC, "repro"], cwd=self.root, env=environment).returncode != 0:
+            raise UserError(
+                f"The study {self.name} stopped; the cause is above. Its finished stages are "
+                "kept, and the same command goes on from them."
+            )
+
+    def captions_file(self, encoder: str, decoder: str, seed: int, first_encoder: str) -> Path:
+        side = "run" if encoder == first_encoder else "compare"
+        return self.root / f"data/{side}/results/{encoder}/{decoder}/seed{seed}/captions.json"

@@ -1,0 +1,133 @@
+"""Epochs, validation after each, the best checkpoint and early stopping."""
+
+import copy
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import nn
+from tqdm import tqdm
+
+from captionbench.datasets.words import split_words
+from captionbench.decoders.base import Decoder
+from captionbench.errors import UserError, warn
+from captionbench.hardware import autocast
+from captionbench.model import CaptionModel
+from captionbench.progress import progress_bar
+from captionbench.search_settings import CaptionSettings
+from captionbench.settings import Precision
+from captionbench.training.batching import Batches, Examples
+from captionbench.training.cider import CiderD
+from captionbench.training.curves import Epoch
+from captionbench.training.optimiser import Optimiser
+from captionbench.training.recipe import Recipe
+
+# Fixed, so that a new `caption.beam` retrains nothing.
+VALIDATION_SEARCH = CaptionSettings(beam=1)
+
+
+@dataclass(frozen=True)
+class Run:
+    """`val_captions` are the raw references, in the order of the validation examples."""
+
+    label: str
+    model: CaptionModel
+    val_captions: Mapping[str, Sequence[str]]
+    seed: int
+    precision: Precision
+
+    def epochs(
+        self,
+        recipe: Recipe,
+        optimiser: Optimiser,
+        train: Batches,
+        validation: Callable[[], Examples],
+        trained: nn.Module,
+    ) -> tuple[Epoch, list[Epoch]]:
+        """The best epoch and all of them. `trained` is left as it was after the best."""
+        decoder, precision = self.model.decoder, self.precision
+        cider = CiderD([list(map(split_words, texts)) for texts in self.val_captions.values()])
+        label = f"{self.label} ({train.device.type}, {precision})"
+        curve: list[Epoch] = []
+        best: Epoch | None = None
+        steps = recipe.epochs * train.batch_count(recipe.batch_images)
+        with progress_bar(label, steps, "batch") as bar:
+            for epoch in range(1, recipe.epochs + 1):
+                random = np.random.default_rng([self.seed, epoch])
+                train_loss = _train_epoch(decoder, train, recipe, optimiser, precision, random, bar)
+                val = validation()
+                val_loss = _validation_loss(decoder, val, recipe, precision)
+                if not math.isfinite(train_loss + val_loss):
+                    _report_divergence(label, epoch, best)
+                    break
+                found = self.model.caption(val.features, VALIDATION_SEARCH)
+                val_cider = cider.score([split_words(caption) for caption in found])
+                curve.append(Epoch(epoch, optimiser.steps_done, train_loss, val_loss, val_cider))
+                bar.set_postfix_str(f"epoch {epoch}, val CIDEr {val_cider:.1f}", refresh=False)
+                if best is None or _merit(curve[-1], recipe) > _merit(best, recipe):
+                    best, best_weights = curve[-1], copy.deepcopy(trained.state_dict())
+                elif epoch - best.epoch >= recipe.patience:
+                    break
+        assert best is not None
+        trained.load_state_dict(best_weights)
+        return best, curve
+
+
+def _merit(epoch: Epoch, recipe: Recipe) -> tuple[float, float]:
+    # The loss breaks ties, as in the first epochs of a tiny data set, when CIDEr is 0.
+    return epoch.val_cider if recipe.stop_on == "cider" else 0, -epoch.val_loss
+
+
+def _train_epoch(
+    decoder: Decoder,
+    examples: Batches,
+    recipe: Recipe,
+    optimiser: Optimiser,
+    precision: Precision,
+    random: np.random.Generator,
+    bar: tqdm,
+) -> float:
+    """The mean loss per word, with label smoothing and without the decoder's penalty."""
+    decoder.train()
+    total, words = torch.zeros((), device=examples.device), 0
+    for features, captions in examples.batches(recipe.batch_images, random):
+        with autocast(examples.device, precision):
+            logits, penalty = decoder(features, captions)
+        loss = F.cross_entropy(
+            logits.float(),
+            captions.targets,
+            reduction="sum",
+            label_smoothing=recipe.label_smoothing,
+        )
+        optimiser.step((loss + penalty) / len(logits))
+        total += loss.detach()
+        words += len(logits)
+        bar.update()
+    return float(total) / words
+
+
+@torch.no_grad()
+def _validation_loss(
+    decoder: Decoder, examples: Examples, recipe: Recipe, precision: Precision
+) -> float:
+    decoder.eval()
+    total, words = torch.zeros((), device=examples.device), 0
+    with autocast(examples.device, precision):
+        for features, captions in examples.batches(max(32, recipe.batch_images)):
+            logits = decoder(features, captions).logits
+            total += F.cross_entropy(logits.float(), captions.targets, reduction="sum")
+            words += len(logits)
+    return float(total) / words
+
+
+def _report_divergence(label: str, epoch: int, best: Epoch | None) -> None:
+    message = (
+        f"{label}: the loss is not finite in epoch {epoch}. "
+        "Lower train.learning_rate, or set train.precision to fp32."
+    )
+    if best is None:
+        raise UserError(message)
+    warn(f"{message} The checkpoint of epoch {best.epoch} is kept.")

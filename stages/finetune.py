@@ -1,0 +1,60 @@
+"""One trained cell, trained on with its encoder; and that encoder's features for scoring."""
+
+from pathlib import Path
+
+from captionbench.datasets.images import read_images
+from captionbench.encoders.loading import load_encoder
+from captionbench.encoders.settings import ExtractSettings
+from captionbench.features.extraction import extract_with
+from captionbench.finetuning.settings import FinetuneSettings
+from captionbench.finetuning.tuned_model import load_tuned, save_tuned
+from captionbench.finetuning.tuning import finetune
+from captionbench.hardware import reuse_freed_memory
+from captionbench.model import load_model
+from captionbench.settings import parse_section
+from captionbench.storage import file_digest
+from captionbench.training.curves import write_curve
+from layout import (
+    FOLDERS,
+    PREPARED,
+    data_folder,
+    feature_inputs,
+    model_folder,
+    read_fingerprint,
+    read_runtime,
+    tuned_folder,
+)
+from train import training_data
+
+
+def main(encoder: str, decoder: str, seed: str) -> None:
+    fingerprint = read_fingerprint(f"finetune/{decoder}")
+    row = read_fingerprint(f"encoders/{encoder}")
+    settings = parse_section(FinetuneSettings, fingerprint["finetune"], "finetune")
+    model_file = model_folder(encoder, decoder, seed) / "model.safetensors"
+    extract = ExtractSettings(**row["extract"]).located(FOLDERS.resolve)
+    data, runtime = training_data(encoder), read_runtime()
+    root, images = data_folder(), read_images(PREPARED / "images.json")
+
+    def make(folder: Path) -> None:
+        reuse_freed_memory()
+        network = load_encoder(row["name"], extract)
+        files = {image.id: root / image.path for image in images}
+        model, curve = finetune(
+            load_model(model_file),
+            network,
+            data,
+            files,
+            settings,
+            runtime,
+            fingerprint["precision"],
+        )
+        save_tuned(folder, model, network)
+        write_curve(folder / "curve.csv", curve)
+        # Through the saved copy, so that the scores are those of what the user keeps.
+        _, saved = load_tuned(folder)
+        held_out = [image for image in images if image.id not in data.train]
+        extract_with(saved, root, held_out, folder / "features.h5", extract.precision, runtime)
+
+    inputs = [feature_inputs(encoder), fingerprint, file_digest(model_file), data.train, data.val]
+    FOLDERS.produce(tuned_folder(encoder, decoder, seed), inputs, make)

@@ -1,0 +1,156 @@
+"""All of a study but its run through DVC, which is in test_dvc.py."""
+
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from captionbench.cli import app
+from captionbench.encoders.catalogue import CATALOGUE
+from captionbench.errors import UserError
+from captionbench.project.params import parse_params
+from captionbench.studies.definition import read_study, read_yaml, study_names
+from captionbench.studies.paper_figures import beside, read_figures
+from captionbench.studies.planning import plan_parameters
+from captionbench.studies.tables import study_markdown
+
+ROOT = Path(__file__).resolve().parents[2]
+STUDIES = ROOT / "studies"
+
+
+def planned(name, *arguments, **options):
+    study, project = read_study(STUDIES, name), read_yaml(ROOT / "params.yaml")
+    return parse_params(plan_parameters(study, project, *arguments, **options))
+
+
+@pytest.mark.parametrize("name", study_names(STUDIES))
+def test_every_study_is_valid_and_documented_and_its_paper_has_every_row(name):
+    study, params = read_study(STUDIES, name), planned(name)
+    assert f"`{name}`" in (ROOT / "docs/studies.md").read_text(encoding="utf-8")
+    grid = pd.DataFrame(
+        [(encoder, decoder) for encoder in params.encoders for decoder in params.decoders],
+        columns=["encoder", "decoder"],
+    )
+    if study.paper:
+        assert beside(grid, read_figures(study.paper.figures))["paper_cider"].notna().all()
+
+
+def test_katiyars_study_has_the_27_backbones_with_the_papers_weights():
+    encoders = planned("katiyar").encoders
+    assert {name.partition(".")[0] for name in encoders} == set(CATALOGUE) - {"vgg16"}
+    assert {"resnet18.tv_in1k", "resnet50.tv_in1k"} < set(encoders)
+
+
+def test_gus_recipes():
+    coco, flickr = planned("gu_coco"), planned("gu_flickr30k")
+    assert [p.decoders["rhn"].train.learning_rate for p in (coco, flickr)] == [4e-4, 2e-4]
+    data = coco.data
+    assert (data.letters_only, data.min_word_count, data.max_caption_words) == (True, 5, 16)
+    assert (coco.encoder, coco.caption.beam) == ("vgg16", 2)
+    assert coco.finetune.decoders == tuple(coco.decoders)
+    beam = planned("gu_beam")
+    assert all(row == flickr.decoders[label] for label, row in beam.decoders.items())
+
+
+def test_the_command_line_has_the_last_word():
+    overrides = ["data.dir=set #007", "train.learning_rate=1e-3", "decoders=[gru]"]
+    params = planned("gu_coco", overrides, ["resnet18", "resnet50"])
+    assert (params.data.dir, list(params.encoders)) == ("set #007", ["resnet18", "resnet50"])
+    assert params.decoders["gru"].train.learning_rate == 1e-3
+    assert params.finetune.decoders == ("gru",)
+    own = planned("gu_coco", ["data.dir='a b'"], own_recipe=True)
+    assert own.data.dir == "a b"
+    assert (own.finetune.decoders, own.decoders["gru"].train.schedule) == ((), "one_cycle")
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("train.epoch=3", "Did you mean 'train.epochs'"),
+        ("train.epochs", "has no value"),
+        ("seeds=[0", "not valid YAML"),
+        ("decoders=nic", "Set it to a list"),
+        ("encoder=resnet50", "Use --encoders"),
+    ],
+)
+def test_a_bad_override_is_named(override, message):
+    with pytest.raises(UserError, match=message):
+        planned("katiyar", [override])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("encoder: [a]", r"mine\.yaml: There is no setting 'encoder'. Did you mean 'encoders'"),
+        ("encoders: [a]", r"mine\.yaml: decoders is missing"),
+        ("extends: mine", "extends itself"),
+        ("extends: mien", "Did you mean 'mine'"),
+        ("encoders: [a", "not valid YAML"),
+        (
+            "{encoders: [a], decoders: [b], paper: {figures: x.csv}}",
+            r"x\.csv, which does not exist",
+        ),
+    ],
+)
+def test_a_bad_study_file_is_named(tmp_path, text, message):
+    (tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(UserError, match=message):
+        read_study(tmp_path, "mine")
+
+
+def test_the_papers_figures_stand_beside_ours_where_it_has_the_network():
+    study = read_study(STUDIES, "katiyar")
+    ours = pd.DataFrame(
+        {"encoder": ["resnet50.tv_in1k", "vgg16"], "weights": ["resnet50.tv_in1k", "random"]}
+        | {"decoder": "nic", "encoder_params": [25e6, 138e6], "top5_error": [7.134, None]}
+        | {"cider": [52.0, 9.0], "spice_spacy": [14.0, 3.0]}
+    )
+    text = study_markdown(study, beside(ours, read_figures(study.paper.figures)), [])
+    assert [[cell.strip() for cell in row.split("|")[1:-1]] for row in text.splitlines()[-2:]] == [
+        ["resnet50.tv_in1k", "25.0", "7.13", "**52.0** (50.9)", "**14.0** (13.9)"],
+        ["vgg16 (random weights)", "138.0", "", "9.0", "3.0"],
+    ]
+    assert "Tables I and II of Katiyar and Borgohain" in text
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    (tmp_path / ".dvc").mkdir()
+    (tmp_path / ".dvc/config").write_text("[core]\nno_scm = true\nanalytics = false\n")
+    shutil.copytree(STUDIES, tmp_path / "studies")
+    for name in ("dvc.yaml", "params.yaml"):
+        shutil.copy(ROOT / name, tmp_path)
+    (tmp_path / "photos").mkdir()
+    for number in range(1000):
+        (tmp_path / f"photos/{number}.jpg").touch()
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def test_all_missing_weights_and_the_disk_are_reported_before_any_work(project, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10**8))
+    command = "study katiyar -S data.dir=photos -S extract.weights=weights --encoders "
+    command += (
+        "densenet161,alexnet,ok -S 'variants.ok={encoder: vgg16, extract: {weights: random}}'"
+    )
+    done = CliRunner().invoke(app, command)
+    assert done.exit_code == 1
+    # 1,000 images × 2 bytes × (49 × 2208 + 2208 + 36 × 256 + 4096 + 49 × 512 + 4096)
+    assert "about 0.31 GB of features" in done.stdout
+    for expected in ("densenet161.safetensors", "alexnet.pth", "--encoders ok", "--ignore-disk"):
+        assert expected in done.stderr
+    assert not (project / "data/studies").exists()
+
+
+def test_listing_and_a_dry_run(project):
+    assert "Figure 4" in CliRunner().invoke(app, "study").stdout
+    command = (
+        "study katiyar --dry-run -S data.dir=photos -S extract.weights=random -S data.limit=50"
+    )
+    done = CliRunner().invoke(app, command)
+    assert done.exit_code == 0
+    assert "27 encoder(s) x 2 decoder(s) x 1 seed(s), on up to 50 images" in done.stdout
+    assert not (project / "data/studies").exists()

@@ -1,0 +1,54 @@
+import copy
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from builders import make_captions, make_decoder, make_features
+from captionbench.decoders.base import DecoderConfig
+from captionbench.decoders.packing import pack_captions
+from captionbench.decoders.registry import decoder_class
+from captionbench.training.optimiser import Optimiser
+from captionbench.training.recipe import choose_recipe
+from captionbench.training.settings import TrainSettings
+
+CAPTIONS = pack_captions(make_captions([[5, 3], [4]]))
+
+
+def loss_of(decoder):
+    return F.cross_entropy(decoder(make_features(decoder, 2), CAPTIONS).logits, CAPTIONS.targets)
+
+
+def test_adam_with_warm_restarts_is_pytorchs():
+    ours = make_decoder("rnn")
+    theirs = copy.deepcopy(ours)
+    settings = TrainSettings(optimiser="adam", schedule="warm_restarts", weight_decay=0)
+    optimiser = Optimiser(ours, choose_recipe(settings, 2, 3), steps_per_epoch=2, scale_loss=False)
+    adam = torch.optim.Adam(theirs.parameters(), settings.learning_rate)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingWarmRestarts(adam, T_0=4, T_mult=2)
+    for _ in range(15):
+        optimiser.step(loss_of(ours))
+        adam.zero_grad()
+        loss_of(theirs).backward()
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 1)
+        adam.step()
+        schedule.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=1e-4, rtol=1e-4)
+
+
+def test_a_wide_hidden_layer_takes_smaller_steps_so_that_it_does_not_saturate():
+    decoder = decoder_class("rnn")(DecoderConfig(11, 1024, 16)).eval()
+    before = copy.deepcopy(decoder)
+    recipe = choose_recipe(TrainSettings(epochs=1, learning_rate=0.01, weight_decay=0), 2, 3)
+    logits = decoder(torch.randn(2, 1024), CAPTIONS).logits
+    Optimiser(decoder, recipe, 1, False).step(F.cross_entropy(logits, CAPTIONS.targets))
+    for layer, step in (("project", 0.0025), ("output", 0.01)):
+        moved = getattr(decoder, layer).weight - getattr(before, layer).weight
+        assert moved.abs().max().item() == pytest.approx(step, rel=1e-2)
+
+
+def test_an_untrained_decoder_predicts_the_words_frequencies():
+    decoder = make_decoder("nic", vocabulary_size=4)
+    decoder.start_from_frequencies(torch.tensor([0, 9, 29, 58]))
+    predicted = decoder.predict(torch.zeros(16)).softmax(dim=0)
+    torch.testing.assert_close(predicted, torch.tensor([0.01, 0.1, 0.3, 0.59]))
