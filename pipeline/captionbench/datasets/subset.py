@@ -13,12 +13,12 @@ def subset(splits: Mapping[str, Split], limit: int) -> list[str]:
     members = {split: [name for name in splits if splits[name] == split] for split in SPLITS}
     # Rounding down, and setting each split's minimum aside, keeps the sum within the limit.
     spare = limit - len(SPLITS) * LEAST_IMAGES_PER_SPLIT
-    held_out = {
+    counts: dict[Split, int] = {
         split: LEAST_IMAGES_PER_SPLIT + spare * len(members[split]) // len(splits)
         for split in SPLITS
         if split != "train"
     }
-    counts = {**held_out, "train": limit - sum(held_out.values())}
+    counts["train"] = limit - sum(counts.values())
     return sorted(name for split in SPLITS for name in shuffled(members[split])[: counts[split]])
 
 

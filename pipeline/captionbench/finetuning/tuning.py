@@ -96,7 +96,7 @@ def _train_while_loss_falls(run: Run, recipe: Recipe, data: TrainingData) -> int
 
 def _set_free(
     backbone: nn.Module, reader: PhotoReader, image: str, share: float
-) -> list[nn.Parameter]:
+) -> list[torch.Tensor]:
     """The last `share` of the tensors that the decoder's input depends on: not the classifier's."""
     parameters = list(backbone.requires_grad_(True).parameters())
     gradients = torch.autograd.grad(reader.features([image]).sum(), parameters, allow_unused=True)

@@ -23,17 +23,17 @@ class Optimiser:
         recipe: Recipe,
         steps_per_epoch: int,
         scale_loss: bool,
-        encoder_parameters: Sequence[nn.Parameter] = (),
+        encoder_parameters: Sequence[Tensor] = (),
         encoder_rate: float = 0.0,
     ) -> None:
         self._parameters = [*decoder.parameters(), *encoder_parameters]
-        alike = defaultdict(list)
+        alike: dict[tuple[float, float], list[Tensor]] = defaultdict(list)
         for parameter in decoder.parameters():
             decay = recipe.weight_decay if parameter.ndim > 1 else 0.0
             share = _rate_share(parameter, decoder) if recipe.optimiser == "scaled_adam" else 1
             alike[recipe.learning_rate * share, decay].append(parameter)
-        for parameter in encoder_parameters:
-            alike[encoder_rate, 0.0].append(parameter)
+        if encoder_parameters:
+            alike[encoder_rate, 0.0] += encoder_parameters
         groups: list[dict[str, Any]] = [
             {"params": parameters, "peak": peak, "weight_decay": decay}
             for (peak, decay), parameters in alike.items()

@@ -44,7 +44,8 @@ def choose_recipe(settings: TrainSettings, images: int, captions: int) -> Recipe
     # Long, because the last gains come only when the learning rate has fallen.
     patience = max(4, epochs // 2) if settings.patience == "auto" else settings.patience
     values = {field.name: getattr(settings, field.name) for field in fields(Recipe)}
-    return Recipe(**values | {"epochs": epochs, "batch_images": batch_images, "patience": patience})
+    values.update(epochs=epochs, batch_images=batch_images, patience=patience)
+    return Recipe(**values)
 
 
 def choose_config(

@@ -79,7 +79,7 @@ def _from_file(model: str, file: Path, options: dict[str, Any]) -> Any:
 
     def create(classes: int | None) -> Any:
         # With the same number of classes on both sides, timm loads strictly.
-        head = {} if classes is None else {"num_classes": classes}
+        head: dict[str, Any] = {} if classes is None else {"num_classes": classes}
         source = {"state_dict": dict(state), "custom_load": False, "label_offset": 0, **head}
         return timm.create_model(model, True, pretrained_cfg_overlay=source, **options, **head)
 
