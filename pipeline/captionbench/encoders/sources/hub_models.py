@@ -75,8 +75,11 @@ def build(request: Request) -> Built:
     backbone = HubBackbone(network, request.grid, processor, trained_pooler=not missing)
     if request.size not in (None, size) and "interpolate_pos_encoding" in arguments:
         backbone.options = {"interpolate_pos_encoding": True}
-    revision = getattr(config, "_commit_hash", None)
-    tag = f"{request.model}@{revision[:12]}" if revision else request.model
+    tag = request.model
+    if request.weights == "pretrained":  # The hub's cache names a folder by its commit.
+        tag += (
+            "@" + Path(str(transformers.utils.cached_file(place, "config.json"))).parent.name[:12]
+        )
     resampling = Image.Resampling(int(getattr(processor, "resample", None) or 2)).name.lower()
     return Built(backbone, tag, None, size, resampling, mean, std)
 
