@@ -116,6 +116,15 @@ def test_the_papers_figures_stand_beside_ours_where_it_has_the_network():
     assert "Tables I and II of Katiyar and Borgohain" in text
 
 
+def test_figures_may_be_saved_from_a_spreadsheet_but_a_wrong_column_is_refused(tmp_path):
+    file = tmp_path / "figures.csv"
+    file.write_bytes("Decoder; CIDEr;\r\nrnn ;87.0;\r\n;;\r\n".encode("utf-8-sig"))
+    assert read_figures(file).to_dict("records") == [{"decoder": "rnn", "paper_cider": 87}]
+    file.write_text("decoder,cidre\nrnn,87\n")
+    with pytest.raises(UserError, match="its columns are decoder, cidre"):
+        read_figures(file)
+
+
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     (tmp_path / ".dvc").mkdir()
