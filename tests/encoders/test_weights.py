@@ -98,6 +98,11 @@ def test_a_deeper_networks_weights_and_pickled_models_are_refused(tmp_path):
                 load_from(file, name)
 
 
+def test_a_checkpoint_that_is_not_there_is_named(tmp_path):
+    with pytest.raises(UserError, match=r"best\.pth, which does not exist"):
+        load_from(tmp_path / "best.pth", "resnet18")
+
+
 def test_two_files_for_one_encoder_are_an_error(tmp_path):
     for suffix in ("pth", "safetensors"):
         (tmp_path / f"resnet18.{suffix}").touch()

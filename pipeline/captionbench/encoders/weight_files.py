@@ -13,6 +13,9 @@ def find_weights(place: Path, name: str) -> Path:
     """The file in `place`, or `place` itself. For an `hf:` encoder it is a folder."""
     if place.is_file() and not name.startswith(HUB_PREFIX):
         return place
+    if place.suffix in WEIGHT_SUFFIXES and not place.is_dir():
+        cause = f"is a file, but {name} needs a folder" if place.exists() else "does not exist"
+        raise UserError(f"extract.weights names {place}, which {cause}. Check the path.")
     found = _hub_folders(place, name) if name.startswith(HUB_PREFIX) else _files(place, name)
     if len(found) > 1:
         raise UserError(
@@ -24,7 +27,7 @@ def find_weights(place: Path, name: str) -> Path:
         problem = "has no weights" if place.is_dir() else "is no folder with weights"
         raise UserError(
             f"extract.weights names {place}, which {problem} for {name}. "
-            f"{how_to_supply(name, place if not place.suffix else place.parent)} The folder must "
+            f"{how_to_supply(name, place)} The folder must "
             "serve all of `encoder` and `compare`; -S 'compare=[]' drops the latter. The other "
             "values of extract.weights are pretrained and random."
         )
