@@ -67,6 +67,7 @@ score:
 runtime:
   device: auto
   workers: auto
+  memory_gb: 2  # training streams larger features from disk
 
 # Encoders or decoders with settings of their own, to list like any other name. For example:
 #   small_attention: {decoder: attention, model: {hidden_size: 64}}

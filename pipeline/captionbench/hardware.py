@@ -47,6 +47,12 @@ def autocast(device: torch.device, precision: Precision) -> torch.autocast:
     return torch.autocast(device.type, DTYPES[precision] if mixed else None, enabled=mixed)
 
 
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Only CUDA has a class for it; MPS and the CPU say so in the message."""
+    signs = ("out of memory", "can't allocate memory", "not enough memory")
+    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
+
+
 def reuse_freed_memory() -> None:
     """Make glibc keep large freed blocks for this process, in place of faulting in new pages."""
     if platform.libc_ver()[0] == "glibc":

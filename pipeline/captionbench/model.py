@@ -9,13 +9,13 @@ from typing import Any
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
-from torch import Tensor
 
 from captionbench.datasets.vocabulary import Vocabulary, vocabulary_from
 from captionbench.decoders.base import Decoder, DecoderConfig
 from captionbench.decoders.registry import decoder_class
 from captionbench.errors import UserError
 from captionbench.features.cache import FeatureCache
+from captionbench.features.streaming import Features, StreamedFeatures
 from captionbench.search import beam_search
 from captionbench.search_settings import CaptionSettings
 from captionbench.storage import StoredFormat, renamed_when_whole
@@ -36,7 +36,7 @@ class CaptionModel:
 
     def caption(
         self,
-        features: Tensor,
+        features: Features,
         settings: CaptionSettings | None = None,
         on_progress: Callable[[int], object] = lambda count: None,
     ) -> list[str]:
@@ -57,7 +57,7 @@ class CaptionModel:
             on_progress(len(batch))
         return captions
 
-    def read_features(self, cache: FeatureCache, image_ids: Sequence[str]) -> Tensor:
+    def read_features(self, cache: FeatureCache, image_ids: Sequence[str]) -> StreamedFeatures:
         """This model's inputs, from a cache that was made as the one it was trained on."""
         for key in DECISIVE_FEATURE_KEYS:
             if cache.record.get(key) != self.feature_record.get(key):
@@ -65,7 +65,7 @@ class CaptionModel:
                     f"{cache.path} has {key} {cache.record.get(key)}, but the model was trained on "
                     f"{self.feature_record.get(key)}. Use its own features, or train it again."
                 )
-        return torch.from_numpy(cache.read(self.decoder.reads, image_ids))
+        return StreamedFeatures(cache, self.decoder.reads, image_ids)
 
     def save(self, path: Path) -> None:
         description = {

@@ -12,6 +12,7 @@ from captionbench.settings import Auto, check_range
 class RuntimeSettings:
     device: str = "auto"
     workers: int | Auto = "auto"
+    memory_gb: float = 2.0
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device):
@@ -20,6 +21,7 @@ class RuntimeSettings:
                 + did_you_mean(self.device, ["auto", "cpu", "mps", "cuda"])
             )
         check_range("runtime.workers", self.workers, 1, 256)
+        check_range("runtime.memory_gb", self.memory_gb, 0, 100_000)
 
     @property
     def worker_count(self) -> int:

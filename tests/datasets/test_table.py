@@ -170,3 +170,12 @@ def test_bad_data_is_refused_with_its_cause(flickr, spoil, message):
     spoil(flickr)
     with pytest.raises(UserError, match=message):
         read_dataset(flickr)
+
+
+def test_a_further_column_is_refused_but_a_stray_tab_is_a_space(flickr):
+    append(flickr / TOKENS, "2.jpg#2\tA dog\truns\n")
+    assert read_dataset(flickr).captions["val"]["2.jpg"][2] == "A dog runs"
+    lines = (flickr / TOKENS).read_text(encoding="utf-8").splitlines()
+    (flickr / TOKENS).write_text("".join(f"{line}\tchecked\n" for line in lines), encoding="utf-8")
+    with pytest.raises(UserError, match=r"token\.txt, line 1, 2.*which column is the caption"):
+        read_dataset(flickr)

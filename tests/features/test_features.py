@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 from captionbench.datasets.demo import write_demo
 from captionbench.datasets.table import read_dataset
+from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import load_encoder
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.errors import UserError
@@ -53,6 +55,14 @@ def test_overflow_is_an_error_that_leaves_the_old_file(tmp_path):
     assert FeatureCache(path).image_ids == ["old"]
 
 
+def test_a_disk_that_is_too_small_stops_it_at_the_first_batch(tmp_path):
+    images = shutil.disk_usage(tmp_path).total // 2**31 + 1
+    huge = np.broadcast_to(np.float16(1), (1, 2**15, 2**15))
+    with pytest.raises(UserError, match=r"vgg need [\d,.]+ GB.*lower extract\.grid"):
+        write_cache(tmp_path / "f.h5", ["a"] * images, {"encoder": "vgg"}, [(huge, huge[:, 0])])
+    assert not list(tmp_path.iterdir())
+
+
 def test_wrong_files_are_refused(tmp_path):
     path = tmp_path / "features.h5"
     write_cache(path, ["a"], {}, [batch(1)])
@@ -86,6 +96,29 @@ def test_each_row_holds_the_features_of_its_own_photo(tmp_path, device):
             assert (errors < 0.03 * expected.flatten(1).norm(dim=1)).all()
     record = FeatureCache(path).record
     assert (record["weights"], record["preprocessing"]["size"]) == ("random", 64)
+
+
+def test_running_out_of_memory_halves_the_batch_and_loses_no_photo(tmp_path, monkeypatch, capsys):
+    write_demo(tmp_path, {"train": 15, "val": 2, "test": 2})
+    images = read_dataset(tmp_path).images
+    settings = ExtractSettings(weights="random", size=64, precision="fp32")
+    encode = FastEncoder.__call__
+
+    def extract_with_room_for(most):
+        def limited(self, pixels):
+            if len(pixels) > most:
+                torch.empty(2**50, dtype=torch.uint8)
+            return encode(self, pixels)
+
+        monkeypatch.setattr(FastEncoder, "__call__", limited)
+        path = tmp_path / f"{most}.h5"
+        extract_features("test_resnet", tmp_path, images, path, settings, RuntimeSettings("cpu"))
+        return FeatureCache(path).read("regions", [image.id for image in images])
+
+    np.testing.assert_allclose(extract_with_room_for(3), extract_with_room_for(8), 2e-3, 1e-4)
+    assert capsys.readouterr().err.count("ran out of memory") == 2
+    with pytest.raises(UserError, match=r"One image does not fit.*extract\.size"):
+        extract_with_room_for(0)
 
 
 def test_extraction_and_training_import_without_dvc_or_the_scorers():

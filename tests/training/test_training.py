@@ -59,6 +59,29 @@ def test_the_seed_decides_the_result(data):
     torch.testing.assert_close(*weights, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("name", ["nic", "attention", "cnnl_rnn"])
+def test_streamed_features_train_the_very_same_model(data, name):
+    held, streamed = (
+        train_decoder(name, data, SMALL, QUICK, 1, RuntimeSettings("cpu", memory_gb=budget))
+        for budget in (1, 0)
+    )
+    assert held[1] == streamed[1]
+    weights = [run[0].decoder.state_dict() for run in (held, streamed)]
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
+
+
+@GPU
+def test_features_too_large_for_the_gpu_reach_it_batch_by_batch(data, monkeypatch):
+    def batches(memory_gb):
+        train, _ = data.examples("regions", RuntimeSettings("cuda", memory_gb=memory_gb))
+        return [features for features, _ in train.batches(5, np.random.default_rng(0))]
+
+    on_the_gpu = batches(0)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (0, 0))
+    for memory_gb in (0, 1):
+        torch.testing.assert_close(batches(memory_gb), on_the_gpu, rtol=0, atol=0)
+
+
 def test_it_stops_early_and_returns_the_best_epoch(data, monkeypatch):
     scores = iter([10.0, 30.0, 20.0, 25.0, 99.0])
     monkeypatch.setattr(CiderD, "score", lambda *_: next(scores))

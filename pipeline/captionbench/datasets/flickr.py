@@ -40,17 +40,25 @@ def _is_token_file(path: Path) -> bool:
 
 def _read_captions(path: Path) -> dict[str, list[str]]:
     captions = defaultdict(list)
-    malformed = []
+    malformed, with_more_columns = [], []
     for number, line in numbered_lines(path):
         match = _CAPTION_LINE.fullmatch(line)
         if match and match[2]:
             captions[match[1]].append(" ".join(match[2].split()))
+            if "\t" in match[2]:
+                with_more_columns.append(number)
         else:
             malformed.append(number)
     if malformed:
         raise UserError(
             f"{path}, line {some_of(malformed)}: expected IMAGE#N, a tab and a caption. "
             "Mend or delete each such line."
+        )
+    # On a few lines, a tab is only a stray space.
+    if 2 * len(with_more_columns) > sum(map(len, captions.values())):
+        raise UserError(
+            f"{path}, line {some_of(with_more_columns)}: a second tab follows the image's name, so "
+            "it is unclear which column is the caption. Keep only IMAGE#N and the caption."
         )
     return dict(captions)
 

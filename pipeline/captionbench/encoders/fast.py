@@ -31,7 +31,9 @@ class FastEncoder:
                 module.to(memory_format=torch.channels_last)
 
         self._use(exact, pick_precision(device, precision))
-        if precision == "auto" and self.precision != "fp32" and not self._agrees(exact, images):
+        # Image by image, so that the check needs no more memory than the smallest batch.
+        agreement = (self._agrees(exact, image) for image in images.split(1))
+        if precision == "auto" and self.precision != "fp32" and not all(agreement):
             self._use(exact, "fp32")
 
     @torch.no_grad()

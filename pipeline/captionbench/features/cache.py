@@ -1,7 +1,9 @@
 """One HDF5 file per backbone. docs/formats.md describes the layout."""
 
 import json
+import shutil
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -28,6 +30,8 @@ def write_cache(
         file.create_dataset("image_ids", data=list(image_ids), dtype=h5py.string_dtype())
         written, any_signal = 0, False
         for regions, pooled in batches:
+            if not written:
+                _check_room(partial, record, len(image_ids), regions[0].size + pooled[0].size)
             rows = slice(written, written + len(regions))
             for name, values in (("regions", regions), ("pooled", pooled)):
                 with np.errstate(over="ignore"):
@@ -52,6 +56,16 @@ def write_cache(
             )
 
 
+def _check_room(path: Path, record: Mapping[str, Any], images: int, values_each: int) -> None:
+    needed, free = 2 * images * values_each, shutil.disk_usage(path.parent).free
+    if needed > free:
+        raise UserError(
+            f"The features of {record.get('encoder')} need {needed / 1e9:,.2f} GB, and the disk of "
+            f"{path.parent} has {free / 1e9:,.2f} GB free. Free some (`dvc gc -w` drops those of "
+            "earlier runs), or lower extract.grid or data.limit."
+        )
+
+
 class FeatureCache:
     """A reader that holds no open handle, so it is safe to pass to other processes."""
 
@@ -69,27 +83,42 @@ class FeatureCache:
 
     def read(self, kind: FeatureKind, image_ids: Sequence[str]) -> np.ndarray:
         """Half-precision features of these images, in their order."""
-        rows = self._rows(image_ids)
+        return self.read_rows(kind, self.rows_of(image_ids))
+
+    def read_rows(self, kind: FeatureKind, rows: np.ndarray) -> np.ndarray:
+        features = np.empty((len(rows), *self.image_shape(kind)), np.float16)
         with h5py.File(self.path, "r") as file:
             stored = file["pooled" if kind == "pooled" else "regions"]
-            shape = stored.shape[1:] if kind == "regions" else stored.shape[-1:]
-            features = np.empty((len(rows), *shape), np.float16)
-            # Slices of neighbouring rows, because indexing h5py with a long list is quadratic.
-            block_of = rows // max(1, BYTES_PER_READ * len(stored) // stored.nbytes)
-            for block in np.unique(block_of):
-                places = np.flatnonzero(block_of == block)
-                wanted = rows[places]
-                values = stored[wanted.min() : wanted.max() + 1][wanted - wanted.min()]
+            longest = max(1, BYTES_PER_READ * len(stored) // stored.nbytes)
+            # Slices, because indexing h5py with a long list is quadratic.
+            for places in _runs(rows, longest):
+                values = stored[rows[places[0]] : rows[places[-1]] + 1]
                 if kind == "region_mean":
                     values = values.mean(axis=1, dtype=np.float32)
                 features[places] = values
         return features
 
-    def _rows(self, image_ids: Sequence[str]) -> np.ndarray:
-        row_of = {image: row for row, image in enumerate(self.image_ids)}
-        if missing := [image for image in image_ids if image not in row_of]:
+    def image_shape(self, kind: FeatureKind) -> tuple[int, ...]:
+        if kind == "pooled":
+            return (self.pooled_width,)
+        return self.region_shape if kind == "regions" else self.region_shape[1:]
+
+    def rows_of(self, image_ids: Sequence[str]) -> np.ndarray:
+        if missing := [image for image in image_ids if image not in self._row_of]:
             raise UserError(
                 f"{self.path} has no features for {some_of(missing)}: it was made from other "
                 "images. Run `dvc repro` to extract them."
             )
-        return np.array([row_of[image] for image in image_ids], dtype=np.int64)
+        return np.array([self._row_of[image] for image in image_ids], dtype=np.int64)
+
+    @cached_property
+    def _row_of(self) -> dict[str, int]:
+        return {image: row for row, image in enumerate(self.image_ids)}
+
+
+def _runs(rows: np.ndarray, longest: int) -> list[np.ndarray]:
+    """Places in `rows`, in groups whose rows follow one another in the file."""
+    places = np.argsort(rows, kind="stable")
+    in_order = rows[places]
+    starts_a_run = (np.diff(in_order) != 1) | (in_order[1:] % longest == 0)
+    return np.split(places, np.flatnonzero(starts_a_run) + 1) if len(rows) else []

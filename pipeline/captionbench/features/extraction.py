@@ -1,8 +1,6 @@
 """Run an encoder over photos once, and write its features to the cache."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +12,10 @@ from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import Encoder, load_encoder
 from captionbench.encoders.preprocessing import Preprocessing
 from captionbench.encoders.settings import ExtractSettings
+from captionbench.errors import UserError, warn
 from captionbench.features.cache import write_cache
-from captionbench.hardware import pick_device
+from captionbench.hardware import is_out_of_memory, pick_device
+from captionbench.prefetch import prefetched
 from captionbench.progress import progress_bar
 from captionbench.runtime import RuntimeSettings
 from captionbench.settings import Precision
@@ -76,23 +76,40 @@ def _decode_ahead(
         pixels = torch.from_numpy(np.stack([preprocessing.load(file) for file in batch]))
         return pixels.pin_memory() if pinned else pixels
 
-    pending: deque[Future[Tensor]] = deque()
-    with ThreadPoolExecutor(workers) as pool:
-        for start in range(0, len(files), batch_size):
-            pending.append(pool.submit(decode, files[start : start + batch_size]))
-            if len(pending) > workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+    batches = (files[start : start + batch_size] for start in range(0, len(files), batch_size))
+    return prefetched(decode, batches, workers)
 
 
 def _encode(fast: FastEncoder, batches: Iterable[Tensor]) -> Iterator[tuple[np.ndarray, ...]]:
     """Each batch is handed on only once the next is queued, so a GPU works while it is written."""
     previous: tuple[np.ndarray, ...] | None = None
-    for pixels in batches:
-        features = [part.half().contiguous() for part in fast(pixels)]
+    for features in _halving_when_out_of_memory(fast, batches):
         if previous:
             yield previous
         previous = tuple(part.cpu().numpy() for part in features)
     if previous:
         yield previous
+
+
+def _halving_when_out_of_memory(
+    fast: FastEncoder, batches: Iterable[Tensor]
+) -> Iterator[list[Tensor]]:
+    most = None
+    for pixels in batches:
+        while len(pixels):
+            batch = pixels[:most]
+            try:
+                features = [part.half().contiguous() for part in fast(batch)]
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+                if len(batch) == 1:
+                    raise UserError(
+                        f"One image does not fit into the memory of {fast.device}. Stop other "
+                        "programs on it, lower extract.size, or choose another runtime.device."
+                    ) from error
+                most = len(batch) // 2
+                warn(f"{fast.device} ran out of memory. Going on with {most} images at a time.")
+            else:
+                pixels = pixels[len(batch) :]
+                yield features

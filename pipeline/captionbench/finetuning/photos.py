@@ -1,6 +1,6 @@
 """Batches whose features come from the photos, through an encoder that is being trained."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
 
@@ -55,5 +55,6 @@ class PhotoBatches(Batches):
         super().__init__(captions, vocabulary, reader.device)
         self._reader, self._image_ids = reader, list(captions)
 
-    def features_of(self, images: np.ndarray) -> Tensor:
-        return self._reader.features([self._image_ids[image] for image in images])
+    def features_of(self, batches: Iterable[np.ndarray]) -> Iterator[Tensor]:
+        for images in batches:
+            yield self._reader.features([self._image_ids[image] for image in images])

@@ -54,7 +54,8 @@ def finetune(
     model.decoder.to(device)
     frozen_epochs = 0
     if earlier["val_loss_still_falling"]:
-        frozen_epochs = _train_while_loss_falls(replace(run, label=f"settle {name}"), recipe, data)
+        settling = replace(run, label=f"settle {name}")
+        frozen_epochs = _train_while_loss_falls(settling, recipe, data, runtime)
 
     backbone = encoder.backbone.to(device).eval()
     recipe = replace(
@@ -84,10 +85,12 @@ def finetune(
     return replace(model, training_record={**earlier, "finetune": record}), curve
 
 
-def _train_while_loss_falls(run: Run, recipe: Recipe, data: TrainingData) -> int:
+def _train_while_loss_falls(
+    run: Run, recipe: Recipe, data: TrainingData, runtime: RuntimeSettings
+) -> int:
     """On the cached features. Returns the number of epochs."""
     decoder = run.model.decoder
-    train, val = data.examples(decoder.reads, decoder.output.weight.device)
+    train, val = data.examples(decoder.reads, runtime)
     recipe = replace(recipe, stop_on="loss", patience=1)
     steps_per_epoch = train.batch_count(recipe.batch_images)
     optimiser = Optimiser(decoder, recipe, steps_per_epoch, run.precision == "fp16")

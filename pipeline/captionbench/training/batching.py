@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -10,8 +10,11 @@ from torch import Tensor
 
 from captionbench.datasets.vocabulary import Vocabulary
 from captionbench.decoders.packing import PackedCaptions, pack_captions
+from captionbench.features.streaming import Features
+from captionbench.prefetch import prefetched
 
 BATCHES_PER_POOL = 8
+BATCHES_READ_AHEAD = 2
 
 
 class Batches(ABC):
@@ -23,8 +26,8 @@ class Batches(ABC):
         self._longest = np.array([max(map(len, rows)) for rows in self.words])
 
     @abstractmethod
-    def features_of(self, images: np.ndarray) -> Tensor:
-        """On the device. `images` are places in `captions`."""
+    def features_of(self, batches: Iterable[np.ndarray]) -> Iterator[Tensor]:
+        """Each batch's, on the device. A batch is places in `captions`."""
 
     def word_counts(self, vocabulary_size: int) -> Tensor:
         words = np.concatenate([caption for captions in self.words for caption in captions])
@@ -45,28 +48,33 @@ class Batches(ABC):
         pool = np.arange(len(order)) // (batch_images * BATCHES_PER_POOL)
         order = order[np.lexsort((self._longest[order], pool))]
         batches = np.array_split(order, self.batch_count(batch_images))
-        for index in random.permutation(len(batches)) if random else range(len(batches)):
-            images = batches[index]
-            captions = pack_captions([self.words[image] for image in images], self.device)
-            yield self.features_of(images), captions
+        if random:
+            batches = [batches[index] for index in random.permutation(len(batches))]
+        for images, features in zip(batches, self.features_of(batches), strict=True):
+            yield features, pack_captions([self.words[image] for image in images], self.device)
 
 
 class Examples(Batches):
-    """Batches of features that are held in memory."""
+    """Batches of cached features, which are the same wherever those are held."""
 
     def __init__(
         self,
-        features: Tensor,
+        features: Features,
         captions: Mapping[str, Sequence[str]],
         vocabulary: Vocabulary,
         device: torch.device,
     ) -> None:
         super().__init__(captions, vocabulary, device)
-        self.features = features.to(device) if _fits(features, device) else features
+        self.features = features
 
-    def features_of(self, images: np.ndarray) -> Tensor:
-        return self.features[torch.from_numpy(images)].to(self.device, non_blocking=True)
+    def features_of(self, batches: Iterable[np.ndarray]) -> Iterator[Tensor]:
+        if isinstance(self.features, Tensor) and self.features.device.type == self.device.type:
+            for images in batches:
+                yield self.features[images]
+        else:
+            for features in prefetched(self._read, batches, BATCHES_READ_AHEAD):
+                yield features.to(self.device, non_blocking=self.device.type == "cuda")
 
-
-def _fits(features: Tensor, device: torch.device) -> bool:
-    return device.type == "cuda" and features.nbytes < torch.cuda.mem_get_info(device)[0] / 2
+    def _read(self, images: np.ndarray) -> Tensor:
+        features = self.features[images]
+        return features.pin_memory() if self.device.type == "cuda" else features

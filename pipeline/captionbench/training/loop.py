@@ -10,6 +10,7 @@ from captionbench.datasets.vocabulary import Vocabulary
 from captionbench.decoders.registry import decoder_class
 from captionbench.decoders.settings import ModelSettings
 from captionbench.features.cache import FeatureCache, FeatureKind
+from captionbench.features.streaming import StreamedFeatures, held_where_they_fit
 from captionbench.hardware import pick_device, pick_precision
 from captionbench.model import CaptionModel
 from captionbench.runtime import RuntimeSettings
@@ -32,11 +33,14 @@ class TrainingData:
     train: Mapping[str, Sequence[str]]
     val: Mapping[str, Sequence[str]]
 
-    def examples(self, kind: FeatureKind, device: torch.device) -> list[Examples]:
+    def examples(self, kind: FeatureKind, runtime: RuntimeSettings) -> list[Examples]:
         """For training, and for validation."""
+        device, splits = pick_device(runtime.device), (self.train, self.val)
+        on_disk = [StreamedFeatures(self.cache, kind, list(captions)) for captions in splits]
+        held = held_where_they_fit(on_disk, device, runtime.memory_gb * 1e9)
         return [
-            Examples(torch.from_numpy(self.cache.read(kind, list(c))), c, self.vocabulary, device)
-            for c in (self.train, self.val)
+            Examples(features, captions, self.vocabulary, device)
+            for features, captions in zip(held, splits, strict=True)
         ]
 
 
@@ -49,11 +53,11 @@ def train_decoder(
     runtime: RuntimeSettings | None = None,
 ) -> tuple[CaptionModel, list[Epoch]]:
     """The model as it was after its best epoch on validation, and every epoch's figures."""
-    settings = settings or TrainSettings()
-    device = pick_device((runtime or RuntimeSettings()).device)
+    settings, runtime = settings or TrainSettings(), runtime or RuntimeSettings()
+    device = pick_device(runtime.device)
     precision = pick_precision(device, settings.precision)
     kind = decoder_class(name)
-    train, val = data.examples(kind.reads, device)
+    train, val = data.examples(kind.reads, runtime)
     captions = sum(map(len, data.train.values()))
     recipe = choose_recipe(settings, len(data.train), captions)
     config = choose_config(
