@@ -7,7 +7,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from captionbench.project.folders import ProjectFolders
+from captionbench.project.folders import AHEAD_OF_DVC, ProjectFolders
 from captionbench.runtime import RuntimeSettings
 from captionbench.settings import parse_section
 
@@ -16,7 +16,7 @@ CHECKOUT = STAGES.parent
 FINGERPRINTS = CHECKOUT / "data" / "fingerprints"
 PREPARED = CHECKOUT / "data" / "prepared"
 # Under `dvc exp run --temp`, the checkout is a copy without the user's data.
-FOLDERS = ProjectFolders(Path(os.environ.get("DVC_ROOT", CHECKOUT)))
+FOLDERS = ProjectFolders(Path(os.environ.get("DVC_ROOT", CHECKOUT)), AHEAD_OF_DVC in os.environ)
 
 
 def read_params() -> Any:

@@ -10,6 +10,7 @@ import importlib.util
 import os
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -43,6 +44,12 @@ def restart_with_library() -> int:
     )
 
 
+def exit_with_the_worker() -> None:
+    """A worker holds our input open. Without it, another worker is given the same job."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
 def main() -> int:
     if importlib.util.find_spec("captionbench") is None:
         return restart_with_library()
@@ -50,7 +57,10 @@ def main() -> int:
     if (CHECKOUT / "pipeline" / "captionbench").is_dir():
         sys.path.insert(0, str(CHECKOUT / "pipeline"))
     from captionbench.errors import exit_on_user_error
+    from captionbench.project.folders import AHEAD_OF_DVC
 
+    if AHEAD_OF_DVC in os.environ:
+        threading.Thread(target=exit_with_the_worker, daemon=True).start()
     stage, *options = sys.argv[1:]
     names = [name.removeprefix("--") for name in options[::2]]
     with exit_on_user_error():

@@ -1,16 +1,14 @@
 """One decoder, with one seed, on one encoder's features."""
 
-from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from captionbench.datasets.captions import read_captions
 from captionbench.datasets.vocabulary import read_vocabulary
 from captionbench.decoders.settings import ModelSettings
-from captionbench.features.cache import FeatureCache
-from captionbench.hardware import reuse_freed_memory
 from captionbench.settings import parse_section
+from captionbench.storage import file_digest
 from captionbench.training.curves import write_curve
-from captionbench.training.loop import TrainingData, train_decoder
 from captionbench.training.settings import TrainSettings
 from layout import (
     FOLDERS,
@@ -22,8 +20,14 @@ from layout import (
     read_runtime,
 )
 
+if TYPE_CHECKING:
+    from captionbench.training.loop import TrainingData
 
-def training_data(encoder: str) -> TrainingData:
+
+def training_data(encoder: str) -> "TrainingData":
+    from captionbench.features.cache import FeatureCache
+    from captionbench.training.loop import TrainingData
+
     return TrainingData(
         FeatureCache(features_file(encoder)),
         read_vocabulary(PREPARED / "vocabulary.json"),
@@ -34,13 +38,16 @@ def training_data(encoder: str) -> TrainingData:
 
 def main(encoder: str, decoder: str, seed: str) -> None:
     row = read_fingerprint(f"decoders/{decoder}")
-    data = training_data(encoder)
 
     def make(folder: Path) -> None:
+        # Deferred: a cell that a worker has trained needs no torch.
+        from captionbench.hardware import reuse_freed_memory
+        from captionbench.training.loop import train_decoder
+
         reuse_freed_memory()
         model, curve = train_decoder(
             row["name"],
-            data,
+            training_data(encoder),
             parse_section(ModelSettings, row["model"], "model"),
             parse_section(TrainSettings, row["train"], "train"),
             int(seed),
@@ -49,6 +56,6 @@ def main(encoder: str, decoder: str, seed: str) -> None:
         model.save(folder / "model.safetensors")
         write_curve(folder / "curve.csv", curve)
 
-    words = asdict(data.vocabulary)
-    inputs = [feature_inputs(encoder), row, seed, words, data.train, data.val]
+    texts = [file_digest(PREPARED / f"{name}.json") for name in ("vocabulary", "train", "val")]
+    inputs = [feature_inputs(encoder), row, seed, texts]
     FOLDERS.produce(model_folder(encoder, decoder, seed), inputs, make)

@@ -7,6 +7,7 @@ import typer
 from captionbench import __version__
 from captionbench.cli.encoders import encoders
 from captionbench.cli.score import score
+from captionbench.cli.spread import spread
 from captionbench.cli.study import study
 
 app = typer.Typer(
@@ -18,6 +19,7 @@ app = typer.Typer(
 )
 app.command()(encoders)
 app.command()(score)
+app.command()(spread)
 app.command()(study)
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from captionbench.cli.spread import SchedulerAddress, WorkerCount
 from captionbench.errors import UserError, exit_on_user_error
 
 if TYPE_CHECKING:
@@ -33,13 +34,20 @@ def study(
     ignore_disk: Annotated[
         bool, typer.Option("--ignore-disk", help="Start even if the disk seems too small.")
     ] = False,
+    spread: Annotated[
+        bool, typer.Option("--spread", help="Extract and train as `captionbench spread` does.")
+    ] = False,
+    worker_count: WorkerCount = None,
+    scheduler: SchedulerAddress = None,
 ) -> None:
     """Run one of the papers' experiments on data.dir, through DVC and its cache."""
+    from captionbench.project.dvc_project import find_project
     from captionbench.project.folders import ProjectFolders
     from captionbench.project.params import parse_params
+    from captionbench.spreading.settings import Workers
     from captionbench.studies.definition import read_study, read_yaml, study_names
     from captionbench.studies.planning import plan_parameters
-    from captionbench.studies.workspace import Workspace, find_project
+    from captionbench.studies.workspace import Workspace
 
     with exit_on_user_error():
         project = find_project(Path.cwd())
@@ -48,6 +56,8 @@ def study(
                 print(f"{each:<14} {read_study(project / 'studies', each).title}")
             return
         chosen = read_study(project / "studies", name)
+        spread = spread or worker_count is not None or scheduler is not None
+        workers = Workers(worker_count, scheduler) if spread else None
         swapped = encoders.strip("[]").replace(",", " ").split()
         own = read_yaml(project / "params.yaml")
         values = plan_parameters(chosen, own, overrides or [], swapped, own_recipe)
@@ -58,7 +68,8 @@ def study(
             from captionbench.studies.running import run_study
 
             folder = project / "metrics" / "studies" / chosen.name
-            print(f"\n{run_study(chosen, values, params, workspace, folder)}\nSaved in {folder}")
+            tables = run_study(chosen, values, params, workspace, folder, workers)
+            print(f"\n{tables}\nSaved in {folder}")
 
 
 def _check(params: "Params", workspace: "Workspace", ignore_disk: bool) -> None:

@@ -22,6 +22,7 @@ from captionbench.reporting.markdown import encoder_label
 from captionbench.reporting.provenance import PROVENANCE
 from captionbench.reporting.report import as_csv, notes_on
 from captionbench.results import CellResult
+from captionbench.spreading.settings import Workers
 from captionbench.storage import write_text
 from captionbench.studies.beam_plot import plot_beams
 from captionbench.studies.definition import Study, merged
@@ -34,7 +35,12 @@ OUTPUTS = ("study.md", "study.csv", "examples.md", "beams.png", "parameters.png"
 
 
 def run_study(
-    study: Study, values: Mapping[str, Any], params: Params, workspace: Workspace, folder: Path
+    study: Study,
+    values: Mapping[str, Any],
+    params: Params,
+    workspace: Workspace,
+    folder: Path,
+    workers: Workers | None = None,
 ) -> str:
     """Fill `folder`, and return the tables' text. `params` is `values`, parsed."""
     figures = read_figures(study.paper.figures) if study.paper else None
@@ -42,9 +48,14 @@ def run_study(
     try:
         with FileLock(workspace.root / "study.lock", timeout=0):
             workspace.lay_out()
-            runs = []
+            runs: list[dict[str, Any]] = []
             for beam in study.beams or [params.caption.beam]:
-                workspace.reproduce(merged(values, {"caption": {"beam": beam}}))
+                workspace.set_parameters(merged(values, {"caption": {"beam": beam}}))
+                if workers and not runs:
+                    from captionbench.spreading.running import work_ahead
+
+                    work_ahead(workspace.dvc, workers, params.runtime.device)
+                workspace.dvc.reproduce()
                 runs.append(PROVENANCE.read_json(workspace.root / "metrics" / "provenance.json"))
             return _write_outputs(study, params, runs, figures, workspace, folder)
     except Timeout:

@@ -4,10 +4,7 @@ It shares all finished work with that project, and leaves its parameters and met
 """
 
 import io
-import os
 import shutil
-import subprocess
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,19 +12,8 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from captionbench.errors import UserError
+from captionbench.project.dvc_project import DvcProject
 from captionbench.storage import write_text
-
-DVC = [sys.executable, "-m", "dvc"]
-
-
-def find_project(start: Path) -> Path:
-    for folder in (start, *start.parents):
-        if (folder / "dvc.yaml").is_file() and (folder / "studies").is_dir():
-            return folder
-    raise UserError(
-        f"{start} is not in a captionbench project, with dvc.yaml and studies/. Change to one."
-    )
 
 
 @dataclass(frozen=True)
@@ -38,6 +24,10 @@ class Workspace:
     @property
     def root(self) -> Path:
         return self.project / "data" / "studies" / self.name
+
+    @property
+    def dvc(self) -> DvcProject:
+        return DvcProject(self.root, self.project, self.name)
 
     def bytes_used(self) -> int:
         return sum(file.stat().st_size for file in self.root.rglob("*") if file.is_file())
@@ -61,21 +51,10 @@ class Workspace:
             settings["core"]["no_scm"] = True
             settings["cache"]["dir"] = str(self.cache_folder())
 
-    def reproduce(self, parameters: Mapping[str, Any]) -> None:
+    def set_parameters(self, parameters: Mapping[str, Any]) -> None:
         text = io.StringIO()
         YAML(typ="safe").dump(dict(parameters), text)
         write_text(self.root / "params.yaml", text.getvalue())
-        environment = {
-            **os.environ,
-            "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")]),
-            "DVC_ROOT": str(self.project),  # which the stages take relative paths from
-            "CAPTIONBENCH_STUDY": self.name,
-        }
-        if subprocess.run([*DVC, "repro"], cwd=self.root, env=environment).returncode != 0:
-            raise UserError(
-                f"The study {self.name} stopped; the cause is above. Its finished stages are "
-                "kept, and the same command goes on from them."
-            )
 
     def captions_file(self, encoder: str, decoder: str, seed: int, first_encoder: str) -> Path:
         side = "run" if encoder == first_encoder else "compare"

@@ -1,12 +1,6 @@
-"""Real DVC on a fresh copy of the project, with tiny networks and data.
-
-The tests build on each other's runs, which saves minutes. Each also passes alone.
-"""
-
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -18,112 +12,15 @@ import pytest
 from PIL import Image
 from ruamel.yaml import YAML
 
-from captionbench.datasets.demo import write_demo
 from captionbench.scoring.tools import available_tools
 from captionbench.storage import file_digest
-
-ROOT = Path(__file__).resolve().parents[1]
-FILES = ["dvc.yaml", "params.yaml", ".gitignore", ".dvcignore", ".dvc/config", ".dvc/.gitignore"]
-FILES += ["data/.gitignore", "data/run/.gitignore", "data/compare/results/.gitignore"]
-FIRST, SECOND = "test_resnet", "test_convnext"
-BIN = Path(sys.executable).parent
-# No JVM starts in so little memory, which is as good as having none.
-NO_JAVA = {"_JAVA_OPTIONS": "-Xmx1k"}
-
-
-class Project:
-    def __init__(self, folder):
-        self.root, self.photos = folder / "project", folder / "my photos é"
-        for name in FILES:
-            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, self.root / name)
-        for name in ("pipeline", "stages", "studies", "metrics"):
-            shutil.copytree(ROOT / name, self.root / name)
-        write_demo(self.photos, {"train": 16, "val": 4, "test": 4})
-        self.edit_params(
-            {
-                "encoder": FIRST,
-                "compare": [],
-                "decoders": ["nic"],
-                "seeds": [0],
-                "data.dir": f"../{self.photos.name}",
-                "extract.weights": "random",
-                "extract.size": 64,
-                "model.hidden_size": 16,
-                "train.epochs": 8,
-                "train.learning_rate": 0.03,
-                "score.spice": "none",
-            }
-        )
-        self.git("init")
-        self.git("config", "user.name", "test")
-        self.git("config", "user.email", "test@example.invalid")
-        self.commit()
-
-    def edit_params(self, changes):
-        params = YAML().load(self.root / "params.yaml")
-        for key, value in changes.items():
-            section, _, name = key.rpartition(".")
-            (params[section] if section else params)[name] = value
-        YAML().dump(params, self.root / "params.yaml")
-
-    def git(self, *arguments):
-        command = ["git", *arguments]
-        return subprocess.check_output(command, cwd=self.root, text=True, stderr=subprocess.STDOUT)
-
-    def commit(self):
-        self.git("add", "--all")
-        self.git("commit", "--allow-empty", "--message", "Baseline")
-
-    def dvc(self, *arguments, **options):
-        return self.run("dvc", *arguments, **options)
-
-    def run(self, program, *arguments, environment=NO_JAVA, succeeds=True):
-        path = os.pathsep.join([str(BIN), os.environ["PATH"]])
-        inherited = {k: v for k, v in os.environ.items() if k != "CAPTIONBENCH_NO_TABLE"}
-        done = subprocess.run(
-            [BIN / program, *arguments],
-            cwd=self.root,
-            env={**inherited, "PATH": path, "PYTHONUTF8": "1", **environment},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            encoding="utf-8",
-        )
-        assert (done.returncode == 0) == succeeds, done.stdout
-        assert "Traceback" not in done.stdout
-        return done.stdout
-
-    def read(self, name):
-        return (self.root / name).read_text(encoding="utf-8")
-
-
-def stages_run(output):
-    return set(re.findall(r"Running stage '([^']+)'", output)) - {"preflight"}
+from projects import FIRST, NO_JAVA, SECOND, stages_run
 
 
 def replace_in(path, old, new):
     text = path.read_text(encoding="utf-8")
     assert old in text
     path.write_text(text.replace(old, new, 1), encoding="utf-8")
-
-
-@pytest.fixture(scope="module")
-def first_run(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("dvc"))
-    output = project.dvc("repro")
-    project.commit()
-    shutil.copytree(project.photos, project.photos.with_name("originals"))
-    return project, output
-
-
-@pytest.fixture
-def project(first_run):
-    """Back at the first run, but with all that later ones left in DVC's cache."""
-    project, _ = first_run
-    project.git("reset", "--hard")
-    shutil.copytree(project.photos.with_name("originals"), project.photos, dirs_exist_ok=True)
-    project.dvc("checkout", "--force")
-    return project
 
 
 def test_first_run_without_java_finishes_with_one_warning_and_the_table(project, first_run):
@@ -290,3 +187,14 @@ def test_a_misspelt_name_stops_the_run_before_any_work(project):
     output = project.dvc("exp", "run", "-S", "decoders=[nic,atention]", succeeds=False)
     assert "Did you mean 'attention'?" in output
     assert stages_run(output) == set()
+
+
+def test_a_second_clone_takes_features_from_a_remote(project, tmp_path):
+    project.dvc("remote", "add", "--default", "team", str(tmp_path / "remote"))
+    project.dvc("push", "--run-cache")
+    project.commit()
+    clone = project.clone(project.root.with_name("clone"))
+    clone.edit_params({"seeds": [3]})
+    assert stages_run(clone.dvc("repro", "--pull", "train")) == {f"train@{FIRST}-nic-3"}
+    features = f"data/run/features/{FIRST}.h5"
+    assert file_digest(clone.root / features) == file_digest(project.root / features)

@@ -1,0 +1,38 @@
+"""`captionbench spread`: `dvc repro`, with extraction and training on many workers."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from captionbench.errors import exit_on_user_error
+
+WorkerCount = Annotated[
+    int | None,
+    typer.Option("--workers", metavar="N", help="Workers on this machine. Default: one a GPU."),
+]
+SchedulerAddress = Annotated[
+    str | None,
+    typer.Option(
+        "--scheduler", metavar="ADDRESS|FILE", help="Use the workers of a running Dask cluster."
+    ),
+]
+
+
+def spread(worker_count: WorkerCount = None, scheduler: SchedulerAddress = None) -> None:
+    """Run the pipeline with extraction and training spread over GPUs or a Dask cluster."""
+    from captionbench.project.dvc_project import DvcProject, find_project
+    from captionbench.project.folders import ProjectFolders
+    from captionbench.project.params import parse_params
+    from captionbench.spreading.settings import Workers
+    from captionbench.studies.definition import read_yaml
+
+    with exit_on_user_error():
+        workers = Workers(worker_count, scheduler)
+        from captionbench.spreading.running import work_ahead
+
+        root = find_project(Path.cwd())
+        params = parse_params(read_yaml(root / "params.yaml"), ProjectFolders(root).work)
+        project = DvcProject(root, root)
+        work_ahead(project, workers, params.runtime.device)
+        project.reproduce()

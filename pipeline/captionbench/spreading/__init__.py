@@ -1,0 +1,1 @@
+"""Do a grid's heavy stages on many workers, ahead of DVC."""

@@ -1,0 +1,53 @@
+"""One stage's command as a worker runs it."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from captionbench.errors import UserError
+from captionbench.project.folders import AHEAD_OF_DVC
+
+LOG_LINES_SHOWN = 6
+
+
+@dataclass(frozen=True)
+class Job:
+    """`arguments` are Python's, and `after` names the jobs whose outputs this one reads."""
+
+    name: str
+    folder: Path
+    arguments: tuple[str, ...]
+    after: tuple[str, ...]
+    log: Path
+
+
+def run_job(job: Job, variables: Mapping[str, str], *earlier: None) -> None:
+    """`earlier` stands for the jobs that Dask must finish first.
+
+    A process of its own gives back all of a GPU's memory, and runs the very code that DVC would.
+    """
+    if not job.folder.is_dir():
+        raise UserError(
+            f"A worker cannot see {job.folder}. Put the project on a disk that all workers share, "
+            "under the same path."
+        )
+    job.log.parent.mkdir(parents=True, exist_ok=True)
+    with (
+        job.log.open("wb") as log,
+        subprocess.Popen(
+            [sys.executable, *job.arguments],
+            cwd=job.folder,
+            env={**os.environ, **variables, AHEAD_OF_DVC: "1"},
+            stdin=subprocess.PIPE,  # the stage ends when this closes, as it does if the worker dies
+            stdout=log,
+            stderr=subprocess.STDOUT,
+        ) as process,
+    ):
+        status = process.wait()
+    if status != 0:
+        lines = job.log.read_text(encoding="utf-8", errors="replace").strip().splitlines()
+        last_lines = "".join(f"\n    {line}" for line in lines[-LOG_LINES_SHOWN:])
+        raise UserError(f"{job.name} ended with status {status}. From {job.log}:{last_lines}")

@@ -1,0 +1,26 @@
+"""The tests build on each other's runs, which saves minutes. Each also passes alone."""
+
+import shutil
+
+import pytest
+
+from projects import Project
+
+
+@pytest.fixture(scope="session")
+def first_run(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("dvc"))
+    output = project.dvc("repro")
+    project.commit()
+    shutil.copytree(project.photos, project.photos.with_name("originals"))
+    return project, output
+
+
+@pytest.fixture
+def project(first_run):
+    """Back at the first run, but with all that later ones left in DVC's cache."""
+    project, _ = first_run
+    project.git("reset", "--hard")
+    shutil.copytree(project.photos.with_name("originals"), project.photos, dirs_exist_ok=True)
+    project.dvc("checkout", "--force")
+    return project
