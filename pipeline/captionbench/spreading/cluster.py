@@ -26,11 +26,9 @@ def connected(workers: Workers, device: str) -> Iterator[Client]:
             yield client
         return
     environments = worker_environments(_gpu_count(device), workers.count, CPU_COUNT, os.environ)
+    options = {**LOOPBACK, "nthreads": 1, "memory_limit": 0, "silence_logs": logging.ERROR}
     nannies = {
-        number: {
-            "cls": Nanny,
-            "options": {**LOOPBACK, "nthreads": 1, "memory_limit": 0, "env": environment},
-        }
+        number: {"cls": Nanny, "options": {**options, "env": environment}}
         for number, environment in enumerate(environments)
     }
     scheduler = {"cls": Scheduler, "options": {**LOOPBACK, "port": 0}}
