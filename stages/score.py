@@ -30,7 +30,7 @@ def main(encoder: str) -> None:
     references = {name: read_captions(PREPARED / f"{name}.json") for name in splits}
     shared_inputs = content_digest([feature_inputs(encoder), scoring, references])
 
-    def make(scorer: Scorer, model_file: Path, features: Path, folder: Path) -> None:
+    def make(scorer: Scorer, label: str, model_file: Path, features: Path, folder: Path) -> None:
         scorer.warm_up()
         # Deferred: the JVM starts meanwhile, and cells that are already scored need no torch.
         from captionbench.evaluation import evaluate
@@ -40,7 +40,7 @@ def main(encoder: str) -> None:
 
         model = load_model(model_file, pick_device(read_runtime().device))
         cache = FeatureCache(features)
-        evaluate(model, cache, references, settings.split, search, scorer, folder)
+        evaluate(model, cache, references, settings.split, search, scorer, folder, label)
 
     settings = settings.located(FOLDERS.resolve)
     with Scorer(settings.spice, None, settings.corenlp, settings.spice_cache) as scorer:
@@ -50,5 +50,5 @@ def main(encoder: str) -> None:
             model_file = folder / "model.safetensors"
             features = folder / "features.h5" if tuned else features_file(encoder)
             inputs = [shared_inputs, fingerprint["decoder_code"][decoder], file_digest(model_file)]
-            work = partial(make, scorer, model_file, features)
+            work = partial(make, scorer, f"{encoder} {decoder}", model_file, features)
             FOLDERS.produce(result_folder(encoder, decoder, seed), inputs, work, keep=True)

@@ -52,6 +52,7 @@ def main(encoder: str, decoder: str, seed: str) -> None:
             parse_section(TrainSettings, row["train"], "train"),
             int(seed),
             read_runtime(),
+            label=f"{encoder} {decoder}",
         )
         model.save(folder / "model.safetensors")
         write_curve(folder / "curve.csv", curve)

@@ -22,11 +22,12 @@ def evaluate(
     search: CaptionSettings,
     scorer: Scorer,
     folder: Path,
+    label: str = "",
 ) -> None:
     """Write `split`'s captions and scores to `folder`. `references` is by split, and has `val`."""
     captions = {}
-    label = f"caption {cache.record.get('encoder')} {model.name}"
-    with progress_bar(label, sum(map(len, references.values())), "image") as bar:
+    label = label or f"{cache.record.get('encoder')} {model.name}"
+    with progress_bar(f"caption {label}", sum(map(len, references.values())), "image") as bar:
         for name, images in references.items():
             found = model.caption(model.read_features(cache, list(images)), search, bar.update)
             captions[name] = dict(zip(images, found, strict=True))

@@ -13,7 +13,7 @@ Section = TypeVar("Section")
 
 def check_range(name: str, value: float | Auto, least: float, most: float) -> None:
     if value != "auto" and not least <= value <= most:
-        raise UserError(f"{name} is {value}. Set it to a value from {least:g} to {most:g}.")
+        raise UserError(f"{name} is {value}. Set it to a value from {least:.10g} to {most:.10g}.")
 
 
 def check_keys(values: object, valid: Iterable[str], section: str = "") -> Mapping[str, Any]:

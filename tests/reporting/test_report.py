@@ -1,10 +1,12 @@
 import json
 
+import pandas as pd
 import pytest
 from PIL import Image
 
 from captionbench.reporting.comparison import Cell
 from captionbench.reporting.markdown import as_text
+from captionbench.reporting.plots import positions_on_axis
 from captionbench.reporting.report import write_report
 from captionbench.results import CellResult
 from captionbench.training.curves import Epoch, write_curve
@@ -74,3 +76,8 @@ def test_the_plot_and_the_curves_hold_every_run(metrics):
 
 def test_text_stays_text():
     assert as_text("cnnl_rnn | <b>\n_x_ [a](b)") == r"cnnl_rnn \| \<b\> \_x\_ \[a\](b)"
+
+
+def test_the_plot_sets_only_encoders_of_equal_size_apart():
+    positions = positions_on_axis(pd.Series([10e6, 25e6, 10e6]))
+    assert positions.tolist() == pytest.approx([9.806, 25, 10.198], abs=1e-3)

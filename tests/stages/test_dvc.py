@@ -28,6 +28,7 @@ def test_first_run_without_java_finishes_with_one_warning_and_the_table(project,
     assert output.count("No working Java") == 1
     assert "make setup" in output
     assert "The committed scores are of other data" in output
+    assert "; now 4 test images of" in output
     assert project.read("metrics/comparison.md") in output
     assert f"{FIRST} (random weights)" in output
     assert "regex, a stand-in" in output

@@ -52,7 +52,7 @@ def test_a_cluster_that_loses_a_worker_gives_what_dvc_alone_gives(project, monke
     digests = sorted(re.findall(r"md5: (\S+)", project.read("dvc.lock")))
     again = project.dvc("repro", "--force", "--single-item", *heavy, environment=ONE_THREAD)
     assert stages_run(again) == set(heavy)
-    assert len(set(re.findall(r"^(?:extract|train) .*?\(", again, re.MULTILINE))) == 2
+    assert len(set(re.findall(r"^(?:extract|train) .*?\(", again, re.MULTILINE))) == 3
     assert sorted(re.findall(r"md5: (\S+)", project.read("dvc.lock"))) == digests
 
 

@@ -15,7 +15,7 @@ from captionbench.project.params import parse_params
 from captionbench.studies.definition import read_study, read_yaml, study_names
 from captionbench.studies.paper_figures import beside, read_figures
 from captionbench.studies.planning import plan_parameters
-from captionbench.studies.tables import study_markdown
+from captionbench.studies.tables import notes_on_settings, study_markdown
 
 ROOT = Path(__file__).resolve().parents[2]
 STUDIES = ROOT / "studies"
@@ -114,6 +114,17 @@ def test_the_papers_figures_stand_beside_ours_where_it_has_the_network():
         ["vgg16 (random weights)", "138.0", "", "9.0", "3.0"],
     ]
     assert "Tables I and II of Katiyar and Borgohain" in text
+
+
+def test_the_notes_name_variants_and_changes_to_the_recipe():
+    study, project = read_study(STUDIES, "gu_pooling"), read_yaml(ROOT / "params.yaml")
+    values = plan_parameters(study, project, ["decoders=[cnnl_rnn]"])
+    assert notes_on_settings(study, values) == []
+    changes = ["decoders=[shallow]", "train.epochs=3", "finetune.decoders=[]"]
+    assert notes_on_settings(study, plan_parameters(study, project, changes)) == [
+        r"shallow: decoder=cnnl_rnn, model.kernels=\[5, 5\].",
+        r"Not as in the study's recipe: train.epochs=3, finetune.decoders=\[\].",
+    ]
 
 
 def test_figures_may_be_saved_from_a_spreadsheet_but_a_wrong_column_is_refused(tmp_path):

@@ -9,7 +9,7 @@ from captionbench.errors import exit_on_user_error
 
 WorkerCount = Annotated[
     int | None,
-    typer.Option("--workers", metavar="N", help="Workers on this machine. Default: one a GPU."),
+    typer.Option("--workers", metavar="N", help="Local workers. Default: one per GPU or 4 cores."),
 ]
 SchedulerAddress = Annotated[
     str | None,

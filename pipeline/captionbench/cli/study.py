@@ -64,7 +64,9 @@ def study(
         params = parse_params(values, ProjectFolders(project).work)
         workspace = Workspace(project, chosen.name)
         _check(params, workspace, ignore_disk)
-        if not dry_run:
+        if dry_run:
+            print("The checks passed. Leave out --dry-run to start.")
+        else:
             from captionbench.studies.running import run_study
 
             folder = project / "metrics" / "studies" / chosen.name

@@ -23,5 +23,5 @@ class DataSettings:
             raise UserError("data.dir is empty. Set it to a folder with images and captions.")
         check_range("data.min_word_count", self.min_word_count, 1, 10_000)
         check_range("data.max_caption_words", self.max_caption_words, 1, 1000)
-        if self.limit != "all":
-            check_range("data.limit", self.limit, 10, 10**9)
+        if self.limit != "all" and self.limit < 10:
+            raise UserError(f"data.limit is {self.limit}. Set it to 10 or more images, or to all.")

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
+from textwrap import shorten
 from typing import Any, Literal
 
 import torch
@@ -16,7 +17,12 @@ from captionbench.encoders.registry import check_encoder
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.encoders.sources import source_module
 from captionbench.encoders.sources.common import Built, Request
-from captionbench.encoders.weight_files import find_weights, how_to_supply, weight_file_names
+from captionbench.encoders.weight_files import (
+    find_weights,
+    how_to_mix,
+    how_to_supply,
+    weight_file_names,
+)
 from captionbench.errors import UserError
 from captionbench.storage import content_digest, file_digest
 
@@ -108,13 +114,13 @@ def _explaining_failure(name: str, weights: str | Path) -> Iterator[None]:
                 f"{name} could not be built ({_cause(error)}). Check its name and extract.size."
             ) from error
         raise UserError(
-            f"The pretrained weights of {name} could not be fetched ({_cause(error)}). Check the "
-            f"name and the network, or supply them yourself. {how_to_supply(name, Path('weights'))}"
-            " Then run again with -S extract.weights=weights; that folder must also serve the "
-            "encoders in `compare`, unless you add -S 'compare=[]'. For a trial without weights, "
-            "use -S extract.weights=random."
+            f"The pretrained weights of {name} could not be fetched. Check the name and the "
+            f"network, or supply them yourself.\n{how_to_supply(name, Path('weights'))} Then run "
+            f"again with -S extract.weights=weights.\n{how_to_mix(name)}\n"
+            "For a trial without weights, use -S extract.weights=random.\n"
+            f"The cause was {_cause(error)}"
         ) from error
 
 
 def _cause(error: Exception) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+    return f"{type(error).__name__}: {shorten(str(error), 300, placeholder=' ...')}"

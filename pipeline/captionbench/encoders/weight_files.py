@@ -27,9 +27,8 @@ def find_weights(place: Path, name: str) -> Path:
         problem = "has no weights" if place.is_dir() else "is no folder with weights"
         raise UserError(
             f"extract.weights names {place}, which {problem} for {name}. "
-            f"{how_to_supply(name, place)} The folder must "
-            "serve all of `encoder` and `compare`; -S 'compare=[]' drops the latter. The other "
-            "values of extract.weights are pretrained and random."
+            f"{how_to_supply(name, place)}\n{how_to_mix(name)}\n"
+            "The other values of extract.weights are pretrained and random."
         )
     return found[0]
 
@@ -52,6 +51,14 @@ def how_to_supply(name: str, folder: Path) -> str:
         return f"None are published: save your own state dict as {folder / name}.pth."
     suffix = ".safetensors" if address.endswith(".safetensors") else ".pth"
     return f"Download {address} and save it as {folder / name}{suffix}."
+
+
+def how_to_mix(name: str) -> str:
+    return (
+        "The folder must serve every encoder in the table; in `dvc exp run`, -S 'compare=[]' drops "
+        "the others. To let them download theirs, keep extract.weights at pretrained and list a "
+        f"variant: `mine: {{encoder: '{name}', extract: {{weights: FOLDER}}}}`."
+    )
 
 
 def _files(folder: Path, name: str) -> list[Path]:

@@ -2,7 +2,9 @@
 
 import json
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from captionbench.storage import StoredFormat
 
@@ -18,14 +20,20 @@ def baseline_warning(path: Path, repository: Path) -> str | None:
     try:
         shown = subprocess.run(command, cwd=repository, capture_output=True, check=True)
         old = json.loads(shown.stdout)
-        old_data, old_split = old["data"], old["cells"][0]["split"]
+        old_data, old_split, before = old["data"], old["cells"][0]["split"], _scored(old)
     except (OSError, subprocess.CalledProcessError, ValueError, LookupError):
         return None  # nothing is committed, so nothing will be compared
     new = PROVENANCE.read_json(path)
     if (old_data["digest"], old_split) == (new["data"]["digest"], new["cells"][0]["split"]):
         return None
+    now = "other photos or captions there" if _scored(new) == before else _scored(new)
     return (
-        f"The committed scores are of other data or another split ({old_data['dir']}, "
-        f"{old_split}, as it was then), so `dvc metrics diff` does not compare like with like. "
-        "To make this run the baseline, commit params.yaml, dvc.lock and metrics/."
+        f"The committed scores are of other data or another split ({before}; now {now}), so "
+        "`dvc metrics diff` does not compare like with like. To make this run the baseline, commit "
+        "params.yaml, dvc.lock and metrics/."
     )
+
+
+def _scored(record: Mapping[str, Any]) -> str:
+    data, split = record["data"], record["cells"][0]["split"]
+    return f"{data['images'][split]:,} {split} images of {data['dir']}"

@@ -32,6 +32,7 @@ def write_report(
     write_text(folder / "comparison.md", tables)
     write_text(folder / "curves.csv", as_csv(_gather_curves(curves)))
     title = "Generated demo set" if _is_demo(data) else PurePath(data["dir"]).name
+    title += " (a subset)" if _is_subset(data) else ""
     plot_parameters_against_score(comparison, title, folder / "parameters.png")
     cells = [{**cell._asdict(), **asdict(result)} for cell, result in results.items()]
     PROVENANCE.write_json(folder / "provenance.json", {"data": data, "cells": cells})
@@ -47,7 +48,7 @@ def notes_on(results: Sequence[tuple[Cell, CellResult]], data: Mapping[str, Any]
     tokenizer = first.scorer["tokenizer"]
     return [
         f"Data: {name}, {first.split} split, {data['images'][first.split]:,} images"
-        + (" (a subset, by data.limit)." if data.get("left_out", {}).get(BEYOND_LIMIT) else "."),
+        + (" (a subset, by data.limit)." if _is_subset(data) else "."),
         "Weights: " + as_text("; ".join(f"{label}: {tag}" for label, tag in weights.items())) + ".",
         f"Beam {', '.join(beams)}; "
         + (f"seed {seeds[0]}" if len(seeds) == 1 else f"mean over seeds {', '.join(seeds)}")
@@ -66,6 +67,10 @@ def _gather_curves(curves: Mapping[Cell, Path]) -> pd.DataFrame:
 
 def _is_demo(data: Mapping[str, Any]) -> bool:
     return PurePath(data["dir"]) == PurePath(DEMO_DIR)
+
+
+def _is_subset(data: Mapping[str, Any]) -> bool:
+    return bool(data.get("left_out", {}).get(BEYOND_LIMIT))
 
 
 def as_csv(table: pd.DataFrame) -> str:

@@ -28,7 +28,7 @@ from captionbench.studies.beam_plot import plot_beams
 from captionbench.studies.definition import Study, merged
 from captionbench.studies.examples import examples_markdown
 from captionbench.studies.paper_figures import beside, read_figures
-from captionbench.studies.tables import study_markdown
+from captionbench.studies.tables import notes_on_settings, study_markdown
 from captionbench.studies.workspace import Workspace
 
 OUTPUTS = ("study.md", "study.csv", "examples.md", "beams.png", "parameters.png")
@@ -57,13 +57,14 @@ def run_study(
                     work_ahead(workspace.dvc, workers, params.runtime.device)
                 workspace.dvc.reproduce()
                 runs.append(PROVENANCE.read_json(workspace.root / "metrics" / "provenance.json"))
-            return _write_outputs(study, params, runs, figures, workspace, folder)
+            return _write_outputs(study, values, params, runs, figures, workspace, folder)
     except Timeout:
         raise UserError(f"The study {study.name} is already running. Wait for it.") from None
 
 
 def _write_outputs(
     study: Study,
+    values: Mapping[str, Any],
     params: Params,
     runs: list[dict[str, Any]],
     figures: pd.DataFrame | None,
@@ -78,7 +79,8 @@ def _write_outputs(
     if figures is not None:
         scores = beside(scores, figures)
     data = runs[0]["data"]
-    text = study_markdown(study, scores, notes_on([p for r in results for p in r.items()], data))
+    notes = notes_on([pair for run in results for pair in run.items()], data)
+    text = study_markdown(study, scores, notes + notes_on_settings(study, values))
 
     for name in OUTPUTS:  # An earlier run may have made one that this run does not.
         (folder / name).unlink(missing_ok=True)

@@ -1,6 +1,7 @@
 """A study's scores as tables to read."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -36,6 +37,36 @@ def study_markdown(study: Study, scores: pd.DataFrame, notes: Sequence[str]) -> 
         columns = {**_row_names(study, rows), **_score_cells(rows)}
         parts += [f"## {as_text(', '.join(names))}", markdown_table(columns)]
     return "\n\n".join(parts) + "\n"
+
+
+def notes_on_settings(study: Study, values: Mapping[str, Any]) -> list[str]:
+    """What the variants are, and where `values`, the run's parameters, leave the study's recipe."""
+    listed = [values["encoder"], *values["compare"], *values["decoders"]]
+    notes = [
+        f"{as_text(label)}: {_in_words(_by_dotted_key(variant))}."
+        for label, variant in values["variants"].items()
+        if label in listed
+    ]
+    recipe, used = _by_dotted_key(study.recipe), _by_dotted_key(values)
+    if recipe.get("finetune.decoders") == "all":
+        recipe["finetune.decoders"] = values["decoders"]
+    if study.beams:
+        recipe.pop("caption.beam", None)
+    if departures := {key: used.get(key) for key in recipe if used.get(key) != recipe[key]}:
+        notes.append(f"Not as in the study's recipe: {_in_words(departures)}.")
+    return notes
+
+
+def _by_dotted_key(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        name = f"{prefix}{key}"
+        flat |= _by_dotted_key(value, f"{name}.") if isinstance(value, Mapping) else {name: value}
+    return flat
+
+
+def _in_words(settings: Mapping[str, Any]) -> str:
+    return as_text(", ".join(f"{key}={value}" for key, value in settings.items()))
 
 
 def _row_names(study: Study, rows: pd.DataFrame) -> dict[str, list[str]]:

@@ -51,6 +51,7 @@ def train_decoder(
     settings: TrainSettings | None = None,
     seed: int = 0,
     runtime: RuntimeSettings | None = None,
+    label: str = "",
 ) -> tuple[CaptionModel, list[Epoch]]:
     """The model as it was after its best epoch on validation, and every epoch's figures."""
     settings, runtime = settings or TrainSettings(), runtime or RuntimeSettings()
@@ -71,7 +72,8 @@ def train_decoder(
     decoder.start_from_frequencies(train.word_counts(len(data.vocabulary)))
     model = CaptionModel(name, decoder, data.vocabulary, data.cache.record, {})
 
-    run = Run(f"train {data.cache.record.get('encoder')} {name}", model, data.val, seed, precision)
+    label = label or f"{data.cache.record.get('encoder')} {name}"
+    run = Run(f"train {label}", model, data.val, seed, precision)
     steps_per_epoch = train.batch_count(recipe.batch_images)
     optimiser = Optimiser(decoder, recipe, steps_per_epoch, scale_loss=precision == "fp16")
     best, curve = run.epochs(recipe, optimiser, train, lambda: val, decoder)
