@@ -16,6 +16,8 @@ from captionbench.scoring.tools import available_tools
 from captionbench.storage import file_digest
 from projects import FIRST, NO_JAVA, SECOND, stages_run
 
+pytestmark = pytest.mark.xdist_group("dvc")
+
 
 def replace_in(path, old, new):
     text = path.read_text(encoding="utf-8")
