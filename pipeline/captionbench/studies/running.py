@@ -48,13 +48,14 @@ def run_study(
     try:
         with FileLock(workspace.root / "study.lock", timeout=0):
             workspace.lay_out()
-            runs: list[dict[str, Any]] = []
+            if workers:  # Their work is the same for every beam.
+                from captionbench.spreading.running import work_ahead
+
+                workspace.set_parameters(values)
+                work_ahead(workspace.dvc, workers, params.runtime.device)
+            runs = []
             for beam in study.beams or [params.caption.beam]:
                 workspace.set_parameters(merged(values, {"caption": {"beam": beam}}))
-                if workers and not runs:
-                    from captionbench.spreading.running import work_ahead
-
-                    work_ahead(workspace.dvc, workers, params.runtime.device)
                 workspace.dvc.reproduce()
                 runs.append(PROVENANCE.read_json(workspace.root / "metrics" / "provenance.json"))
             return _write_outputs(study, values, params, runs, figures, workspace, folder)
