@@ -7,10 +7,13 @@ import torch
 from torch import Tensor
 
 from captionbench.datasets.vocabulary import END, PAD, START, UNK
-from captionbench.decoders.base import Decoder
+from captionbench.decoders.base import Decoder, Memory
 from captionbench.decoders.packing import Rows
+from captionbench.decoders.products import time_loop
 
 IMPOSSIBLE = -torch.inf
+# Dropping the finished images makes the host wait for a GPU, so there it is seldom done.
+STEPS_BETWEEN_DROPS = {"cpu": 1, "other": 6}
 
 
 @torch.no_grad()
@@ -23,9 +26,18 @@ def beam_search(
     both. An image's search stops once `beam` hypotheses have ended and no other is ahead of the
     best of them, or sooner if no other could overtake it.
     """
-    device = features.device
     memory = decoder.remember(features)
-    images = torch.arange(len(features), device=device)
+    with time_loop():
+        best_words = _search(decoder, memory, max_words, beam, length_penalty, len(features))
+    return [row[: row.index(END)] for row in best_words.tolist()]
+
+
+def _search(
+    decoder: Decoder, memory: Memory, max_words: int, beam: int, length_penalty: float, count: int
+) -> Tensor:
+    device = decoder.output.weight.device
+    steps_between_drops = STEPS_BETWEEN_DROPS.get(device.type, STEPS_BETWEEN_DROPS["other"])
+    images = torch.arange(count, device=device)
     best_words = torch.full((len(images), max_words + 1), PAD, device=device)
     best_scores = torch.full((len(images),), IMPOSSIBLE, device=device)
     ended_counts = torch.zeros_like(images)
@@ -54,13 +66,17 @@ def beam_search(
 
         horizon = torch.where(ended_counts[images] < beam, max_words + 1, length)
         prospect = log_probs.amax(dim=1) / horizon**length_penalty
-        going_on = (prospect > best_scores[images]).nonzero()[:, 0]
-        if not len(going_on):
-            break
-        parent_rows = (going_on[:, None] * width + parents[going_on]).flatten()
-        state = tuple(part.index_select(0, parent_rows) for part in step.state)
-        images, words, log_probs = images[going_on], words[going_on], log_probs[going_on]
-    return [row[: row.index(END)] for row in best_words.tolist()]
+        unfinished = prospect > best_scores[images]
+        log_probs = log_probs.where(unfinished[:, None], IMPOSSIBLE)
+        parent_rows = torch.arange(len(images), device=device)[:, None] * width + parents
+        if length % steps_between_drops == 0:
+            going_on = unfinished.nonzero()[:, 0]
+            if not len(going_on):
+                break
+            images, words, log_probs = images[going_on], words[going_on], log_probs[going_on]
+            parent_rows = parent_rows[going_on]
+        state = tuple(part.index_select(0, parent_rows.flatten()) for part in step.state)
+    return best_words
 
 
 def _rows(images: Tensor, width: int) -> Rows:
@@ -73,8 +89,9 @@ def _allowed(log_probs: Tensor, length: int, max_words: int) -> Tensor:
     # With a floor under every allowed word, even a broken model's search ends with a caption.
     log_probs = log_probs.nan_to_num_(nan=-1e9, neginf=-1e9).clamp_(min=-1e9)
     if length > max_words:
-        log_probs[:, :END] = log_probs[:, END + 1 :] = IMPOSSIBLE
+        log_probs[:, :END].fill_(IMPOSSIBLE)
+        log_probs[:, END + 1 :].fill_(IMPOSSIBLE)
     else:
         for word in (PAD, START, UNK, END) if length == 1 else (PAD, START, UNK):
-            log_probs[:, word] = IMPOSSIBLE
+            log_probs[:, word].fill_(IMPOSSIBLE)
     return log_probs

@@ -8,6 +8,7 @@ from builders import make_captions, make_decoder, make_features
 from captionbench.decoders.base import DecoderConfig
 from captionbench.decoders.packing import pack_captions
 from captionbench.decoders.registry import decoder_class
+from captionbench.training.loss import summed_cross_entropy
 from captionbench.training.optimiser import Optimiser
 from captionbench.training.recipe import choose_recipe
 from captionbench.training.settings import TrainSettings
@@ -52,3 +53,28 @@ def test_an_untrained_decoder_predicts_the_words_frequencies():
     decoder.start_from_frequencies(torch.tensor([0, 9, 29, 58]))
     predicted = decoder.predict(torch.zeros(16)).softmax(dim=0)
     torch.testing.assert_close(predicted, torch.tensor([0.01, 0.1, 0.3, 0.59]))
+
+
+@pytest.mark.parametrize("smoothing", [0, 0.1])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_loss_and_its_gradient_are_pytorchs(smoothing, dtype):
+    torch.manual_seed(0)
+    logits, targets = (5 * torch.randn(9, 11)).to(dtype).requires_grad_(), torch.randint(11, (9,))
+    ours = summed_cross_entropy(logits, targets, smoothing) / 7
+    theirs = (
+        F.cross_entropy(logits.float(), targets, reduction="sum", label_smoothing=smoothing) / 7
+    )
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(loss, logits) for loss in (ours, theirs)))
+
+
+def test_loss_scaling_skips_an_update_that_overflows_and_changes_no_other():
+    scaled, unscaled = make_decoder("rnn"), make_decoder("rnn")
+    recipe = choose_recipe(TrainSettings(), 2, 3)
+    with_scale, without = Optimiser(scaled, recipe, 1, True), Optimiser(unscaled, recipe, 1, False)
+    with_scale.step(loss_of(scaled) * torch.inf)
+    without.steps_done += 1
+    for _ in range(3):
+        with_scale.step(loss_of(scaled))
+        without.step(loss_of(unscaled))
+    torch.testing.assert_close(scaled.state_dict(), unscaled.state_dict())

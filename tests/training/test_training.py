@@ -1,4 +1,7 @@
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -153,3 +156,15 @@ def test_settings_that_are_given_are_kept():
     assert (recipe.epochs, recipe.batch_images, recipe.patience) == (2, 3, 1)
     config = choose_config(ModelSettings(hidden_size=40, dropout=0), 30_000, 50, 12)
     assert (config.hidden_size, config.dropout) == (40, 0)
+
+
+def test_training_does_not_import_pytorchs_compiler(tmp_path):
+    code = (
+        "import pathlib, sys, builders\n"
+        "from captionbench.training.loop import TrainSettings, train_decoder\n"
+        "data = builders.make_training_data(pathlib.Path(sys.argv[1]))\n"
+        "train_decoder('attention', data, settings=TrainSettings(epochs=1))\n"
+        "print(sorted({'sympy', 'torch._dynamo'} & set(sys.modules)))"
+    )
+    command = [sys.executable, "-c", code, tmp_path / "features.h5"]
+    assert subprocess.check_output(command, cwd=Path(__file__).parents[1]).strip() == b"[]"

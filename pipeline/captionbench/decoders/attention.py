@@ -17,6 +17,7 @@ from captionbench.decoders.base import (
 )
 from captionbench.decoders.cells import LstmCell
 from captionbench.decoders.packing import PackedCaptions, Rows
+from captionbench.decoders.products import Linear, product, time_loop
 
 
 class SoftAttention(Decoder):
@@ -25,10 +26,10 @@ class SoftAttention(Decoder):
     def __init__(self, config: DecoderConfig) -> None:
         super().__init__(config)
         size, attention_size = config.hidden_size, config.hidden_size // 4
-        self.project = nn.Linear(config.feature_width, size)
-        self.initial = nn.Linear(size, 2 * size)
-        self.key = nn.Linear(size, attention_size)
-        self.query = nn.Linear(size, attention_size, bias=False)
+        self.project = Linear(config.feature_width, size)
+        self.initial = Linear(size, 2 * size)
+        self.key = Linear(size, attention_size)
+        self.query = Linear(size, attention_size, bias=False)
         self.score = nn.Linear(attention_size, 1, bias=False)
         self.gate = nn.Linear(size, 1)
         self.cell = LstmCell(size)
@@ -38,7 +39,7 @@ class SoftAttention(Decoder):
     def remember(self, features: Tensor) -> Memory:
         regions = self.project(self.feature_norm(features))  # (N, R, H)
         h0, c0 = self.initial(regions.mean(dim=1)).tanh().chunk(2, dim=1)  # Eqs. 3-5
-        return regions, self.key(regions), h0, c0
+        return regions.mT, self.key(regions), h0, c0
 
     def start(self, memory: Memory, rows: Rows) -> State:
         return tuple(part.index_select(0, rows.images) for part in memory[2:])
@@ -51,11 +52,12 @@ class SoftAttention(Decoder):
         inputs = self.weigh_inputs(self.word_input, captions)
         state = self.start(memory, captions.rows)
         hidden, all_weights = [], []
-        for step_inputs in inputs.split(captions.rows_per_step):
-            rows = captions.rows.first(len(step_inputs))
-            state, weights = self._advance(memory, rows, first_rows(state, len(rows)), step_inputs)
-            hidden.append(state[0])
-            all_weights.append(weights)
+        with time_loop():
+            for words in inputs.split(captions.rows_per_step):
+                rows = captions.rows.first(len(words))
+                state, weights = self._advance(memory, rows, first_rows(state, len(rows)), words)
+                hidden.append(state[0])
+                all_weights.append(weights)
         penalty = self._doubly_stochastic_penalty(torch.cat(all_weights), captions)
         return Taught(self.predict(torch.cat(hidden)), penalty)
 
@@ -77,7 +79,7 @@ class SoftAttention(Decoder):
 
 
 def _weighted_sum(weights: Tensor, regions: Tensor, rows: Rows) -> Tensor:
-    """(B, R) and (N, R, H) to (B, H). An image's rows share its regions, which are not copied."""
+    """(B, R) and (N, H, R) to (B, H). An image's rows share its regions, which are not copied."""
     by_slot = weights.new_zeros(len(regions) * rows.per_image, weights.shape[1])
     by_image = by_slot.index_copy(0, rows.slots, weights).unflatten(0, (len(regions), -1))
-    return (by_image @ regions).flatten(0, 1).index_select(0, rows.slots)
+    return product(by_image, regions).flatten(0, 1).index_select(0, rows.slots)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from captionbench.decoders.layers import Dropout, FeatureNorm
 from captionbench.decoders.packing import PackedCaptions, Rows
+from captionbench.decoders.products import Linear
 from captionbench.features.cache import FeatureKind
 
 Memory = tuple[Tensor, ...]  # each (N, ...): what a decoder keeps of an image; never reordered
@@ -57,7 +58,7 @@ class Decoder(nn.Module, ABC):
         self.embedding = nn.Embedding(config.vocabulary_size, config.hidden_size)
         nn.init.normal_(self.embedding.weight, std=0.1)
         self.dropout = Dropout(config.dropout)
-        self.output = nn.Linear(config.hidden_size, config.vocabulary_size)
+        self.output = Linear(config.hidden_size, config.vocabulary_size)
 
     @abstractmethod
     def remember(self, features: Tensor) -> Memory:

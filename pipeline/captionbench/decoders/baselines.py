@@ -2,10 +2,11 @@
 
 from typing import ClassVar
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from captionbench.decoders.base import DecoderConfig, Memory
 from captionbench.decoders.cells import Cell, GruCell, LstmCell, RhnCell, RnnCell
+from captionbench.decoders.products import Linear
 from captionbench.decoders.word_recurrence import WordRecurrence
 
 
@@ -15,7 +16,7 @@ class Baseline(WordRecurrence):
 
     def __init__(self, config: DecoderConfig) -> None:
         super().__init__(config)
-        self.project = nn.Linear(config.feature_width, config.hidden_size)
+        self.project = Linear(config.feature_width, config.hidden_size)
         self.cell = self.cell_kind(config.hidden_size)
         self.word_input = self.cell.input_layer(config.hidden_size)
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from captionbench.decoders.base import State, first_rows
+from captionbench.decoders.products import Linear, time_loop
 
 
 class Cell(nn.Module):
@@ -17,13 +18,15 @@ class Cell(nn.Module):
 
     gates: ClassVar[int]
     state_parts: ClassVar[int] = 1
+    # Where PyTorch has one kernel for all of an LSTM's or a GRU's arithmetic on its gates.
+    fused_on: ClassVar[tuple[str, ...]] = ("cuda",)
 
     def __init__(self, size: int) -> None:
         super().__init__()
         self.size = size
 
     def input_layer(self, width: int, bias: bool = True) -> nn.Linear:
-        return nn.Linear(width, self.gates * self.size, bias=bias)
+        return Linear(width, self.gates * self.size, bias=bias)
 
     def zero_state(self, like: Tensor) -> State:
         return (like.new_zeros(len(like), self.size),) * self.state_parts
@@ -31,9 +34,10 @@ class Cell(nn.Module):
     def unroll(self, inputs: Tensor, rows_per_step: list[int], state: State) -> Tensor:
         """Packed weighted inputs (T, gates × H) to packed hidden states (T, H)."""
         hidden = []
-        for step_inputs in inputs.split(rows_per_step):
-            state = self(step_inputs, first_rows(state, len(step_inputs)))
-            hidden.append(state[0])
+        with time_loop():
+            for step_inputs in inputs.split(rows_per_step):
+                state = self(step_inputs, first_rows(state, len(step_inputs)))
+                hidden.append(state[0])
         return torch.cat(hidden)
 
 
@@ -49,7 +53,7 @@ class NoRecurrence(Cell):
 class RecurrentCell(Cell):
     def __init__(self, size: int) -> None:
         super().__init__(size)
-        self.recurrent = nn.Linear(size, self.gates * size, bias=False)
+        self.recurrent = Linear(size, self.gates * size, bias=False)
 
 
 class RnnCell(RecurrentCell):
@@ -70,6 +74,10 @@ class LstmCell(RecurrentCell):
     def forward(self, inputs: Tensor, state: State) -> State:
         h, c = state
         i, f, o, z = (inputs + self.recurrent(h)).chunk(4, dim=1)
+        if inputs.device.type in self.fused_on:
+            gates = torch.cat([i, f, z, o], dim=1).float()  # in PyTorch's order
+            fused = torch.ops.aten._thnn_fused_lstm_cell
+            return fused(gates, torch.zeros_like(gates), c.float())[:2]
         c = f.sigmoid() * c + i.sigmoid() * z.tanh()
         return o.sigmoid() * c.tanh(), c
 
@@ -81,6 +89,9 @@ class GruCell(RecurrentCell):
 
     def forward(self, inputs: Tensor, state: State) -> State:
         (h,) = state
+        if inputs.device.type in self.fused_on:
+            recurrent = self.recurrent(h).float()
+            return torch.ops.aten._thnn_fused_gru_cell(inputs.float(), recurrent, h.float())[:1]
         reset_x, update_x, new_x = inputs.chunk(3, dim=1)
         reset_h, update_h, new_h = self.recurrent(h).chunk(3, dim=1)
         new = torch.tanh(new_x + (reset_x + reset_h).sigmoid() * new_h)

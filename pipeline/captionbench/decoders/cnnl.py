@@ -3,11 +3,12 @@
 from typing import ClassVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from captionbench.decoders.base import Decoder, DecoderConfig, Memory, State, Step, Taught
 from captionbench.decoders.cells import Cell, GruCell, LstmCell, NoRecurrence, RhnCell, RnnCell
 from captionbench.decoders.packing import PackedCaptions, Rows
+from captionbench.decoders.products import Linear
 from captionbench.decoders.windows import NewestFirst, OldestFirst
 
 
@@ -23,11 +24,11 @@ class Cnnl(Decoder):
     def __init__(self, config: DecoderConfig) -> None:
         super().__init__(config)
         size = config.hidden_size
-        self.project = nn.Linear(config.feature_width, size)
+        self.project = Linear(config.feature_width, size)
         newest_first = config.alignment == "newest_first"
         self.language_cnn = NewestFirst(config) if newest_first else OldestFirst(config)
-        self.fuse_words = nn.Linear(size, size)
-        self.fuse_image = nn.Linear(size, size)
+        self.fuse_words = Linear(size, size)
+        self.fuse_image = Linear(size, size)
         self.cell = self.cell_kind(size) if config.recurrent else NoRecurrence(size)
         self.cell_input = self.cell.input_layer(2 * size)
 
@@ -52,10 +53,11 @@ class Cnnl(Decoder):
         return Step(self.predict(cell_state[0]), (*cell_state, *windows))
 
     def teach(self, memory: Memory, captions: PackedCaptions) -> Taught:
-        embeddings = self.embedding(captions.inputs)
-        history = self.language_cnn(embeddings, captions.previous)
+        prefixes = captions.prefixes
+        history = self.language_cnn(self.embedding(prefixes.last_words), prefixes.previous)
+        history = history.index_select(0, prefixes.places)
         image = memory[0].index_select(0, captions.rows.images[captions.row_of_word])
-        inputs = self._cell_inputs(history, image, embeddings)
+        inputs = self._cell_inputs(history, image, self.embedding(captions.inputs))
         state = self._first_cell_state(memory, captions.rows)
         return Taught(self.predict(self.cell.unroll(inputs, captions.rows_per_step, state)))
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from captionbench.decoders.base import DecoderConfig
+from captionbench.decoders.products import Linear
 
 # From each position's values (..., H) to its segment of k neighbouring positions (..., k, H).
 Segments = Callable[[Tensor, int], Tensor]
@@ -33,8 +34,8 @@ class LanguageCnn(nn.Module):
         last_inputs = {"none": self.positions_left, "max": 1, "parallel_max": len(self.kernels)}
         spans = (*self.kernels, last_inputs[self.pooling])
         self.layers = nn.ModuleList(_layer(size, span) for span in spans)
-        self.highway_value = nn.Linear(size, size)
-        self.highway_gate = nn.Linear(size, size)
+        self.highway_value = Linear(size, size)
+        self.highway_gate = Linear(size, size)
         nn.init.constant_(self.highway_gate.bias, -2)
 
     def represent(self, embeddings: Tensor, segments: Segments) -> Tensor:
@@ -65,7 +66,7 @@ class LanguageCnn(nn.Module):
 
 def _layer(size: int, span: int) -> nn.Linear:
     """One output position, from `span` input positions side by side."""
-    layer = nn.Linear(span * size, size)
+    layer = Linear(span * size, size)
     nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
     nn.init.zeros_(layer.bias)
     return layer

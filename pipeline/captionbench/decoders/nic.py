@@ -1,9 +1,10 @@
 """Neural Image Caption, as in Katiyar and Borgohain, section III-B: the image starts an LSTM."""
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from captionbench.decoders.base import DecoderConfig, Memory
 from captionbench.decoders.cells import LstmCell
+from captionbench.decoders.products import Linear
 from captionbench.decoders.word_recurrence import WordRecurrence
 
 
@@ -12,7 +13,7 @@ class Nic(WordRecurrence):
 
     def __init__(self, config: DecoderConfig) -> None:
         super().__init__(config)
-        self.initial = nn.Linear(config.feature_width, 2 * config.hidden_size)
+        self.initial = Linear(config.feature_width, 2 * config.hidden_size)
         self.cell = LstmCell(config.hidden_size)
         self.word_input = self.cell.input_layer(config.hidden_size)
 

@@ -1,6 +1,6 @@
 """Captions of unequal length, laid out so that no work is spent on padding.
 
-Shapes: N images, B rows (captions or hypotheses), T words in all rows together.
+Shapes: N images, B rows (captions or hypotheses), T words in all rows together, P prefixes.
 """
 
 from collections.abc import Sequence
@@ -32,6 +32,15 @@ class Rows:
 
 
 @dataclass(frozen=True)
+class Prefixes:
+    """The distinct beginnings of the rows' inputs. Many captions start with the same words."""
+
+    last_words: Tensor  # (P,)
+    previous: Tensor  # (P,), the prefix that is a word shorter; P if there is none
+    places: Tensor  # (T,), the prefix that ends with each input
+
+
+@dataclass(frozen=True)
 class PackedCaptions:
     """Rows run from longest to shortest, and words step by step, as in a `PackedSequence`."""
 
@@ -42,6 +51,7 @@ class PackedCaptions:
     previous: Tensor  # (T,), where the same row's previous word is; T for its first
     distinct_inputs: Tensor  # far fewer than T, so what depends on the word alone is done on these
     input_places: Tensor  # (T,), into distinct_inputs
+    prefixes: Prefixes
 
     @property
     def inputs(self) -> Tensor:
@@ -80,4 +90,15 @@ def pack_captions(
         previous=moved(previous),
         distinct_inputs=moved(distinct),
         input_places=moved(places),
+        prefixes=Prefixes(*map(moved, _prefixes(words[:-1], real, previous))),
     )
+
+
+def _prefixes(inputs: np.ndarray, real: np.ndarray, previous: np.ndarray) -> list[np.ndarray]:
+    """The fields of `Prefixes`, from (steps, B) inputs and which of them are no padding."""
+    # Once the rows are in dictionary order, those with the same prefix are neighbours.
+    order = np.lexsort(inputs[::-1])
+    is_new = np.logical_or.accumulate(np.diff(inputs[:, order], prepend=-1) != 0)
+    numbers = is_new.cumsum().reshape(inputs.shape)[:, order.argsort()][real]
+    _, first, places = np.unique(numbers, return_index=True, return_inverse=True)
+    return [inputs[real][first], np.append(places, len(first))[previous[first]], places]

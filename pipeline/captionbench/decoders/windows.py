@@ -18,7 +18,7 @@ class NewestFirst(LanguageCnn):
     """
 
     def forward(self, embeddings: Tensor, previous: Tensor) -> Tensor:
-        """All steps at once: packed (T, H) to (T, H). `previous` is that of `PackedCaptions`."""
+        """All steps at once: (T, H) to (T, H). `previous` is as in `Prefixes`."""
         history = _history(previous, self.window)
         padded = _with_zero_row(embeddings)
         return self.represent(padded, lambda values, span: _gather(values, history[:, :span]))[:-1]

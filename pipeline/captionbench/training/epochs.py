@@ -22,6 +22,7 @@ from captionbench.settings import Precision
 from captionbench.training.batching import Batches, Examples
 from captionbench.training.cider import CiderD
 from captionbench.training.curves import Epoch
+from captionbench.training.loss import summed_cross_entropy
 from captionbench.training.optimiser import Optimiser
 from captionbench.training.recipe import Recipe
 
@@ -96,12 +97,7 @@ def _train_epoch(
     for features, captions in examples.batches(recipe.batch_images, random):
         with autocast(examples.device, precision):
             logits, penalty = decoder(features, captions)
-        loss = F.cross_entropy(
-            logits.float(),
-            captions.targets,
-            reduction="sum",
-            label_smoothing=recipe.label_smoothing,
-        )
+        loss = summed_cross_entropy(logits, captions.targets, recipe.label_smoothing)
         optimiser.step((loss + penalty) / len(logits))
         total += loss.detach()
         words += len(logits)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from captionbench.decoders.base import Decoder
+from captionbench.training.adam import AdamW
 from captionbench.training.recipe import Recipe
 from captionbench.training.schedules import one_cycle, warm_restarts
 
@@ -40,7 +41,7 @@ class Optimiser:
         ]
         # The fused kernel needs a weight and its gradient laid out alike, as a decoder's are.
         fused = not encoder_parameters
-        self._adam = torch.optim.AdamW(groups, betas=BETAS[recipe.optimiser], fused=fused)
+        self._adam: Any = AdamW(groups, BETAS[recipe.optimiser], fused)
         self._scaler = torch.GradScaler(self._parameters[0].device.type, enabled=scale_loss)
         self._recipe = recipe
         self._steps_per_epoch = steps_per_epoch
