@@ -3,14 +3,8 @@
 from pathlib import Path
 
 from captionbench.datasets.images import read_images
-from captionbench.encoders.loading import load_encoder
 from captionbench.encoders.settings import ExtractSettings
-from captionbench.features.extraction import extract_with
 from captionbench.finetuning.settings import FinetuneSettings
-from captionbench.finetuning.tuned_model import load_tuned, save_tuned
-from captionbench.finetuning.tuning import finetune
-from captionbench.hardware import reuse_freed_memory
-from captionbench.model import load_model
 from captionbench.settings import parse_section
 from captionbench.storage import file_digest
 from captionbench.training.curves import write_curve
@@ -24,7 +18,7 @@ from layout import (
     read_runtime,
     tuned_folder,
 )
-from train import training_data
+from train import text_digests, training_data
 
 
 def main(encoder: str, decoder: str, seed: str) -> None:
@@ -33,11 +27,19 @@ def main(encoder: str, decoder: str, seed: str) -> None:
     settings = parse_section(FinetuneSettings, fingerprint["finetune"], "finetune")
     model_file = model_folder(encoder, decoder, seed) / "model.safetensors"
     extract = ExtractSettings(**row["extract"]).located(FOLDERS.resolve)
-    data, runtime = training_data(encoder), read_runtime()
-    root, images = data_folder(), read_images(PREPARED / "images.json")
 
     def make(folder: Path) -> None:
+        # Deferred: a cell that a worker has tuned needs no torch.
+        from captionbench.encoders.loading import load_encoder
+        from captionbench.features.extraction import extract_with
+        from captionbench.finetuning.tuned_model import load_tuned, save_tuned
+        from captionbench.finetuning.tuning import finetune
+        from captionbench.hardware import reuse_freed_memory
+        from captionbench.model import load_model
+
         reuse_freed_memory()
+        data, runtime = training_data(encoder), read_runtime()
+        root, images = data_folder(), read_images(PREPARED / "images.json")
         network = load_encoder(row["name"], extract)
         files = {image.id: root / image.path for image in images}
         model, curve = finetune(
@@ -48,6 +50,7 @@ def main(encoder: str, decoder: str, seed: str) -> None:
             settings,
             runtime,
             fingerprint["precision"],
+            label=f"{encoder} {decoder}",
         )
         save_tuned(folder, model, network)
         write_curve(folder / "curve.csv", curve)
@@ -56,5 +59,5 @@ def main(encoder: str, decoder: str, seed: str) -> None:
         held_out = [image for image in images if image.id not in data.train]
         extract_with(saved, root, held_out, folder / "features.h5", extract.precision, runtime)
 
-    inputs = [feature_inputs(encoder), fingerprint, file_digest(model_file), data.train, data.val]
+    inputs = [feature_inputs(encoder), fingerprint, file_digest(model_file), text_digests()]
     FOLDERS.produce(tuned_folder(encoder, decoder, seed), inputs, make)

@@ -5,6 +5,8 @@ DVC runs whichever `python` is on PATH, so this file uses the standard library a
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
 import importlib.util
 import os
@@ -61,6 +63,10 @@ def main() -> int:
 
     if AHEAD_OF_DVC in os.environ:
         threading.Thread(target=exit_with_the_worker, daemon=True).start()
+    # Importing torch and timm makes a million lasting objects. Searching them for garbage, while
+    # they load and again at the exit, takes a third of a stage's start.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     stage, *options = sys.argv[1:]
     names = [name.removeprefix("--") for name in options[::2]]
     with exit_on_user_error():

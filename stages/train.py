@@ -36,6 +36,10 @@ def training_data(encoder: str) -> "TrainingData":
     )
 
 
+def text_digests() -> list[str]:
+    return [file_digest(PREPARED / f"{name}.json") for name in ("vocabulary", "train", "val")]
+
+
 def main(encoder: str, decoder: str, seed: str) -> None:
     row = read_fingerprint(f"decoders/{decoder}")
 
@@ -57,6 +61,5 @@ def main(encoder: str, decoder: str, seed: str) -> None:
         model.save(folder / "model.safetensors")
         write_curve(folder / "curve.csv", curve)
 
-    texts = [file_digest(PREPARED / f"{name}.json") for name in ("vocabulary", "train", "val")]
-    inputs = [feature_inputs(encoder), row, seed, texts]
+    inputs = [feature_inputs(encoder), row, seed, text_digests()]
     FOLDERS.produce(model_folder(encoder, decoder, seed), inputs, make)

@@ -26,4 +26,11 @@ class RuntimeSettings:
     @property
     def worker_count(self) -> int:
         """Threads that read and decode photos."""
-        return min(os.cpu_count() or 1, 16) if self.workers == "auto" else self.workers
+        return min(usable_cores(), 16) if self.workers == "auto" else self.workers
+
+
+def usable_cores() -> int:
+    """Under Slurm or `taskset`, fewer than the machine has."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

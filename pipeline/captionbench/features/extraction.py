@@ -46,12 +46,22 @@ def extract_with(
     precision: Precision,
     runtime: RuntimeSettings,
 ) -> None:
-    device = pick_device(runtime.device)
-    preprocessing = encoder.preprocessing
-    files = [root / image.path for image in images]
-    sample = torch.stack([preprocessing.load(file) for file in files[:SAMPLE_SIZE]])
-    fast = FastEncoder(encoder, sample, device, precision)
+    sample = [encoder.preprocessing.load(root / image.path) for image in images[:SAMPLE_SIZE]]
+    fast = FastEncoder(encoder, torch.stack(sample), pick_device(runtime.device), precision)
+    write_features(encoder, fast, root, images, path, runtime)
 
+
+def write_features(
+    encoder: Encoder,
+    fast: FastEncoder,
+    root: Path,
+    images: Sequence[ImageFile],
+    path: Path,
+    runtime: RuntimeSettings,
+) -> None:
+    """The part of extraction that grows with the number of photos. `fast` is made of `encoder`."""
+    device, preprocessing = fast.device, encoder.preprocessing
+    files = [root / image.path for image in images]
     batch_size = max(1, int(BATCH_SIZE[device.type] * min(1, (224 / preprocessing.size) ** 2)))
     pinned = device.type == "cuda"
     batches = _decode_ahead(files, preprocessing, batch_size, runtime.worker_count, pinned)

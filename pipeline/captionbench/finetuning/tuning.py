@@ -32,6 +32,7 @@ def finetune(
     settings: FinetuneSettings | None = None,
     runtime: RuntimeSettings | None = None,
     precision: Precision = "auto",
+    label: str = "",
 ) -> tuple[CaptionModel, list[Epoch]]:
     """Change `model`'s decoder and `encoder` in place. `files` maps image ids to photos.
 
@@ -41,7 +42,7 @@ def finetune(
     settings, runtime = settings or FinetuneSettings(), runtime or RuntimeSettings()
     device = pick_device(runtime.device)
     earlier = model.training_record
-    name = f"{encoder.record['encoder']} {model.name}"
+    name = label or f"{encoder.record['encoder']} {model.name}"
     run = Run(
         f"finetune {name}", model, data.val, earlier["seed"], pick_precision(device, precision)
     )
