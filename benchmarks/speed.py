@@ -1,0 +1,134 @@
+"""Our stages, plain PyTorch and the matrix-multiply peak, measured in turns in one run.
+
+It needs no network, and without pycocoevalcap or Java it leaves out only the scoring.
+"""
+
+import argparse
+import os
+import runpy
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from benchmarks import decoding, extraction, machine, plain, scoring
+from benchmarks.generated import write_generated
+from benchmarks.measuring import Measured, Round, Side, interleaved
+from benchmarks.workload import Workload, make_workload
+from captionbench.errors import exit_on_user_error, warn
+from captionbench.hardware import pick_device
+
+HEADER = "| Work | Side | A second | Ours is × (range) | GFLOP/s | Of peak | Memory, GB |"
+
+
+@dataclass(frozen=True)
+class Work:
+    unit: str
+    sides: dict[str, Callable[[Workload], Round]]
+    on_torch: bool = True
+
+
+def all_work(rounds: int) -> dict[str, Work]:
+    def decoder(unit: str, name: str, *both: Callable[[str, Workload], Round]) -> Work:
+        return Work(unit, {"ours": partial(both[0], name), "plain": partial(both[1], name)})
+
+    photos = {"ours": extraction.ours, "plain": extraction.plain}
+    files = {"ours": scoring.ours, "pycocoevalcap": partial(scoring.pycocoevalcap, rounds)}
+    return {
+        "extract": Work("photos", {**photos, "our JPEG decoding alone": extraction.decoding_alone}),
+        **{
+            f"train-{name}": decoder("captions", name, decoding.our_epoch, decoding.plain_epoch)
+            for name in plain.MODELS
+        },
+        **{
+            f"beam-{name}": decoder("images", name, decoding.our_search, decoding.plain_search)
+            for name in ("nic", "attention")
+        },
+        "score": Work("files", files, on_torch=False),
+    }
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
+    add = parser.add_argument
+    add("work", nargs="*", help=f"any of {', '.join(all_work(1))}; by default, all")
+    add("--data", type=Path, help="a data folder; by default, one like Flickr8k is generated")
+    add("--device", default="auto", help="as runtime.device")
+    add("--rounds", type=int, default=5, help="turns that each side gets (default: 5)")
+    add("--images", type=int, help="training images in a round (default: 384; on a GPU, 6000)")
+    add("--encoder", default="resnet50", help="a timm network to extract with")
+    add("--hidden-size", type=int, default=512)
+    add("--peer", type=Path, help="a Python file of further sides; see docs/performance.md")
+    options = parser.parse_args()
+    if unknown := set(options.work) - set(all_work(1)):
+        parser.error(f"unknown work: {', '.join(unknown)}. Choose from {', '.join(all_work(1))}.")
+    if options.rounds < 1 or (options.images is not None and options.images < 1):
+        parser.error("--rounds and --images must be 1 or more.")
+    if options.peer and not options.peer.is_file():
+        parser.error(f"--peer {options.peer} is not a file.")
+    return options
+
+
+def peer_side(file: Path, work: str, side: str, workload: Workload) -> Round:
+    return runpy.run_path(str(file))["SIDES"][work][side](workload)
+
+
+def table_rows(name: str, unit: str, measured: dict[str, Measured]) -> Iterator[str]:
+    """A ratio or a share compares neighbouring turns, since a shared machine's speed drifts."""
+    peak = measured.pop("peak", None)
+    for side, found in measured.items():
+        ratios = [a / b for a, b in zip(measured["ours"].rates, found.rates, strict=True)]
+        ratio = f"{median(ratios):.2f} ({min(ratios):.2f}–{max(ratios):.2f})"
+        flops = share = memory = ""
+        if peak and found.flops_per_item:
+            flops = f"{median(found.rates) * found.flops_per_item / 1e9:,.0f}"
+            shares = [a / b for a, b in zip(found.rates, peak.rates, strict=True)]
+            share = f"{median(shares) * found.flops_per_item:.0%}"
+        if peak and found.memory_bytes:  # Scoring's memory is mostly Java's, which is not seen.
+            memory = f"{found.memory_bytes / 1e9:.1f}"
+            memory += f" + {found.gpu_bytes / 1e9:.1f} GPU" if found.gpu_bytes else ""
+        rate = median(found.rates)
+        amount = f"{rate:,.0f} {unit}" if rate >= 100 else f"{rate:.3g} {unit}"
+        cells = [name, side, amount, "" if side == "ours" else ratio, flops, share, memory]
+        yield f"| {' | '.join(cells)} |"
+    if peak:
+        yield f"| {name} | matrix-multiply peak | | | {median(peak.rates) / 1e9:,.0f} | | |"
+
+
+def main() -> None:
+    options = parse_options()
+    os.environ["TQDM_DISABLE"] = "1"
+    device = pick_device(options.device)
+    images = options.images or (384 if device.type == "cpu" else 6000)
+    peers = runpy.run_path(str(options.peer))["SIDES"] if options.peer else {}
+    with tempfile.TemporaryDirectory() as temporary:
+        scratch = Path(temporary)
+        root = options.data or scratch / "data"
+        if not options.data:
+            write_generated(root, min(8000, 21 * images))
+        workload = make_workload(
+            root, scratch, device, options.encoder, options.hidden_size, images
+        )
+        print(f"{machine.describe(device)}; {len(workload.vocabulary):,} words\n")
+        print(f"{HEADER}\n|---|---|{'---:|' * 5}", flush=True)
+        for name, work in all_work(options.rounds).items():
+            if options.work and name not in options.work:
+                continue
+            if name == "score" and not scoring.is_possible():
+                warn("Scoring is left out: it needs pycocoevalcap and Java.")
+                continue
+            sides: dict[str, Side] = (
+                {"peak": partial(machine.peak, device)} if work.on_torch else {}
+            )
+            sides |= {side: partial(prepare, workload) for side, prepare in work.sides.items()}
+            for side in peers.get(name, ()):
+                sides[side] = partial(peer_side, options.peer, name, side, workload)
+            measured = interleaved(sides, options.rounds, work.on_torch)
+            print(*table_rows(name, work.unit, measured), sep="\n", flush=True)
+
+
+if __name__ == "__main__":
+    with exit_on_user_error():
+        main()
