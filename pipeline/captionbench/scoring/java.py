@@ -13,7 +13,7 @@ from captionbench.errors import UserError
 
 JVM_OPTIONS = (
     "-Xmx512m",
-    # These runs are too short for the optimising compiler to earn back its time.
+    # Most runs are too short for the optimising compiler to earn back its time.
     "-XX:TieredStopAtLevel=1",
     "-Dfile.encoding=UTF-8",
     # METEOR crashes on a decimal comma, and Turkish lower-cases "I" to a dotless letter.

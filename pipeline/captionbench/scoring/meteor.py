@@ -14,6 +14,8 @@ from captionbench.scoring.java import JVM_OPTIONS, jar_path, java_failure
 
 METEOR_VERSION = "1.5"
 SEPARATOR = " ||| "
+# Loading the paraphrases is long enough to repay it: 11 s, against 17 without.
+OPTIMISING_COMPILER = "-XX:TieredStopAtLevel=4"
 
 
 class Meteor:
@@ -30,7 +32,7 @@ class Meteor:
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
         try:
             self._process = subprocess.Popen(
-                [java, *JVM_OPTIONS, "-jar", jar, *options],
+                [java, *JVM_OPTIONS, OPTIMISING_COMPILER, "-jar", jar, *options],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._stderr,
