@@ -11,6 +11,12 @@ data:
   skip_bad_images: false
   letters_only: false
   limit: all  # or a number of images, for a quick trial
+  annotations: auto  # or the caption files, where the folder has several
+  image_column: auto
+  caption_columns: auto
+  splits: auto  # the data's own; or hash, or a column
+  group: none  # a column, such as patient, whose images stay in one split
+  tokenizer: auto  # ptb, words, characters or whitespace
 
 extract:
   weights: pretrained  # pretrained, random, or a folder of weight files
@@ -56,6 +62,7 @@ finetune:
 caption:
   beam: 3
   length_penalty: 1.0
+  block_repeats: 0  # N keeps a caption from repeating N words in a row
 
 score:
   split: test  # val while tuning

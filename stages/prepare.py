@@ -3,24 +3,19 @@
 from captionbench.datasets.captions import write_captions
 from captionbench.datasets.images import write_images
 from captionbench.datasets.settings import DataSettings
-from captionbench.datasets.summary import SUMMARY, concerns, describe, summarise
+from captionbench.datasets.summary import SUMMARY, concerns, describe, summarise, vocabulary_for
 from captionbench.datasets.table import read_dataset
-from captionbench.datasets.vocabulary import build_vocabulary, write_vocabulary
+from captionbench.datasets.vocabulary import write_vocabulary
 from captionbench.errors import warn
 from layout import PREPARED, data_folder, read_fingerprint, read_runtime
+
+MOST_WARNINGS = 30
 
 
 def main() -> None:
     settings = DataSettings(**read_fingerprint("prepare")["data"])
-    limit = None if settings.limit == "all" else settings.limit
-    workers = read_runtime().worker_count
-    dataset = read_dataset(data_folder(), settings.skip_bad_images, workers, limit)
-    vocabulary = build_vocabulary(
-        (text for texts in dataset.captions["train"].values() for text in texts),
-        settings.min_word_count,
-        settings.max_caption_words,
-        settings.letters_only,
-    )
+    dataset = read_dataset(data_folder(), workers=read_runtime().worker_count, settings=settings)
+    vocabulary = vocabulary_for(dataset, settings)
     summary = summarise(dataset, vocabulary)
 
     write_images(PREPARED / "images.json", dataset.images)
@@ -28,6 +23,10 @@ def main() -> None:
         write_captions(PREPARED / f"{split}.json", captions)
     write_vocabulary(PREPARED / "vocabulary.json", vocabulary)
     SUMMARY.write_json(PREPARED / "summary.json", summary)
-    print(describe(summary))
-    for concern in concerns(summary):
-        warn(concern)
+    print(describe(summary, dataset.source))
+    # Those of the whole data set come first.
+    problems = sorted(dataset.problems, key=lambda problem: problem.place is not None)
+    for warning in [*concerns(summary), *map(str, problems[:MOST_WARNINGS])]:
+        warn(warning)
+    if len(problems) > MOST_WARNINGS:
+        warn(f"There are {len(problems) - MOST_WARNINGS:,} more, which `captionbench check` lists.")

@@ -20,8 +20,9 @@ def opinionated_decoder(name, seed=0):
     return decoder
 
 
-def exhaustive_search(decoder, features, max_words, length_penalty):
-    captions = [[*words, END] for n in range(max_words) for words in product(WORDS, repeat=n + 1)]
+def exhaustive_search(decoder, features, max_words, length_penalty, allowed=bool):
+    every = (words for n in range(max_words) for words in product(WORDS, repeat=n + 1))
+    captions = [[*words, END] for words in every if allowed(words)]
     packed = pack_captions([captions])
     log_probs = decoder(features, packed).logits.log_softmax(dim=1)
     per_word = log_probs.gather(1, packed.targets[:, None])[:, 0]
@@ -79,6 +80,19 @@ def test_there_is_always_a_caption_of_known_words(beam, word, bias):
     for caption in captions:
         assert 1 <= len(caption) <= 5
         assert set(caption) <= set(WORDS)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3])
+def test_blocking_repeats_finds_the_best_caption_that_has_none(size):
+    def has_no_repeat(words):
+        runs = [words[start : start + size] for start in range(len(words) - size + 1)]
+        return len(set(runs)) == len(runs)
+
+    decoder = opinionated_decoder("nic")
+    features = make_features(decoder, 4)
+    expected = [exhaustive_search(decoder, f[None], 5, 3, has_no_repeat) for f in features]
+    assert beam_search(decoder, features, 5, 400, 3, size) == expected
+    assert beam_search(decoder, features, 5, 400, 3) != expected
 
 
 @pytest.mark.gpu

@@ -20,7 +20,7 @@ from captionbench.search import beam_search
 from captionbench.search_settings import CaptionSettings
 from captionbench.storage import StoredFormat, renamed_when_whole
 
-MODEL = StoredFormat("model", 1)
+MODEL = StoredFormat("model", 2)
 HYPOTHESES_PER_BATCH = 384
 # Other differences, such as precision or library versions, leave the features all but the same.
 DECISIVE_FEATURE_KEYS = ("weights", "parameters", "preprocessing", "grid", "tuned_sha256")
@@ -52,6 +52,7 @@ class CaptionModel:
                 self.vocabulary.max_words,
                 settings.beam,
                 settings.length_penalty,
+                settings.block_repeats,
             )
             captions += [self.vocabulary.decode(words) for words in found]
             on_progress(len(batch))
@@ -65,6 +66,12 @@ class CaptionModel:
                     f"{cache.path} has {key} {cache.record.get(key)}, but the model was trained on "
                     f"{self.feature_record.get(key)}. Use its own features, or train it again."
                 )
+        width, own = cache.image_shape(self.decoder.reads)[-1], self.decoder.config.feature_width
+        if width != own:
+            raise UserError(
+                f"{cache.path} has features of width {width}, but the model was trained on {own}. "
+                "Use its own features, or train it again."
+            )
         return StreamedFeatures(cache, self.decoder.reads, image_ids)
 
     def save(self, path: Path) -> None:

@@ -18,22 +18,36 @@ STEPS_BETWEEN_DROPS = {"cpu": 1, "other": 6}
 
 @torch.no_grad()
 def beam_search(
-    decoder: Decoder, features: Tensor, max_words: int, beam: int = 3, length_penalty: float = 0.0
+    decoder: Decoder,
+    features: Tensor,
+    max_words: int,
+    beam: int = 3,
+    length_penalty: float = 0.0,
+    block_repeats: int = 0,
 ) -> list[list[int]]:
     """For each image, from 1 to `max_words` known words.
 
     A hypothesis scores log probability / length ** `length_penalty`, the end mark counting towards
     both. An image's search stops once `beam` hypotheses have ended and no other is ahead of the
-    best of them, or sooner if no other could overtake it.
+    best of them, or sooner if no other could overtake it. With `block_repeats`, no run of that
+    many words occurs twice.
     """
     memory = decoder.remember(features)
     with time_loop():
-        best_words = _search(decoder, memory, max_words, beam, length_penalty, len(features))
+        best_words = _search(
+            decoder, memory, len(features), max_words, beam, length_penalty, block_repeats
+        )
     return [row[: row.index(END)] for row in best_words.tolist()]
 
 
 def _search(
-    decoder: Decoder, memory: Memory, max_words: int, beam: int, length_penalty: float, count: int
+    decoder: Decoder,
+    memory: Memory,
+    count: int,
+    max_words: int,
+    beam: int,
+    length_penalty: float,
+    block_repeats: int,
 ) -> Tensor:
     device = decoder.output.weight.device
     steps_between_drops = STEPS_BETWEEN_DROPS.get(device.type, STEPS_BETWEEN_DROPS["other"])
@@ -50,6 +64,8 @@ def _search(
         width = log_probs.shape[1]
         step = decoder.step(memory, _rows(images, width), state, words[:, :, -1].flatten())
         next_word = _allowed(step.logits.float().log_softmax(dim=1), length, max_words)
+        if 0 < block_repeats < length:
+            _block_repeats(next_word, words.flatten(0, 1)[:, 1:], block_repeats)
         candidates = (log_probs.reshape(-1, 1) + next_word).view(len(images), -1)  # (N, K × V)
         log_probs, chosen = candidates.topk(min(beam, candidates.shape[1]), dim=1)
         parents, new_words = chosen // next_word.shape[1], chosen % next_word.shape[1]
@@ -82,6 +98,13 @@ def _search(
 def _rows(images: Tensor, width: int) -> Rows:
     places = torch.arange(width, device=images.device)
     return Rows((images[:, None] * width + places).flatten(), width)
+
+
+def _block_repeats(log_probs: Tensor, words: Tensor, size: int) -> None:
+    """Rule out each word that has already followed the last `size` - 1 words."""
+    runs = words.unfold(1, size, 1)  # (N × K, runs, size)
+    begins_alike = (runs[..., :-1] == runs[:, -1:, 1:]).all(dim=2)
+    log_probs.scatter_(1, runs[..., -1].where(begins_alike, PAD), IMPOSSIBLE)
 
 
 def _allowed(log_probs: Tensor, length: int, max_words: int) -> Tensor:

@@ -8,6 +8,7 @@ from captionbench.errors import UserError, did_you_mean
 
 Auto = Literal["auto"]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
+Tokenizer = Literal["ptb", "words", "characters", "whitespace"]
 Section = TypeVar("Section")
 
 

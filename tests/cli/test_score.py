@@ -135,7 +135,7 @@ TWINS = {**REFERENCES, "images": [{"id": n, "file_name": "a.jpg"} for n in (1, 2
         (TWINS, entries(("a.jpg", "a")), "refs.json", "1, 2 share the file name a.jpg"),
         (REFERENCES, REFERENCES, "results.json", "swapped"),
         (REFERENCES, [], "results.json", "no list of captions"),
-        (REFERENCES, '["café"]'.encode("latin-1"), "results.json", "Save it as UTF-8"),
+        (REFERENCES, '["собака"]'.encode("cp1251"), "results.json", "Save it as UTF-8"),
         (REFERENCES, ["a dog"], "results.json", 'result 1 has no "image_id"'),
         (REFERENCES, entries((1, None)), "results.json", "(image 1) has the caption null"),
         (REFERENCES, entries((True, "a")), "results.json", "has the id true"),
@@ -148,3 +148,47 @@ def test_bad_input_names_the_file_and_the_cause(score, references, results, file
     assert (result.exit_code, result.stdout) == (1, "")
     assert result.stderr.startswith(f"error: {file}")
     assert cause in result.stderr
+
+
+TABLE = (
+    "Photo;Caption\r\nDog.JPG;A dog runs.\r\ndog.jpg;A brown dog.\r\n\r\ncafé.jpg;Un café noir.\r\n"
+)
+KARPATHY = {
+    "images": [
+        {
+            "filename": "dog.jpg",
+            "cocoid": 1,
+            "sentences": [{"raw": "A dog runs."}, {"raw": "A brown dog."}],
+        },
+        {"filename": "café.jpg", "cocoid": 2, "sentences": [{"raw": "Un café noir."}]},
+    ]
+}
+BY_NAME = entries(("photos\\DOG.jpg", "a dog runs"), ("cafe\u0301", "un café noir"))
+REJECTED = {"image_id": 2, "caption": "spam", "is_rejected": True}
+
+
+@pytest.mark.parametrize(
+    ("references", "results"),
+    [
+        (json.dumps(REFERENCES, ensure_ascii=False).encode("cp1252"), RESULTS),
+        (REFERENCES, json.dumps(RESULTS, ensure_ascii=False).encode("cp1252")),
+        (REFERENCES, BY_NAME),
+        (TABLE.encode("utf-16"), BY_NAME),
+        (KARPATHY, RESULTS),
+        (REFERENCES, "My run\n\nimage_id,caption\n1,a dog, runs\n2,un café noir\n".encode()),
+        (REFERENCES, "".join(json.dumps(entry) + "\n" for entry in RESULTS).encode()),
+        ({**REFERENCES, "annotations": [*REFERENCES["annotations"], REJECTED]}, RESULTS),
+    ],
+)
+def test_both_files_are_read_as_people_save_them(score, references, results):
+    expected = json.loads(score(REFERENCES, RESULTS, "--json").stdout)
+    assert json.loads(score(references, results, "--json").stdout) == expected
+
+
+def test_a_tokenizer_can_be_set_and_the_absent_metrics_are_explained(score):
+    result = score(
+        REFERENCES, entries((1, "adog runs"), (2, "un caféno ir")), "--tokenizer", "characters"
+    )
+    assert "bleu1        100.00" in result.stdout
+    assert "tokenizer: characters" in result.stdout
+    assert "METEOR and SPICE are left out" in result.stderr

@@ -3,6 +3,7 @@ import pytest
 from PIL import Image
 
 from captionbench.datasets.photos import open_photo
+from captionbench.errors import UserError
 
 
 @pytest.mark.parametrize(
@@ -30,3 +31,28 @@ def test_exif_rotation_is_applied(tmp_path):
     upright = np.asarray(open_photo(tmp_path / "turned.jpg"))
     assert upright.shape == (40, 20, 3)
     assert upright[5].mean() > 240 > 15 > upright[35].mean()
+
+
+def test_webp_and_values_below_zero(tmp_path):
+    Image.new("RGB", (4, 4), "lime").save(tmp_path / "a.webp", lossless=True)
+    assert open_photo(tmp_path / "a.webp").getpixel((1, 1)) == (0, 255, 0)
+    Image.fromarray(np.array([[-1024, 0, 3071]], np.int32)).save(tmp_path / "scan.tif")
+    assert np.asarray(open_photo(tmp_path / "scan.tif"))[0, :, 0].tolist() == [0, 64, 255]
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("scan.png", bytes(128) + b"DICM", "it is DICOM. Convert DICOM to PNG"),
+        ("phone.jpg", b"\0\0\0\x18ftypheic" + bytes(20), "it is HEIC. Convert HEIC to JPEG"),
+        ("a.jpg", b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
+        ("a.jpg", b"", "it is empty"),
+        ("a.pgm", b"P5 13300 13300 255 ", "more than 175 million pixels"),
+        ("a.pgm", b"P5 900000 900000 255 ", "more than 175 million pixels"),
+    ],
+)
+def test_an_unreadable_photo_gets_its_remedy(tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(UserError, match=f"{name} cannot be read as an image: .*{cause}"):
+        open_photo(tmp_path / name)

@@ -2,21 +2,15 @@ import hashlib
 import shutil
 
 import pytest
-from PIL import Image
 
 from captionbench.datasets.summary import concerns, summarise
 from captionbench.datasets.table import read_dataset
 from captionbench.datasets.vocabulary import build_vocabulary
 from captionbench.errors import UserError
+from data_folders import write_photos
 
 TOKENS = "Flickr8k_text/Flickr8k.token.txt"
 NAMES = [f"{n}.jpg" for n in range(7)]
-
-
-def write_photos(folder, names):
-    folder.mkdir(parents=True, exist_ok=True)
-    for n, name in enumerate(names):
-        Image.new("RGB", (16 + n, 12), "red").save(folder / name)
 
 
 def append(path, text):
@@ -72,7 +66,7 @@ def test_the_real_flickr8k(shared):
     assert summary["images"] == {"train": 6000, "val": 1000, "test": 1000}
     assert summary["captions"] == {"train": 30000, "val": 5000, "test": 5000}
     assert summary["left_out"]["in no split list"] == 92
-    assert concerns(summary) == []
+    assert concerns(summary) == dataset.problems == []
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -128,7 +122,10 @@ def test_bad_images_are_listed_together_or_skipped(flickr):
     append(flickr / "Flickr8k_text/Flickr_8k.trainImages.txt", "6.jpg\nlost.jpg.1\n")
     photo = flickr / "Flicker8k_Dataset/6.jpg"
     photo.write_bytes(photo.read_bytes()[:-12])
-    with pytest.raises(UserError, match=r"6.jpg \(unreadable\), lost.jpg.1 \(missing\).*skip_bad"):
+    with pytest.raises(
+        UserError,
+        match=r"skip_bad.*\n.*line 13: .*6.jpg is unreadable.*\n.*line 15: lost.jpg.1 is missing",
+    ):
         read_dataset(flickr)
     dataset = read_dataset(flickr, skip_bad_images=True)
     assert [image.id for image in dataset.images] == NAMES[:6]
@@ -137,8 +134,8 @@ def test_bad_images_are_listed_together_or_skipped(flickr):
 
 def test_a_photo_in_two_splits_is_reported(flickr):
     shutil.copy(flickr / "Flicker8k_Dataset/0.jpg", flickr / "Flicker8k_Dataset/5.jpg")
-    (concern,) = concerns(summarise(read_dataset(flickr), build_vocabulary(["a dog"])))
-    assert "0.jpg and 5.jpg are the same photo" in concern
+    (problem,) = read_dataset(flickr).problems
+    assert "line 11: 0.jpg (train) and 5.jpg (test) are the same photo" in str(problem)
 
 
 @pytest.mark.parametrize(
@@ -147,10 +144,9 @@ def test_a_photo_in_two_splits_is_reported(flickr):
         (lambda d: shutil.rmtree(d), "does not exist. Set data.dir"),
         (lambda d: (d / TOKENS).unlink(), "no caption file in a known format"),
         (lambda d: shutil.copy(d / TOKENS, d / "copy.txt"), "several caption files.*copy.txt"),
-        (lambda d: append(d / TOKENS, "a stray line\n0.jpg#2\t\n"), "token.txt, line 16, 17"),
         (
-            lambda d: (d / TOKENS).write_bytes((d / TOKENS).read_text("utf-8").encode("cp1252")),
-            "line 1, is not UTF-8",
+            lambda d: append(d / TOKENS, "a stray line\nanother\n"),
+            "token.txt, line 16.*\n.*line 17",
         ),
         (
             lambda d: append(d / "Flickr8k_text/Flickr_8k.testImages.txt", "2.jpg\n"),
@@ -161,9 +157,9 @@ def test_a_photo_in_two_splits_is_reported(flickr):
         (lambda d: (d / "Flickr8k_text/Flickr_8k.devImages.txt").write_text(""), "is empty"),
         (
             lambda d: (d / "Flickr8k_text/Flickr_8k.devImages.txt").write_text("2.jpg"),
-            "val split .* has 1 usable",
+            "val split has 1 usable",
         ),
-        (lambda d: write_photos(d / "copies", ["0.jpg"]), "'0.jpg', which fits several images"),
+        (lambda d: write_photos(d / "copies", ["0.jpg"], 9), "'0.jpg', which fits several images"),
     ],
 )
 def test_bad_data_is_refused_with_its_cause(flickr, spoil, message):
@@ -177,5 +173,5 @@ def test_a_further_column_is_refused_but_a_stray_tab_is_a_space(flickr):
     assert read_dataset(flickr).captions["val"]["2.jpg"][2] == "A dog runs"
     lines = (flickr / TOKENS).read_text(encoding="utf-8").splitlines()
     (flickr / TOKENS).write_text("".join(f"{line}\tchecked\n" for line in lines), encoding="utf-8")
-    with pytest.raises(UserError, match=r"token\.txt, line 1, 2.*which column is the caption"):
+    with pytest.raises(UserError, match=r"token\.txt, line 1: .*which column is the caption"):
         read_dataset(flickr)

@@ -34,7 +34,7 @@ def test_words_keep_the_letters_of_every_script(caption, words):
 @given(st.text(st.characters(categories=["Ll", "Lo", "Mn", "Mc", "Nd", "Po", "Zs"])))
 def test_a_caption_of_known_words_survives_the_round_trip(text):
     caption = f"a {text}"
-    vocabulary = build_vocabulary([caption])
+    vocabulary = build_vocabulary([caption], tokenizer="words")
     numbers = vocabulary.encode(caption)
     assert UNK not in numbers
     assert split_words(vocabulary.decode(numbers)) == split_words(caption)
@@ -64,8 +64,8 @@ def test_the_file_round_trips_and_a_newer_version_is_refused(tmp_path):
     path, vocabulary = tmp_path / "vocabulary.json", build_vocabulary(["un café", "কুকুর"])
     write_vocabulary(path, vocabulary)
     assert read_vocabulary(path) == vocabulary
-    path.write_text(path.read_text("utf-8").replace('"version": 1', '"version": 2'), "utf-8")
-    with pytest.raises(UserError, match=r"version 2.*Upgrade"):
+    path.write_text(path.read_text("utf-8").replace('"version": 2', '"version": 3'), "utf-8")
+    with pytest.raises(UserError, match=r"version 3.*Upgrade"):
         read_vocabulary(path)
 
 

@@ -47,7 +47,7 @@ def changed(before, after):
         ("photos/a.jpg", {"prepare"}),
         ("weights/resnet18.pth", {"encoders/resnet18"}),
         ("stages/extract.py", {"encoders/resnet18"}),
-        ("captionbench/datasets/flickr.py", {"prepare"}),
+        ("captionbench/datasets/readers/flickr.py", {"prepare"}),
         ("captionbench/datasets/photos.py", {"prepare", "encoders/resnet18"}),
         ("captionbench/encoders/folding.py", {"encoders/resnet18"}),
         ("captionbench/decoders/attention.py", {"decoders/attention", "score"}),

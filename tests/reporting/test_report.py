@@ -7,7 +7,7 @@ from PIL import Image
 from captionbench.reporting.comparison import Cell
 from captionbench.reporting.markdown import as_text
 from captionbench.reporting.plots import positions_on_axis
-from captionbench.reporting.report import write_report
+from captionbench.reporting.report import as_csv, notes_on, write_report
 from captionbench.results import CellResult
 from captionbench.training.curves import Epoch, write_curve
 
@@ -81,3 +81,21 @@ def test_text_stays_text():
 def test_the_plot_sets_only_encoders_of_equal_size_apart():
     positions = positions_on_axis(pd.Series([10e6, 25e6, 10e6]))
     assert positions.tolist() == pytest.approx([9.806, 25, 10.198], abs=1e-3)
+
+
+def test_the_notes_tell_what_was_skipped_cut_and_left_out():
+    scorer = {"tokenizer": "words", "left_out": "METEOR and SPICE are left out: why."}
+    result = CellResult({}, 0, "test", FEATURES["big"], {}, {}, {"beam": 3}, scorer)
+    data = {"dir": "photos", "images": {"test": 9}, "captions": {"train": 200}, "captions_cut": 5}
+    data |= {"left_out": {"missing or unreadable": 3}, "max_caption_words": 60}
+    assert notes_on([(Cell("big", "nic", 0), result)], data)[2:6] == [
+        "Beam 3; seed 0; tokenizer: words.",
+        "METEOR and SPICE are left out: why.",
+        "Images skipped as missing or unreadable: 3.",
+        "Training captions cut at 60 words: 5 (2.5%).",
+    ]
+
+
+def test_a_file_name_in_a_csv_is_no_formula():
+    table = pd.DataFrame({"weights": ["=1+1.pth", "a.pth"], "change": [-1.5, None]})
+    assert as_csv(table) == "weights,change\n'=1+1.pth,-1.5\na.pth,\n"

@@ -9,7 +9,6 @@ from typing import Annotated
 import typer
 
 from captionbench.errors import UserError, exit_on_user_error, some_of, warn
-from captionbench.scoring.coco_files import read_references, read_results
 from captionbench.scoring.per_image_csv import write_per_image
 
 
@@ -19,12 +18,20 @@ class Spice(StrEnum):
     NONE = "none"
 
 
+class TokenizerChoice(StrEnum):
+    AUTO = "auto"
+    PTB = "ptb"
+    WORDS = "words"
+    CHARACTERS = "characters"
+    WHITESPACE = "whitespace"
+
+
 def score(
     references: Annotated[
-        Path, typer.Argument(metavar="REFERENCES", help="Human captions, as COCO caption JSON.")
+        Path, typer.Argument(metavar="REFERENCES", help="Human captions, as COCO JSON or a table.")
     ],
     results: Annotated[
-        Path, typer.Argument(metavar="RESULTS", help="One caption an image, as COCO result JSON.")
+        Path, typer.Argument(metavar="RESULTS", help="One caption an image, in the same ways.")
     ],
     as_json: Annotated[
         bool, typer.Option("--json", help="Print one JSON object and nothing else.")
@@ -39,8 +46,12 @@ def score(
     spice_cache: Annotated[
         str, typer.Option(metavar="auto|FOLDER", help="Where official SPICE keeps its parses.")
     ] = "auto",
+    tokenizer: Annotated[
+        TokenizerChoice, typer.Option(help="How to split captions. auto goes by the references.")
+    ] = TokenizerChoice.AUTO,
 ) -> None:
     """Score captions with BLEU, METEOR, ROUGE-L, CIDEr and SPICE, all times 100."""
+    from captionbench.scoring.coco_files import read_references, read_results
     from captionbench.scoring.scorer import Scorer
     from captionbench.scoring.tools import available_tools
 
@@ -56,10 +67,10 @@ def score(
                 f"{some_of(left_out)}."
             )
         tools = available_tools()
-        if missing_tools := tools.warning(spice.value):
-            warn(missing_tools)
-        with Scorer(spice.value, tools, corenlp, spice_cache) as scorer:
+        with Scorer(spice.value, tools, corenlp, spice_cache, tokenizer.value) as scorer:
             scores = scorer.score(reference_file.captions, captions)
+        if absent := scores.signature.get("left_out") or tools.warning(spice.value):
+            warn(absent)
         if per_image is not None:
             write_per_image(per_image, scores.per_image)
 
@@ -87,4 +98,5 @@ def _print_table(corpus: Mapping[str, float], signature: Mapping[str, str], imag
     for key, value in corpus.items():
         print(f"{key:<12}{value:7.2f}")
     details = {"images": images, **signature}
+    details.pop("left_out", None)  # a warning has said it
     print("\n" + " | ".join(f"{name}: {value}" for name, value in details.items()))

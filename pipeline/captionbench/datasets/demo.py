@@ -52,7 +52,7 @@ def ensure_demo(folder: Path) -> None:
     if stamp.is_file():
         if stamp.read_text(encoding="utf-8") == generator:
             return
-    elif folder.is_dir() and any(folder.iterdir()):
+    elif folder.is_dir() and any(file.suffix != ".partial" for file in folder.iterdir()):
         return
     write_text(stamp, "unfinished")
     write_demo(folder)

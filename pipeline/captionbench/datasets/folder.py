@@ -1,78 +1,180 @@
 """The files of a data folder that can matter: images, and text that may describe them."""
 
 import os
-import unicodedata
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
 
+from captionbench.datasets.names import (
+    PHOTO_SUFFIXES,
+    comparable,
+    file_name,
+    innermost_split,
+    parent,
+    stem,
+)
+from captionbench.datasets.records import Split
 from captionbench.errors import UserError, some_of
 
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
-TEXT_SUFFIXES = {".txt", ".token"}
+TEXT_SUFFIXES = {
+    *(".txt", ".token", ".caption", ".csv", ".tsv", ".tab"),
+    *(".json", ".jsonl", ".ndjson", ".xlsx", ".xlsm"),
+}
+OTHER_SUFFIXES = {".zip", ".tar", ".gz", ".tgz", ".7z", ".rar", ".xls", ".ods", ".parquet"}
+_FROM_ELSEWHERE = re.compile(r"[/\\~]|\.\.[/\\]|[A-Za-z]:[/\\]|\w+://")
 
 
 @dataclass(frozen=True)
 class DataFolder:
-    """Paths are relative to `root`, with forward slashes, and sorted."""
+    """Paths are relative to `root`, with forward slashes, and sorted.
+
+    `unread` are archives and tables of other kinds, which explain a folder that seems empty.
+    """
 
     root: Path
     images: tuple[str, ...]
     texts: tuple[str, ...]
+    unread: tuple[str, ...] = ()
 
     def find_image(self, name: str) -> str | None:
         """The image that an annotation means by `name`, which may leave out leading folders."""
-        wanted = _comparable(name)
-        same_file_name = self._images_by_file_name.get(PurePosixPath(wanted).name, [])
-        matches = [
-            path for path in same_file_name if f"/{_comparable(path)}".endswith(f"/{wanted}")
-        ]
+        matches = self.images_called(name)
         if len(matches) > 1:
-            matches = (
-                [path for path in matches if path == name]
-                or [path for path in matches if path.endswith(f"/{name}")]
-                or matches
-            )
-        if len(matches) > 1:
-            raise UserError(
-                f"The captions name '{name}', which fits several images in {self.root}: "
-                f"{some_of(matches)}. Remove the copies, or give the subfolder in the captions."
-            )
+            raise UserError(f"{self.root}: {several_images(name, matches)}")
         return matches[0] if matches else None
 
+    def images_called(self, name: str, near: str = "", split: Split | None = None) -> list[str]:
+        """All that fit best. The folder `near`, and then one named after `split`, break ties."""
+        wanted = comparable(name)
+        if len(exact := self._by_path.get(comparable(f"{near}/{name}"), [])) == 1:
+            return exact
+        matches = self._ending_in(wanted) or self._moved(name) or self._behind_link(name, near)
+        for fits in (
+            lambda path: _bare(self._comparable[path], wanted) == comparable(f"{near}/{name}"),
+            lambda path: split and innermost_split(path.split("/")[:-1]) == split,
+            lambda path: f"/{path}".endswith("/" + name.replace("\\", "/")),
+        ):
+            if len(matches) > 1:
+                matches = list(filter(fits, matches)) or matches
+        return matches
+
+    def namesakes(self, name: str) -> list[str]:
+        """Images of this name, in any folder and with any suffix."""
+        return self._by_last_part.get(stem(comparable(name)), [])
+
+    def _ending_in(self, wanted: str) -> list[str]:
+        same_name = self._by_last_part.get(file_name(wanted), [])
+        if wanted.isascii() and wanted.isdigit() and not same_name:  # 139 for 000000000139.jpg
+            return self._by_number.get(wanted.lstrip("0"), [])
+        if "/" not in wanted:
+            return same_name
+        alike = self._by_last_part.get("/".join(wanted.split("/")[-2:]), [])
+        paths = ((path, _bare(self._comparable[path], wanted)) for path in alike)
+        return [path for path, bare in paths if f"/{bare}".endswith(f"/{wanted}")]
+
+    def _moved(self, name: str) -> list[str]:
+        """For a name with more leading folders than there are here, as from another machine."""
+        name = name.strip()
+        parts = comparable(unquote(name.partition("?")[0]) if "://" in name else name).split("/")
+        for start in range(max(1, len(parts) - 20), len(parts)):
+            tail = "/".join(parts[start:])
+            matches = self._ending_in(tail)
+            if not _FROM_ELSEWHERE.match(name):  # or else cats/1.jpg would find dogs/1.jpg
+                matches = [path for path in matches if self._comparable[path] == tail]
+            if matches:
+                return matches
+        return []
+
+    def _behind_link(self, name: str, near: str) -> list[str]:
+        """A folder that two links lead to is listed under only one of them."""
+        if "/" not in comparable(name):
+            return []
+        try:
+            given = os.path.realpath(self.root / near / name.replace("\\", "/"))
+            same_name = self._by_last_part.get(file_name(comparable(name)), [])
+            same_name = same_name if os.path.lexists(given) else []
+            return [path for path in same_name if os.path.realpath(self.root / path) == given]
+        except ValueError:  # a character that no path can hold
+            return []
+
     @cached_property
-    def _images_by_file_name(self) -> dict[str, list[str]]:
-        by_name = defaultdict(list)
+    def _comparable(self) -> dict[str, str]:
+        return {path: comparable(path) for path in self.images}
+
+    @cached_property
+    def _by_last_part(self) -> dict[str, list[str]]:
+        """By file name, with and without its suffix and its folder."""
+        index = defaultdict(list)
+        for path, plain in self._comparable.items():
+            for last in (file_name(plain), stem(plain)):
+                index[last].append(path)
+                index[f"{file_name(parent(plain))}/{last}"].append(path)
+        return index
+
+    @cached_property
+    def _by_path(self) -> dict[str, list[str]]:
+        index = defaultdict(list)
+        for path, plain in self._comparable.items():
+            index[plain].append(path)
+        return index
+
+    @cached_property
+    def _by_number(self) -> dict[str, list[str]]:
+        index = defaultdict(list)
         for path in self.images:
-            by_name[PurePosixPath(_comparable(path)).name].append(path)
-        return by_name
+            index[stem(path).lstrip("0")].append(path)
+        return index
+
+
+def several_images(name: str, matches: list[str]) -> str:
+    return (
+        f"The captions name '{name}', which fits several images: {some_of(matches)}. "
+        "Remove the copies, or give the subfolder in the captions."
+    )
+
+
+def _bare(path: str, wanted: str) -> str:
+    """`path` without its suffix, if `wanted` has none."""
+    return path if file_name(path) == file_name(wanted) else path.rpartition(".")[0]
 
 
 def scan_folder(root: Path) -> DataFolder:
     if not root.is_dir():
         cause = "is a file" if root.exists() else "does not exist"
         raise UserError(f"{root} {cause}. Set data.dir to a folder with images and captions.")
-    images, texts = [], []
+    images, texts, unread = [], [], []
     visited = set()
-    for folder, subfolders, files in os.walk(root, followlinks=True):
+    for folder, subfolders, files in os.walk(root, onerror=_refuse_unlisted, followlinks=True):
         real = Path(folder).resolve()
         if real in visited:  # a link to a folder that is already listed
             subfolders.clear()
             continue
         visited.add(real)
-        subfolders[:] = sorted(n for n in subfolders if n != "__MACOSX" and not n.startswith("."))
+        subfolders[:] = sorted(n for n in subfolders if not _is_clutter(n))
         prefix = PurePosixPath(Path(folder).relative_to(root).as_posix())
         for name in files:
             path = prefix / name
-            if name.startswith(".") or not (real / name).is_file():
+            if _is_clutter(name) or not (real / name).is_file():
                 continue
-            if path.suffix.lower() in IMAGE_SUFFIXES:
+            if path.suffix.lower() in PHOTO_SUFFIXES:
                 images.append(str(path))
             elif path.suffix.lower() in TEXT_SUFFIXES:
                 texts.append(str(path))
-    return DataFolder(root, tuple(sorted(images)), tuple(sorted(texts)))
+            elif path.suffix.lower() in OTHER_SUFFIXES:
+                unread.append(str(path))
+    return DataFolder(root, tuple(sorted(images)), tuple(sorted(texts)), tuple(sorted(unread)))
 
 
-def _comparable(name: str) -> str:
-    return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./").casefold()
+def _is_clutter(name: str) -> bool:
+    """`~$` begins the lock file of a workbook that is open in Excel."""
+    return name in ("__MACOSX", "lost+found") or name.startswith((".", "~$"))
+
+
+def _refuse_unlisted(error: OSError) -> None:
+    raise UserError(
+        f"{error.filename} cannot be listed ({error.strerror}). Make it readable, or move it out "
+        "of the data folder."
+    )

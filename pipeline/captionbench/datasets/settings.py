@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from captionbench.datasets.limits import CAPTION_WORDS
 from captionbench.errors import UserError
-from captionbench.settings import Auto, check_range
+from captionbench.settings import Auto, Tokenizer, check_range
 
 DEMO_DIR = "data/demo"
+Names = str | tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -17,11 +19,42 @@ class DataSettings:
     skip_bad_images: bool = False
     letters_only: bool = False
     limit: int | Literal["all"] = "all"
+    annotations: Names = "auto"
+    image_column: str = "auto"
+    caption_columns: Names = "auto"
+    splits: str = "auto"
+    group: str | None = "none"
+    tokenizer: Tokenizer | Auto = "auto"
 
     def __post_init__(self) -> None:
         if not self.dir.strip():
             raise UserError("data.dir is empty. Set it to a folder with images and captions.")
         check_range("data.min_word_count", self.min_word_count, 1, 10_000)
-        check_range("data.max_caption_words", self.max_caption_words, 1, 1000)
+        check_range("data.max_caption_words", self.max_caption_words, 1, CAPTION_WORDS)
         if self.limit != "all" and self.limit < 10:
             raise UserError(f"data.limit is {self.limit}. Set it to 10 or more images, or to all.")
+
+    @property
+    def annotation_files(self) -> list[str]:
+        return _listed(self.annotations)
+
+    @property
+    def caption_column_names(self) -> list[str]:
+        return _listed(self.caption_columns)
+
+    @property
+    def own_splits(self) -> bool:
+        return self.splits != "hash"
+
+    @property
+    def split_column(self) -> str:
+        return "" if self.splits in ("auto", "hash") else self.splits
+
+    @property
+    def group_column(self) -> str:
+        return "" if self.group in (None, "none") else str(self.group)
+
+
+def _listed(names: Names) -> list[str]:
+    """Empty for `auto`."""
+    return [name for name in ([names] if isinstance(names, str) else names) if name != "auto"]

@@ -1,67 +1,125 @@
 """What was read from a data folder, in figures and in words."""
 
 from collections import defaultdict
+from statistics import median
 from typing import Any
 
+from captionbench.datasets.problems import printable
 from captionbench.datasets.records import Dataset
-from captionbench.datasets.vocabulary import Vocabulary
-from captionbench.datasets.words import split_words
+from captionbench.datasets.settings import DataSettings
+from captionbench.datasets.vocabulary import Vocabulary, build_vocabulary
+from captionbench.datasets.words import UNSPACED
 from captionbench.storage import StoredFormat, content_digest
 
 SUMMARY = StoredFormat("summary", 1)
+LONGEST_PLAUSIBLE_WORD = 8  # in a script without spaces
 
 
-def summarise(dataset: Dataset, vocabulary: Vocabulary) -> dict[str, Any]:
+def vocabulary_for(dataset: Dataset, settings: DataSettings) -> Vocabulary:
+    return build_vocabulary(
+        (text for texts in dataset.captions["train"].values() for text in texts),
+        settings.min_word_count,
+        settings.max_caption_words,
+        settings.letters_only,
+        settings.tokenizer,
+    )
+
+
+def counts_of(dataset: Dataset) -> dict[str, Any]:
     by_split = dataset.captions
-    captions = (text for texts in by_split["train"].values() for text in texts)
-    sentences = [split_words(text, vocabulary.letters_only) for text in captions]
-    words = [word for sentence in sentences for word in sentence]
-    known = set(vocabulary.words)
     return {
         "annotation_format": dataset.format,
-        # Without the pixels: the demo's differ a little from one build of Pillow to the next.
-        "digest": content_digest(by_split)[:16],
         "images": {split: len(images) for split, images in by_split.items()},
         "captions": {split: sum(map(len, images.values())) for split, images in by_split.items()},
         "left_out": dataset.left_out,
-        "photos_in_two_splits": _photos_in_two_splits(dataset),
-        "vocabulary": len(vocabulary),
-        "vocabulary_coverage": sum(word in known for word in words) / len(words),
-        "max_caption_words": vocabulary.max_words,
-        "captions_cut": sum(len(sentence) > vocabulary.max_words for sentence in sentences),
-        "mean_caption_words": len(words) / len(sentences),
+        "rejected_captions": dataset.rejected_captions,
     }
 
 
-def describe(summary: dict[str, Any]) -> str:
+def summarise(dataset: Dataset, vocabulary: Vocabulary) -> dict[str, Any]:
+    known = set(vocabulary.words)
+    lengths, covered, unsplit = [], 0, 0
+    for texts in dataset.captions["train"].values():
+        for text in texts:
+            words = vocabulary.split(text)
+            lengths.append(len(words))
+            covered += sum(word in known for word in words)
+            unsplit += not text.isascii() and any(map(_is_unsplit, words))
+    val = [
+        w for texts in dataset.captions["val"].values() for t in texts for w in vocabulary.split(t)
+    ]
+    return {
+        **counts_of(dataset),
+        # Without the pixels: the demo's differ a little from one build of Pillow to the next.
+        "digest": content_digest(dataset.captions)[:16],
+        "photos_in_two_splits": _photos_in_two_splits(dataset),
+        "tokenizer": vocabulary.tokenizer,
+        "vocabulary": len(vocabulary),
+        "vocabulary_coverage": covered / sum(lengths),
+        "val_vocabulary_coverage": sum(word in known for word in val) / max(1, len(val)),
+        "max_caption_words": vocabulary.max_words,
+        "captions_cut": sum(length > vocabulary.max_words for length in lengths),
+        "captions_not_split": unsplit,
+        "mean_caption_words": sum(lengths) / len(lengths),
+        "caption_words": {"min": min(lengths), "median": median(lengths), "max": max(lengths)},
+    }
+
+
+def describe(summary: dict[str, Any], source: str = "") -> str:
+    """`summary` may be only `counts_of` a data set."""
     sizes = ", ".join(
         f"{split} {count:,} ({summary['captions'][split]:,})"
         for split, count in summary["images"].items()
     )
     left_out = ", ".join(f"{n:,} {reason}" for reason, n in summary["left_out"].items() if n)
+    lines = [
+        f"Format: {summary['annotation_format']}" + (f" ({printable(source)})" if source else ""),
+        f"Images (captions): {sizes}",
+        f"Images left out: {left_out or 'none'}",
+    ]
+    if summary.get("rejected_captions"):
+        lines.append(f"Captions left out: {summary['rejected_captions']:,} rejected or canned")
+    if words := summary.get("caption_words"):
+        lines += [
+            f"Tokenizer: {summary['tokenizer']}",
+            f"Vocabulary: {summary['vocabulary']:,} entries, which cover "
+            f"{summary['vocabulary_coverage']:.1%} of the training words and "
+            f"{summary['val_vocabulary_coverage']:.1%} of the validation words",
+            f"Caption length: {words['min']} to {words['max']} words, "
+            f"{summary['mean_caption_words']:.1f} on average; {describe_cut(summary)}",
+        ]
+    return "\n".join(lines)
+
+
+def describe_cut(summary: dict[str, Any]) -> str:
+    cut = summary["captions_cut"]
     return (
-        f"Format: {summary['annotation_format']}\n"
-        f"Images (captions): {sizes}\n"
-        f"Images left out: {left_out or 'none'}\n"
-        f"Vocabulary: {summary['vocabulary']:,} entries, which cover "
-        f"{summary['vocabulary_coverage']:.1%} of the training words\n"
-        f"Caption length: {summary['mean_caption_words']:.1f} words on average; limit "
-        f"{summary['max_caption_words']}, which cuts {summary['captions_cut']:,} training captions"
+        f"the limit of {summary['max_caption_words']} words cuts {cut:,} training captions "
+        f"({cut / summary['captions']['train']:.1%})"
     )
 
 
 def concerns(summary: dict[str, Any]) -> list[str]:
-    """What makes scores on this data misleading without making them impossible."""
-    found = [
-        f"{' and '.join(names)} are the same photo in different splits. Remove all but one."
-        for names in summary["photos_in_two_splits"]
-    ]
-    if summary["mean_caption_words"] < 2.5:
+    """What about the words makes scores misleading without making them impossible."""
+    found, captions = [], summary["captions"]["train"]
+    if summary["captions_not_split"] > 0.01 * captions:
         found.append(
-            f"Captions have {summary['mean_caption_words']:.1f} words on average. If they are in a "
-            "script without spaces, such as Chinese, put spaces between the words."
+            f"{summary['captions_not_split']:,} training captions are in a script without spaces, "
+            "whose phrases count as one word each. Set data.tokenizer to characters."
+        )
+    if summary["captions_cut"] > 0.05 * captions:
+        cut = describe_cut(summary).capitalize()
+        found.append(f"{cut}. Raise data.max_caption_words, or set it to auto.")
+    if summary["val_vocabulary_coverage"] < 0.8:
+        found.append(
+            f"The vocabulary has only {summary['val_vocabulary_coverage']:.0%} of the validation "
+            "words, and a model writes no others. Add captions, or lower data.min_word_count."
         )
     return found
+
+
+def _is_unsplit(word: str) -> bool:
+    return len(UNSPACED.findall(word)) > LONGEST_PLAUSIBLE_WORD
 
 
 def _photos_in_two_splits(dataset: Dataset) -> list[list[str]]:

@@ -10,7 +10,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from captionbench.datasets.folder import IMAGE_SUFFIXES
+from captionbench.datasets.names import IMAGE_SUFFIXES
 from captionbench.datasets.text_files import numbered_lines
 from captionbench.errors import UserError, some_of
 from captionbench.features.cache import FEATURES, write_cache

@@ -79,7 +79,9 @@ def _data(params: Params, folders: ProjectFolders) -> dict[str, Any]:
     folder = open_data_folder(params.data.dir, folders)
     settings = asdict(params.data)
     del settings["dir"]  # the same files in another place are the same data
-    files = files_digest(folder.root, folder.texts + folder.images, folders.work)
+    # An annotation file that is named may have any suffix, and lie anywhere.
+    named = [name for name in params.data.annotation_files if (folder.root / name).is_file()]
+    files = files_digest(folder.root, [*folder.texts, *folder.images, *named], folders.work)
     return {"data": settings, "files": files}
 
 

@@ -7,13 +7,14 @@ from typing import Any
 
 import pandas as pd
 
-from captionbench.datasets.records import BEYOND_LIMIT
+from captionbench.datasets.records import BAD_IMAGES, BEYOND_LIMIT
 from captionbench.datasets.settings import DEMO_DIR
 from captionbench.reporting.comparison import Cell, build_comparison, scores_of
 from captionbench.reporting.markdown import FINE_TUNED, as_text, comparison_markdown
 from captionbench.reporting.plots import plot_parameters_against_score
 from captionbench.reporting.provenance import PROVENANCE
 from captionbench.results import CellResult
+from captionbench.spreadsheets import as_cell
 from captionbench.storage import write_json, write_text
 
 
@@ -53,9 +54,22 @@ def notes_on(results: Sequence[tuple[Cell, CellResult]], data: Mapping[str, Any]
         f"Beam {', '.join(beams)}; "
         + (f"seed {seeds[0]}" if len(seeds) == 1 else f"mean over seeds {', '.join(seeds)}")
         + f"; tokenizer: {tokenizer}"
-        + ("." if tokenizer == "ptb" else ", a stand-in for PTB."),
+        + (", a stand-in for PTB." if tokenizer == "regex" else "."),
+        *_caveats(first, data),
         "Scores are x100. The best in each column is bold; B-n is BLEU-n.",
     ]
+
+
+def _caveats(result: CellResult, data: Mapping[str, Any]) -> list[str]:
+    notes = [result.scorer["left_out"]] if "left_out" in result.scorer else []
+    if skipped := data.get("left_out", {}).get(BAD_IMAGES):
+        notes.append(f"Images skipped as missing or unreadable: {skipped:,}.")
+    if cut := data.get("captions_cut"):
+        notes.append(
+            f"Training captions cut at {data['max_caption_words']} words: {cut:,} "
+            f"({cut / data['captions']['train']:.1%})."
+        )
+    return notes
 
 
 def _gather_curves(curves: Mapping[Cell, Path]) -> pd.DataFrame:
@@ -74,4 +88,6 @@ def _is_subset(data: Mapping[str, Any]) -> bool:
 
 
 def as_csv(table: pd.DataFrame) -> str:
-    return table.to_csv(index=False, lineterminator="\n")
+    texts = table.select_dtypes(exclude="number")
+    safe = texts.map(lambda value: as_cell(value) if isinstance(value, str) else value)
+    return table.assign(**dict(safe.items())).to_csv(index=False, lineterminator="\n")

@@ -1,17 +1,30 @@
-"""Reading COCO caption and result files, and pairing their images."""
+"""Reading reference and result files, and pairing their images.
 
-import json
+COCO's JSON is the usual form of both. Any format that a data folder may have is read too.
+"""
+
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from captionbench.errors import UserError, some_of
+from captionbench.datasets.json_files import is_json_lines, looks_like_json, parse_json
+from captionbench.datasets.limits import CAPTION_CHARACTERS
+from captionbench.datasets.names import comparable, file_name, has_photo_suffix, stem
+from captionbench.datasets.problems import DataError, Problem, printable, shown
+from captionbench.datasets.readers.detection import KNOWN_FORMATS, read_file
+from captionbench.datasets.readers.entries import REJECTION_FLAGS, Entry, Reading, is_set
+from captionbench.datasets.readers.karpathy import is_karpathy
+from captionbench.datasets.text_files import peek, read_text
+from captionbench.errors import UserError, some_of, warn
 
 _ENTRY = '{"image_id": 1, "caption": "a dog"}'
 _REFERENCES_FORM = f'References are COCO caption JSON: {{"annotations": [{_ENTRY}, ...]}}.'
 _RESULTS_FORM = f"Results are COCO result JSON: [{_ENTRY}, ...]."
 _SWAPPED = "If the files are swapped, give the references first and the results second."
+_NOT_COCO: Any = object()
 
 
 @dataclass(frozen=True)
@@ -26,19 +39,41 @@ class ReferenceFile:
         """The id of the image that has this id or file name, if it has captions."""
         if name in self.captions:
             return name
-        ids = sorted(self.ids_by_file_name.get(name, set()) & self.captions.keys())
-        if len(ids) > 1:
+        ids = self.ids_by_file_name.get(name) or self._loosely_named(comparable(name))
+        if len(found := sorted(ids & self.captions.keys())) > 1:
             raise UserError(
-                f"{self.path}: images {some_of(ids)} share the file name {name}. "
+                f"{self.path}: images {some_of(found)} share the file name {printable(name)}. "
                 "Name them by id in the results."
             )
-        return ids[0] if ids else None
+        return found[0] if found else None
+
+    def _loosely_named(self, wanted: str) -> set[str]:
+        """Either side may leave out leading folders, and the result the suffix."""
+        return {
+            image
+            for known, image in self._by_last_part.get(file_name(wanted), [])
+            if f"/{known}".endswith(f"/{wanted}") or wanted.endswith(f"/{known}")
+        }
+
+    @cached_property
+    def _by_last_part(self) -> dict[str, list[tuple[str, str]]]:
+        names = [(image, image) for image in self.captions]
+        names += [(name, image) for name, ids in self.ids_by_file_name.items() for image in ids]
+        index = defaultdict(list)
+        for name, image in names:
+            known = comparable(name)
+            index[file_name(known)].append((known, image))
+            if has_photo_suffix(known):
+                index[stem(known)].append((known.rpartition(".")[0], image))
+        return index
 
 
 def read_references(path: Path) -> ReferenceFile:
     content = _read_json(path, _REFERENCES_FORM)
-    if isinstance(content, list):
+    if _is_result_list(content) and len({str(e["image_id"]) for e in content}) == len(content):
         raise UserError(f"{path} is a list, as results are. {_REFERENCES_FORM} {_SWAPPED}")
+    if content is _NOT_COCO or isinstance(content, list) or is_karpathy(content):
+        return _references_from(path, _entries(path, _REFERENCES_FORM, Reading()), content)
     annotations = content.get("annotations") if isinstance(content, dict) else None
     if not isinstance(annotations, list) or not annotations:
         raise UserError(f'{path} has no captions under "annotations". {_REFERENCES_FORM}')
@@ -46,13 +81,16 @@ def read_references(path: Path) -> ReferenceFile:
     # In the order of "images", as pycocoevalcap has them: tokens can depend on the order.
     captions: dict[str, list[str]] = {}
     ids_by_file_name = defaultdict(set)
-    for image, file_name in _listed_images(path, content.get("images") or []):
+    for image, name in _listed_images(path, content.get("images") or []):
         captions[image] = []
-        if isinstance(file_name, str):
-            ids_by_file_name[file_name].add(image)
-    for image, caption in _captions(path, annotations, "annotation", _REFERENCES_FORM):
-        captions.setdefault(image, []).append(caption)
-    captioned = {image: texts for image, texts in captions.items() if texts}
+        if isinstance(name, str):
+            ids_by_file_name[name].add(image)
+    pairs = _captions(path, annotations, "annotation", _REFERENCES_FORM)
+    for annotation, (image, caption) in zip(annotations, pairs, strict=True):
+        if not any(is_set(annotation.get(flag)) for flag in REJECTION_FLAGS):
+            captions.setdefault(image, []).append(caption)
+    if not (captioned := {image: texts for image, texts in captions.items() if texts}):
+        raise UserError(f"{path} has only rejected captions. Give references that have others.")
     return ReferenceFile(path, captioned, dict(ids_by_file_name))
 
 
@@ -61,41 +99,86 @@ def read_results(path: Path, references: ReferenceFile) -> dict[str, str]:
     content = _read_json(path, _RESULTS_FORM)
     if isinstance(content, dict) and "annotations" in content:
         raise UserError(f'{path} has "annotations", as references do. {_RESULTS_FORM} {_SWAPPED}')
-    if not isinstance(content, list) or not content:
+    if content is not _NOT_COCO and (not isinstance(content, list) or not content):
         raise UserError(f"{path} holds no list of captions. {_RESULTS_FORM}")
+    if content is _NOT_COCO or (isinstance(content[0], dict) and not _is_result_list(content[:1])):
+        reading = Reading(is_image=lambda name: name.strip() in references.captions)
+        entries = _entries(path, _RESULTS_FORM, reading)
+        given = [(entry.image, text) for entry in entries for text in entry.captions or [""]]
+    else:
+        given = _captions(path, content, "result", _RESULTS_FORM)
 
     results, unknown = [], []
-    for name, caption in _captions(path, content, "result", _RESULTS_FORM):
+    for name, caption in given:
         if (image := references.image_named(name)) is None:
-            unknown.append(name)
+            unknown.append(printable(name))
         else:
             results.append((image, caption))
     if unknown:
         raise UserError(
-            f"{path}: no reference in {references.path} for {len(unknown)} of {len(content)} "
+            f"{path}: no reference in {references.path} for {len(unknown)} of {len(given)} "
             f"results: {some_of(unknown)}. Remove them, or use the references' ids (such as "
-            f"{next(iter(references.captions))}) or file names."
+            f"{printable(next(iter(references.captions)))}) or file names."
         )
     counts = Counter(image for image, _ in results)
-    if repeated := [image for image, count in counts.items() if count > 1]:
+    if repeated := [printable(image) for image, count in counts.items() if count > 1]:
         raise UserError(
             f"{path}: more than one result for these images: {some_of(repeated)}. "
-            "Keep one caption an image."
+            f"Keep one caption an image. {_SWAPPED}"
         )
     return dict(results)
 
 
 def _read_json(path: Path, form: str) -> Any:
+    """`_NOT_COCO` for a file that is not one JSON value."""
+    warnings: list[Problem] = []
     try:
-        data = path.read_bytes()
+        if path.is_file() and peek(path).strip() and not looks_like_json(peek(path)):
+            return _NOT_COCO
+        text = read_text(path, warnings=warnings)
+        if is_json_lines(text):
+            return _NOT_COCO
+        content = parse_json(text, str(path))
     except OSError as error:
         raise UserError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    try:
-        return json.loads(data)  # Given bytes, it detects UTF-16 and a byte order mark.
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 or UTF-16 text. Save it as UTF-8. {form}") from None
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"{path} is not valid JSON ({error}). {form}") from None
+    except DataError as error:
+        raise UserError(f"{error} {form}") from None
+    for warning in warnings:
+        warn(str(warning))
+    return content
+
+
+def _is_result_list(content: Any) -> bool:
+    return isinstance(content, list) and all(
+        isinstance(entry, dict)
+        and "image_id" in entry
+        and type(entry.get("caption", [])) is not list
+        for entry in content
+    )
+
+
+def _entries(path: Path, form: str, reading: Reading) -> list[Entry]:
+    file = read_file(path, str(path), reading) if path.is_file() else None
+    if file and (errors := [problem for problem in file.problems if problem.fatal]):
+        raise DataError(errors)
+    if not file or not any(entry.captions for entry in file.entries):
+        raise UserError(f"{path} has no images with captions. {form} Also read: {KNOWN_FORMATS}.")
+    for problem in file.problems:
+        warn(str(problem))
+    return file.entries
+
+
+def _references_from(path: Path, entries: Iterable[Entry], content: Any) -> ReferenceFile:
+    spellings: dict[str, str] = {}
+    captions: dict[str, list[str]] = defaultdict(list)
+    for entry in entries:
+        if entry.captions:
+            captions[spellings.setdefault(comparable(entry.image), entry.image)] += entry.captions
+    # Results on Karpathy's split name an image by COCO's id, or by his own where it has none.
+    other_names = defaultdict(set)
+    for image in content["images"] if is_karpathy(content) else ():
+        other_names[str(image.get("cocoid", image.get("imgid")))].add(str(image.get("filename")))
+    return ReferenceFile(path, dict(captions), dict(other_names))
 
 
 def _listed_images(path: Path, images: object) -> list[tuple[str, object]]:
@@ -120,8 +203,13 @@ def _captions(path: Path, entries: list[Any], noun: str, form: str) -> list[tupl
         image, caption = _id_as_text(entry["image_id"], where), entry["caption"]
         if not isinstance(caption, str):
             raise UserError(
-                f"{where} (image {image}) has the caption {_shown(caption)}, which is not text. "
-                "Give it one string, or remove the entry."
+                f"{where} (image {printable(image)}) has the caption {shown(caption)}, which is "
+                "not text. Give it one string, or remove the entry."
+            )
+        if len(caption) > CAPTION_CHARACTERS:
+            raise UserError(
+                f"{where} (image {printable(image)}) has {len(caption):,} characters, and the "
+                f"limit is {CAPTION_CHARACTERS:,}. Shorten it."
             )
         captions.append((image, caption))
     return captions
@@ -131,10 +219,5 @@ def _id_as_text(value: object, where: str) -> str:
     if isinstance(value, float) and value.is_integer():  # As pandas writes ids.
         value = int(value)
     if isinstance(value, bool) or not isinstance(value, str | int):
-        raise UserError(f"{where} has the id {_shown(value)}. Use a string or an integer.")
+        raise UserError(f"{where} has the id {shown(value)}. Use a string or an integer.")
     return str(value)
-
-
-def _shown(value: object) -> str:
-    text = json.dumps(value)
-    return text if len(text) <= 60 else f"{text[:57]}..."

@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar, get_args
 
 from captionbench import __version__
+from captionbench.datasets.languages import detect_tokenizer, is_english
 from captionbench.errors import UserError, did_you_mean, some_of, warn
 from captionbench.scoring.keys import METRIC_KEYS
 from captionbench.scoring.meteor import METEOR_VERSION, Meteor
@@ -18,7 +19,10 @@ from captionbench.scoring.ptb_tokenizer import PtbTokenizer
 from captionbench.scoring.spice import SpacySpice
 from captionbench.scoring.standin_tokenizer import StandInTokenizer
 from captionbench.scoring.tools import Tools, available_tools
+from captionbench.scoring.unicode_tokenizer import UnicodeTokenizer
+from captionbench.settings import Tokenizer
 
+TOKENIZER_CHOICES = ("auto", *get_args(Tokenizer))
 SPICE_CHOICES = ("spacy", "official", "none")
 ImageId = TypeVar("ImageId", bound=str | int)
 
@@ -32,11 +36,21 @@ class Scores(Generic[ImageId]):
     signature: dict[str, str]
 
 
+@dataclass(frozen=True)
+class _Tokenized:
+    """References as words. `left_out` is why the English-only metrics do not apply, if so."""
+
+    references: References
+    tokenizer: PtbTokenizer | StandInTokenizer | UnicodeTokenizer
+    left_out: str
+
+
 class Scorer:
     """Scores many sets of results with one METEOR JVM. Use it in a `with` block.
 
     Metrics whose tool is missing are left out in silence: print `Tools.warning` once yourself.
     Official SPICE is the exception: it is only run when asked for, so its absence is an error.
+    With `tokenizer="auto"`, each set of references gets the one that suits it.
     """
 
     def __init__(
@@ -45,18 +59,17 @@ class Scorer:
         tools: Tools | None = None,
         corenlp: str = "auto",
         spice_cache: str = "auto",
+        tokenizer: str = "auto",
     ) -> None:
-        if spice not in SPICE_CHOICES:
-            raise UserError(
-                f"SPICE must be one of {', '.join(SPICE_CHOICES)}, not '{spice}'. "
-                + did_you_mean(spice, SPICE_CHOICES)
-            )
+        _check_choice("SPICE", spice, SPICE_CHOICES)
+        _check_choice("The tokenizer", tokenizer, TOKENIZER_CHOICES)
+        self._wanted_tokenizer: Any = tokenizer
         self._wants_spice = spice == "spacy"
         self._official_spice = OfficialSpice(corenlp, spice_cache) if spice == "official" else None
         self._given_tools = tools
         self._meteor: Meteor | None = None
         self._meteor_thread = ThreadPoolExecutor(max_workers=1)
-        self._tokenized_references: dict[tuple[tuple[str, ...], ...], References] = {}
+        self._tokenized_references: dict[tuple[tuple[str, ...], ...], _Tokenized] = {}
         self._explained_cider = False
 
     def __enter__(self) -> Self:
@@ -72,16 +85,17 @@ class Scorer:
 
     def warm_up(self) -> None:
         """Start METEOR now and return at once, so that it loads during the caller's own work."""
-        if self._meteor is None and self._tools.java is not None:
-            self._meteor = Meteor(self._tools.java)
+        if self._wanted_tokenizer in ("auto", "ptb"):
+            self._start_meteor()
 
     def score(
         self, references: Mapping[ImageId, Sequence[str]], results: Mapping[ImageId, str]
     ) -> Scores[ImageId]:
         """Score the images that have a result, in the order of `references`."""
         ids = _ids_to_score(references, results)
-        self.warm_up()
-        metrics = self._compute(*self._tokenize(ids, references, results))
+        tokenized = self._tokenize_references([references[image] for image in ids], True)
+        candidates = tokenized.tokenizer.tokenize([results[image] for image in ids])
+        metrics = self._compute(tokenized.references, candidates, english=not tokenized.left_out)
         keys = [key for key in METRIC_KEYS if key in metrics]
         return Scores(
             corpus={key: 100 * float(metrics[key].corpus) for key in keys},
@@ -89,7 +103,7 @@ class Scorer:
                 image: {key: 100 * float(metrics[key].per_image[row]) for key in keys}
                 for row, image in enumerate(ids)
             },
-            signature=self._signature(),
+            signature=self._signature(tokenized),
         )
 
     def cider(
@@ -97,47 +111,54 @@ class Scorer:
     ) -> float:
         """The corpus CIDEr of `score`, without the time that the other metrics take."""
         ids = _ids_to_score(references, results)
-        return 100 * float(cider(*self._tokenize(ids, references, results)).corpus)
+        tokenized = self._tokenize_references([references[image] for image in ids], False)
+        candidates = tokenized.tokenizer.tokenize([results[image] for image in ids])
+        return 100 * float(cider(tokenized.references, candidates).corpus)
 
     @cached_property
     def _tools(self) -> Tools:
         return self._given_tools or available_tools()
 
     @cached_property
-    def _tokenizer(self) -> PtbTokenizer | StandInTokenizer:
-        return PtbTokenizer(self._tools.java) if self._tools.java else StandInTokenizer()
-
-    @cached_property
     def _spice(self) -> SpacySpice | None:
         return SpacySpice() if self._wants_spice and self._tools.parser else None
 
-    def _tokenize(
-        self,
-        ids: Sequence[ImageId],
-        references: Mapping[ImageId, Sequence[str]],
-        results: Mapping[ImageId, str],
-    ) -> tuple[References, list[str]]:
-        return (
-            self._tokenize_references([references[image] for image in ids]),
-            self._tokenizer.tokenize([results[image] for image in ids]),
-        )
+    def _start_meteor(self) -> None:
+        if self._meteor is None and self._tools.java is not None:
+            self._meteor = Meteor(self._tools.java)
 
-    def _tokenize_references(self, references: References) -> References:
+    def _tokenizer(self, name: Tokenizer) -> PtbTokenizer | StandInTokenizer | UnicodeTokenizer:
+        if name != "ptb":
+            return UnicodeTokenizer(name)
+        return PtbTokenizer(self._tools.java) if self._tools.java else StandInTokenizer()
+
+    def _tokenize_references(self, references: References, for_meteor: bool) -> _Tokenized:
         key = tuple(map(tuple, references))
         if key not in self._tokenized_references:
-            tokenized = self._tokenizer.tokenize(list(itertools.chain.from_iterable(key)))
+            captions = list(itertools.chain.from_iterable(key))
+            name = self._wanted_tokenizer
+            name = detect_tokenizer(captions) if name == "auto" else name
+            tokenizer, left_out = self._tokenizer(name), _why_not_english(name, captions)
+            if for_meteor and not left_out:  # It loads while the tokenizer runs.
+                self._start_meteor()
+            tokenized = tokenizer.tokenize(captions)
             if not any(tokenized):
                 raise UserError(
                     "No reference caption holds a word, so there is nothing to score against. "
                     "Check the references."
                 )
             rest = iter(tokenized)
-            self._tokenized_references[key] = [[next(rest) for _ in texts] for texts in key]
+            by_image = [[next(rest) for _ in texts] for texts in key]
+            self._tokenized_references[key] = _Tokenized(by_image, tokenizer, left_out)
         return self._tokenized_references[key]
 
-    def _compute(self, references: References, candidates: Sequence[str]) -> dict[str, Metric]:
+    def _compute(
+        self, references: References, candidates: Sequence[str], english: bool
+    ) -> dict[str, Metric]:
         meteor = None
-        if self._meteor is not None:  # The JVM works while Python computes the rest.
+        if english:
+            self._start_meteor()
+        if english and self._meteor is not None:  # The JVM works while Python computes the rest.
             meteor = self._meteor_thread.submit(self._meteor.score, references, candidates)
         metrics = bleu(references, candidates)
         metrics["rouge_l"] = rouge_l(references, candidates)
@@ -149,20 +170,22 @@ class Scorer:
                 "CIDEr is absent: it weighs words by how rare they are across images, so on one "
                 "image it is always 0. Score two or more images to get it."
             )
-        if self._spice is not None:
+        if english and self._spice is not None:
             metrics["spice_spacy"] = Metric.mean_of(self._spice.score(references, candidates))
-        if self._official_spice is not None:
+        if english and self._official_spice is not None:
             metrics["spice"] = Metric.mean_of(self._official_spice.score(references, candidates))
         if meteor is not None:
             metrics["meteor"] = Metric(*meteor.result())
         return metrics
 
-    def _signature(self) -> dict[str, str]:
+    def _signature(self, tokenized: _Tokenized) -> dict[str, str]:
         signature = {
-            "tokenizer": self._tokenizer.name,
+            "tokenizer": tokenized.tokenizer.name,
             "captionbench": __version__,
             "pycocoevalcap": importlib.metadata.version("pycocoevalcap"),
         }
+        if tokenized.left_out:
+            return {**signature, "left_out": tokenized.left_out}
         if self._meteor is not None:
             signature["meteor"] = METEOR_VERSION
         if self._spice is not None:
@@ -170,6 +193,21 @@ class Scorer:
         if self._official_spice is not None:
             signature["spice"] = "1.0"
         return signature
+
+
+def _check_choice(noun: str, value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise UserError(
+            f"{noun} must be one of {', '.join(choices)}, not '{value}'. "
+            + did_you_mean(value, choices)
+        )
+
+
+def _why_not_english(tokenizer: Tokenizer, captions: Sequence[str]) -> str:
+    if tokenizer == "ptb" or (tokenizer != "characters" and is_english(captions)):
+        return ""
+    cause = "split into characters" if is_english(captions) else "in another language"
+    return f"METEOR and SPICE are left out: they need English words, and the captions are {cause}."
 
 
 def _ids_to_score(

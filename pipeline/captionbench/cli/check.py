@@ -1,0 +1,110 @@
+"""`captionbench check`: what `prepare` would read in a data folder, and all that is wrong."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from captionbench.cli.score import TokenizerChoice
+from captionbench.errors import UserError, exit_on_user_error
+
+if TYPE_CHECKING:
+    from captionbench.datasets.problems import Problem
+    from captionbench.datasets.settings import DataSettings
+
+
+def _setting(flag: str, metavar: str, name: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=f"As data.{name}.", show_default=False)
+
+
+def check(
+    path: Annotated[
+        Path | None,
+        typer.Argument(metavar="PATH", help="The data folder. By default, the project's data.dir."),
+    ] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print one JSON object and nothing else.")
+    ] = False,
+    annotations: Annotated[
+        list[str] | None, _setting("--annotations", "FILE", "annotations; may be repeated")
+    ] = None,
+    image_column: Annotated[str | None, _setting("--image-column", "NAME", "image_column")] = None,
+    caption_columns: Annotated[
+        list[str] | None, _setting("--caption-column", "NAME", "caption_columns; may be repeated")
+    ] = None,
+    splits: Annotated[str | None, _setting("--splits", "auto|hash|COLUMN", "splits")] = None,
+    group: Annotated[str | None, _setting("--group", "COLUMN", "group")] = None,
+    tokenizer: Annotated[TokenizerChoice | None, typer.Option(help="As data.tokenizer.")] = None,
+    skip_bad_images: Annotated[
+        bool, typer.Option("--skip-bad-images", help="As data.skip_bad_images.")
+    ] = False,
+) -> None:
+    """Show what is read in a data folder, and every problem with its file and line.
+
+    The project's own data.dir is read with the project's settings.
+    """
+    from captionbench.datasets.summary import describe
+    from captionbench.project.data_folder import data_for
+
+    options: dict[str, Any] = {
+        "annotations": tuple(annotations or ()),
+        "image_column": image_column,
+        "caption_columns": tuple(caption_columns or ()),
+        "splits": splits,
+        "group": group,
+        "tokenizer": tokenizer and tokenizer.value,
+        "skip_bad_images": skip_bad_images,
+    }
+    with exit_on_user_error():
+        root, settings = data_for(path)
+        settings = replace(settings, **{name: value for name, value in options.items() if value})
+        summary, source, problems = _examine(root, settings)
+    errors = sum(problem.fatal for problem in problems)
+    if as_json:
+        listed = [_as_object(problem) for problem in problems]
+        print(
+            json.dumps(
+                {"ok": not errors, **summary, "source": source, "problems": listed}, indent=2
+            )
+        )
+    elif summary:
+        typer.echo(describe(summary, source))
+    for problem in sorted(problems, key=lambda problem: problem.fatal):
+        typer.echo(f"{'error' if problem.fatal else 'warning'}: {problem}", err=True)
+    if not as_json:
+        outcome = f"cannot be used: {errors:,} error(s)" if errors else "is ready to use"
+        typer.echo(f"The data {outcome}, {len(problems) - errors:,} warning(s).")
+    raise typer.Exit(1 if errors else 0)
+
+
+def _examine(root: Path, settings: "DataSettings") -> tuple[dict[str, Any], str, list["Problem"]]:
+    from captionbench.datasets.problems import DataError, Problem
+    from captionbench.datasets.summary import concerns, counts_of, summarise, vocabulary_for
+    from captionbench.datasets.table import survey
+    from captionbench.runtime import RuntimeSettings
+
+    try:
+        dataset = survey(root, settings, RuntimeSettings().worker_count)
+    except DataError as error:
+        return {}, "", error.problems
+    summary, problems = counts_of(dataset), dataset.problems
+    try:
+        if dataset.captions["train"]:
+            summary = summarise(dataset, vocabulary_for(dataset, settings))
+            problems += [Problem("", None, concern, fatal=False) for concern in concerns(summary)]
+    except UserError as error:
+        problems.append(Problem("", None, str(error)))
+    return summary, dataset.source, problems
+
+
+def _as_object(problem: "Problem") -> dict[str, Any]:
+    is_line = isinstance(problem.place, int)
+    return {
+        "severity": "error" if problem.fatal else "warning",
+        "file": problem.file or None,
+        "line": problem.place if is_line else None,
+        "record": None if is_line else problem.place,
+        "message": problem.message,
+    }

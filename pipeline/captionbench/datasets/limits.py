@@ -1,0 +1,8 @@
+"""Sizes far above real use, past which an input is refused. docs/data.md lists them."""
+
+ANNOTATION_BYTES = 1_000_000_000  # Karpathy's file for all of COCO has 144 MB
+CAPTION_CHARACTERS = 10_000
+CAPTION_WORDS = 1000
+COLUMNS = 1000
+IMAGE_PIXELS = 175_000_000
+JSON_DEPTH = 100

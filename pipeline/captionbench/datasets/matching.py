@@ -1,0 +1,108 @@
+"""Gather what the caption files say of each image, and find its file."""
+
+import filecmp
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import takewhile
+from operator import eq
+
+from captionbench.datasets.folder import DataFolder, several_images
+from captionbench.datasets.names import comparable, innermost_split, parent
+from captionbench.datasets.problems import Place, Problem, shown
+from captionbench.datasets.readers import sidecars
+from captionbench.datasets.readers.entries import CaptionFile, Entry
+from captionbench.datasets.records import Split
+
+
+@dataclass
+class Subject:
+    """One image, under all the spellings of its name. `path` is None if it is missing.
+
+    `name` is spelt as on disk, with the folders of its first mention, in `file` at `place`.
+    """
+
+    name: str
+    path: str | None
+    file: str
+    place: Place
+    captions: list[str] = field(default_factory=list)
+    split: Split | None = None
+    split_of_file: Split | None = None
+    group: str = ""
+    id: str = ""
+
+    def problem(self, message: str, fatal: bool = True) -> Problem:
+        return Problem(self.file, self.place, message, fatal)
+
+
+class Matcher:
+    def __init__(self, folder: DataFolder, problems: list[Problem]) -> None:
+        self._folder, self._problems = folder, problems
+        self._paths: dict[tuple[str, str, Split | None], str | None] = {}
+        self._subjects: dict[tuple[bool, str], Subject] = {}
+
+    def add(self, file: CaptionFile) -> None:
+        split_of_file = innermost_split(file.name.split("/"))
+        if file.format == sidecars.NAME:  # which is named after its image
+            split_of_file = None
+        for entry in file.entries:
+            near = "/".join(filter(None, [parent(file.name), entry.near]))
+            path = self._find(entry, near, entry.split or split_of_file, file.name)
+            key = _key(entry.image, path)
+            if key not in self._subjects:
+                self._subjects[key] = Subject(
+                    _name(entry.image, path), path, file.name, entry.place
+                )
+            subject = self._subjects[key]
+            subject.captions += entry.captions
+            group = comparable(entry.group)
+            for noun, old, new in (
+                ("splits", subject.split, entry.split),
+                ("splits", subject.split_of_file, None if entry.split else split_of_file),
+                ("groups", subject.group, group),
+            ):
+                if old and new and old != new:
+                    message = f"{subject.name} is in two {noun}, {shown(old)} and {shown(new)}."
+                    remedy = f"Keep it in one; {subject.file} names it first."
+                    self._problems.append(Problem(file.name, entry.place, f"{message} {remedy}"))
+            subject.split = subject.split or entry.split
+            subject.split_of_file = subject.split_of_file or split_of_file
+            subject.group = subject.group or group
+
+    def subject_called(self, name: str, file: str, split: Split | None) -> Subject | None:
+        """For a name in a list, which adds no image to the data set."""
+        paths = [*self._folder.images_called(name, parent(file), split), None]
+        return next(filter(None, (self._subjects.get(_key(name, path)) for path in paths)), None)
+
+    def subjects(self) -> list[Subject]:
+        """Sorted by `id`, which is the name, or the whole path where two share a name."""
+        counts = Counter(subject.name for subject in self._subjects.values())
+        for subject in self._subjects.values():
+            subject.id = subject.name if counts[subject.name] == 1 else subject.path or subject.name
+        return sorted(self._subjects.values(), key=lambda subject: subject.id)
+
+    def _find(self, entry: Entry, near: str, split: Split | None, file: str) -> str | None:
+        key = (entry.image, near, split)
+        if key not in self._paths:
+            matches = self._folder.images_called(*key)
+            if len(matches) > 1 and entry.near:
+                matches = self._folder.images_called(f"{entry.near}/{entry.image}") or matches
+            files = (self._folder.root / path for path in matches[1:])
+            if not all(filecmp.cmp(self._folder.root / matches[0], f, False) for f in files):
+                message = several_images(entry.image, matches)
+                self._problems.append(Problem(file, entry.place, message))
+            self._paths[key] = next(iter(matches), None)
+        return self._paths[key]
+
+
+def _key(name: str, path: str | None) -> tuple[bool, str]:
+    return (True, path) if path else (False, comparable(name))
+
+
+def _name(written: str, path: str | None) -> str:
+    if path is None:
+        return written
+    folders = (reversed(comparable(name).split("/")[:-1]) for name in (written, path))
+    depth = 1 + len(list(takewhile(lambda pair: eq(*pair), zip(*folders, strict=False))))
+    return unicodedata.normalize("NFC", "/".join(path.split("/")[-depth:]))

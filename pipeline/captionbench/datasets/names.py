@@ -1,0 +1,66 @@
+"""Image names as people write them, and what a name says of a split."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from captionbench.datasets.records import Split
+
+IMAGE_SUFFIXES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
+    *(".avif", ".pgm", ".ppm"),
+}
+# Listed like images, so that they get a hint on converting and are not called missing.
+UNCONVERTED_SUFFIXES = {".dcm", ".dicom", ".heic", ".heif"}
+PHOTO_SUFFIXES = tuple(IMAGE_SUFFIXES | UNCONVERTED_SUFFIXES)
+
+_SPLIT_WORDS: dict[str, Split] = {
+    **dict.fromkeys(("train", "training", "restval", "trainval"), "train"),
+    **dict.fromkeys(("val", "valid", "validate", "validation", "dev", "eval"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+def comparable(name: str) -> str:
+    """The same for every Unicode form, letter case and kind of slash."""
+    text = unicodedata.normalize("NFC", name.strip().casefold()).replace("\\", "/")
+    return "/".join(part for part in text.split("/") if part not in ("", "."))
+
+
+def has_photo_suffix(name: str) -> bool:
+    return name.rstrip().lower().endswith(PHOTO_SUFFIXES)
+
+
+def file_name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def parent(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def stem(path: str) -> str:
+    name = file_name(path)
+    return name.rpartition(".")[0] or name
+
+
+def words_in(label: str) -> list[str]:
+    """`fileName`, `File name` and `file_name2` all have the words file and name."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFC", label))
+    return re.findall(r"[^\W\d_]+", spaced.casefold())
+
+
+def split_called(label: str) -> Split | None:
+    """The split that a cell, a file name or a folder name stands for, if there is just one."""
+    found = {_SPLIT_WORDS[word] for word in words_in(label) if word in _SPLIT_WORDS}
+    return found.pop() if len(found) == 1 else None
+
+
+def innermost_split(labels: Iterable[str]) -> Split | None:
+    return next(filter(None, map(split_called, reversed(list(labels)))), None)
+
+
+def without_split_words(path: str) -> str:
+    """What `captions_train2017.json` and `captions_val2017.json` have in common."""
+    pieces = re.split(r"([^\W\d_]+)", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", path).casefold())
+    return "".join(piece for piece in pieces if piece not in _SPLIT_WORDS)

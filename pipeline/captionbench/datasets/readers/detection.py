@@ -1,0 +1,131 @@
+"""Tell a file's format from its content, and read it."""
+
+import re
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from captionbench.datasets.json_files import (
+    is_json_lines,
+    looks_like_json,
+    parse_json,
+    parse_json_lines,
+)
+from captionbench.datasets.names import split_called
+from captionbench.datasets.problems import Place, Problem, refusal
+from captionbench.datasets.readers import coco, flickr, karpathy
+from captionbench.datasets.readers.delimited import ROWS_TO_JUDGE_BY, find_delimiter, rows_of
+from captionbench.datasets.readers.entries import CaptionFile, NoCaptions, Reading
+from captionbench.datasets.readers.tabular import find_header, read_records, read_rows
+from captionbench.datasets.readers.workbook import sheets_of
+from captionbench.datasets.text_files import peek, read_text
+from captionbench.errors import some_of
+
+KNOWN_FORMATS = (
+    "CSV, TSV or xlsx with an image and a caption column, JSON Lines, COCO or Karpathy JSON, or "
+    "Flickr's lines of IMAGE#N, a tab and a caption"
+)
+_LARGE_JSON_BYTES = 1 << 22
+
+
+def read_file(path: Path, name: str, reading: Reading) -> CaptionFile | None:
+    """None for a file that is in no known format. Messages call it `name`."""
+    head = peek(path)
+    if head.startswith("PK\x03\x04") or path.suffix.lower() in (".xlsx", ".xlsm"):
+        return _read_workbook(path, name, reading)
+    warnings: list[Problem] = []
+    if looks_like_json(head):
+        if _is_for_detectors(path):
+            return None
+        file = _read_json(name, read_text(path, name, warnings), reading)
+    elif flickr.is_token_file(head):
+        file = flickr.read(name, read_text(path, name, warnings))
+    else:
+        delimiter = find_delimiter(head, reading)
+        if not find_header(list(islice(rows_of(head, delimiter), ROWS_TO_JUDGE_BY)), reading):
+            return None
+        rows = list(rows_of(read_text(path, name, warnings), delimiter))
+        file = read_rows(name, "tsv" if delimiter == "\t" else "csv", rows, reading, delimiter)
+    if file:
+        file.problems[:0] = warnings
+    return file
+
+
+def _read_json(name: str, text: str, reading: Reading) -> CaptionFile | None:
+    named_so = name.lower().endswith((".jsonl", ".ndjson")) and text.lstrip().startswith("{")
+    if named_so or is_json_lines(text):
+        return read_records(name, "json-lines", parse_json_lines(text, name), reading)
+    content = parse_json(text, name)
+    if karpathy.is_karpathy(content):
+        return karpathy.read(name, content, reading)
+    if coco.is_coco(content):
+        return coco.read(name, content, reading)
+    return read_records(name, "json", _records(content), reading)
+
+
+def _records(content: Any) -> list[tuple[Place, Any]]:
+    """A list of them, which may stand under one key, or under one for each split."""
+    if isinstance(content, dict):
+        lists = {key: value for key, value in content.items() if isinstance(value, list) and value}
+        if lists and all(map(split_called, lists)):
+            return [
+                (f"{key} record {number}", {"split": key, **item} if type(item) is dict else item)
+                for key, items in lists.items()
+                for number, item in enumerate(items, 1)
+            ]
+        content = next(iter(lists.values())) if len(lists) == 1 else []
+    records = content if isinstance(content, list) else []
+    return [(f"record {number}", record) for number, record in enumerate(records, 1)]
+
+
+def _is_for_detectors(path: Path) -> bool:
+    """COCO's `instances_train2017.json` lies beside its captions, and would take 3 GB to parse."""
+    if path.stat().st_size < _LARGE_JSON_BYTES:
+        return False
+    with path.open("rb") as stream:
+        for block in islice(iter(lambda: stream.read(1 << 20), b""), 200):
+            if re.search(rb'"(?:caption|sentences|text)', block):
+                return False
+            if b'"category_id"' in block and b'"bbox"' in block:
+                return True
+    return False
+
+
+def _read_workbook(path: Path, name: str, reading: Reading) -> CaptionFile | None:
+    """Several sheets are read together if they are named after the splits."""
+    sheets, other_tables = {}, []
+    for title, rows in sheets_of(path, name).items():
+        try:
+            if file := read_rows(name, "xlsx", rows, reading):
+                sheets[title] = file
+        except NoCaptions as error:
+            other_tables.append(error)
+    sheets = {title: file for title, file in sheets.items() if file.columns} or sheets
+    if not sheets and other_tables:
+        raise other_tables[0]
+    if len(sheets) <= 1 or not any(file.columns for file in sheets.values()):
+        return next(iter(sheets.values()), None)
+    if not all(map(split_called, sheets)):
+        raise refusal(
+            name,
+            None,
+            f"The sheets {some_of(list(sheets))} each hold captions. Hide all but one, or name "
+            "them train, val and test.",
+        )
+    whole = CaptionFile(name, "xlsx")
+    for title, file in sheets.items():
+        split = split_called(title) if reading.settings.own_splits else None
+        whole.entries += [
+            entry._replace(place=_on_sheet(title, entry.place), split=entry.split or split)
+            for entry in file.entries
+        ]
+        whole.problems += [
+            Problem(name, _on_sheet(title, found.place), found.message, found.fatal)
+            for found in file.problems
+        ]
+        whole.columns, whole.rejected = file.columns, whole.rejected + file.rejected
+    return whole
+
+
+def _on_sheet(title: str, place: Place) -> str:
+    return f"sheet {title}" + (f", line {place}" if place else "")

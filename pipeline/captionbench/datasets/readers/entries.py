@@ -1,0 +1,139 @@
+"""What every reader is given, and what it returns."""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from captionbench.datasets.limits import CAPTION_CHARACTERS
+from captionbench.datasets.names import split_called
+from captionbench.datasets.problems import DataError, Place, Problem, shown
+from captionbench.datasets.records import Split
+from captionbench.datasets.settings import DataSettings
+
+# What VizWiz's annotators could choose in place of writing a caption.
+CANNED = "quality issues are too severe to recognize visual content"
+REJECTION_FLAGS = ("is_rejected", "is_precanned")
+_STRING = r""" "(?:[^"\\]|\\.)*+" | '(?:[^'\\]|\\.)*+' """
+# NumPy prints no commas between the items, and Python would take them for one string.
+_LIST = re.compile(rf"\[ \s* (?: (?:{_STRING}) \s* ,? \s* )*+ \]", re.VERBOSE | re.DOTALL)
+_CONTROL_CODES = re.compile(r"[\x00-\x1f\x7f-\x9f]|_x000[9AD]_")  # the last is Excel's spelling
+
+
+class NoCaptions(DataError):
+    """The file is of another kind. That is worth saying only if no other file has captions."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """`is_image` tells whether a name is that of a known image."""
+
+    settings: DataSettings = field(default_factory=DataSettings)
+    is_image: Callable[[str], bool] = lambda name: False
+
+
+class Entry(NamedTuple):
+    """One mention of an image. `near` is the folder that the file gives for it, if any."""
+
+    image: str
+    captions: tuple[str, ...]
+    place: Place
+    split: Split | None = None
+    group: str = ""
+    near: str = ""
+
+
+@dataclass
+class CaptionFile:
+    """`columns` says in words which were read. `rejected` counts captions that are left out."""
+
+    name: str
+    format: str
+    entries: list[Entry] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    columns: str = ""
+    rejected: int = 0
+
+    def error(self, place: Place, message: str) -> None:
+        self.problems.append(Problem(self.name, place, message))
+
+    def warning(self, place: Place, message: str) -> None:
+        self.problems.append(Problem(self.name, place, message, fatal=False))
+
+    def captions_in(self, value: object, place: Place, rejected: bool = False) -> tuple[str, ...]:
+        """Those of a cell, which may hold none, one or a list."""
+        if isinstance(value, str) and re.match(r"""\s*\[\s*["'\]]""", value):
+            value = self._list_in(value.strip(), place)
+        captions = []
+        for item in value if isinstance(value, list) else [value]:
+            if isinstance(item, dict):
+                item = next((item[key] for key in ("raw", "caption", "text") if key in item), item)
+            if item is None or item != item:  # NaN is how pandas writes an empty cell
+                continue
+            if not isinstance(item, str):
+                self.error(place, f"The caption {shown(item)} is not text. Mend or remove it.")
+            elif len(item) > CAPTION_CHARACTERS:
+                self.error(
+                    place,
+                    f"The caption has {len(item):,} characters, and the limit is "
+                    f"{CAPTION_CHARACTERS:,}. Shorten it, or look for a missing quotation mark.",
+                )
+            elif rejected or item.strip(" .\n").lower() == CANNED:
+                self.rejected += 1
+            elif text := clean(item):
+                captions.append(text)
+        return tuple(captions)
+
+    def split_in(self, value: object, place: Place) -> Split | None:
+        if not (label := cell_text(value)):
+            return None
+        if not (split := split_called(label)):
+            self.error(
+                place,
+                f"{shown(label)} is not a split. Write train, val or test, or set data.splits to "
+                "hash to have the splits made for you.",
+            )
+        return split
+
+    def _list_in(self, cell: str, place: Place) -> list[str]:
+        try:
+            if _LIST.fullmatch(cell):
+                return list(map(_string, re.findall(_STRING, cell, re.VERBOSE | re.DOTALL)))
+        except (ValueError, SyntaxError):
+            pass
+        if not re.match(r"""\[\s*["']""", cell) or re.search(r"\]\s*\w", cell):
+            return [cell]  # a caption that only begins with a bracket
+        self.error(
+            place, f"{shown(cell)} begins as a list, but its quotes or brackets do not pair."
+        )
+        return []
+
+
+def _string(literal: str) -> str:
+    try:
+        return json.loads(literal, strict=False)
+    except ValueError:
+        with warnings.catch_warnings(action="ignore"):  # about backslashes that escape nothing
+            return ast.literal_eval(re.sub(r"[\r\n]", " ", literal))
+
+
+def clean(caption: str) -> str:
+    """On one line, without control codes or the half of an emoji that JSON can hold."""
+    whole = caption.encode(errors="ignore").decode()
+    return " ".join(_CONTROL_CODES.sub(" ", whole).split())
+
+
+def cell_text(value: object) -> str:
+    """An id or label as text. Spreadsheets and pandas turn 12 into 12.0."""
+    if value is None or value != value:
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return (shown(value) if isinstance(value, list | dict) else str(value)).strip()
+
+
+def is_set(flag: object) -> bool:
+    return cell_text(flag).lower() in ("true", "1", "yes")

@@ -1,0 +1,195 @@
+"""Tables with an image column and caption columns: CSV, TSV, a sheet, or JSON records."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from captionbench.datasets.limits import COLUMNS
+from captionbench.datasets.names import has_photo_suffix, words_in
+from captionbench.datasets.problems import Place, refusal, shown
+from captionbench.datasets.readers.columns import (
+    CAPTION_WORDS,
+    IMAGE_WORDS,
+    TEXT_WORDS,
+    ColumnChooser,
+    Columns,
+)
+from captionbench.datasets.readers.delimited import ROWS_TO_JUDGE_BY, Row
+from captionbench.datasets.readers.entries import CaptionFile, Entry, Reading, cell_text, is_set
+
+MOST_ROWS_ABOVE_THE_DATA = 50
+
+
+def find_header(rows: Sequence[Row], reading: Reading) -> tuple[list[str], int] | None:
+    """The headings, if any, and the first row of data. None for rows that are no such table."""
+    top = [
+        list(map(cell_text, row.cells[: COLUMNS + 1])) for row in rows[:MOST_ROWS_ABOVE_THE_DATA]
+    ]
+    wide = [index for index, cells in enumerate(top) if sum(map(bool, cells)) > 1]
+    settings = reading.settings
+    caption_words = CAPTION_WORDS | TEXT_WORDS | _words(settings.caption_column_names)
+    image_words = IMAGE_WORDS | {"id"} | _words([settings.image_column])
+
+    def names_image(cell: str) -> bool:
+        return has_photo_suffix(cell) or reading.is_image(cell)
+
+    def is_header(cells: list[str]) -> bool:
+        headings = [_words([cell]) for cell in cells if len(cell.split()) <= 5]
+        images = {place for place, words in enumerate(headings) if words & image_words}
+        captions = {place for place, words in enumerate(headings) if words & caption_words}
+        return bool(images and captions) and len(images | captions) > 1
+
+    first = next((index for index in wide if any(map(names_image, top[index]))), None)
+    above = [index for index in wide if first is None or index < first]
+    headers = [index for index in above if is_header(top[index])]
+    if first is None:  # Ids are the only names, and a row of them could pass for a header too.
+        return (top[headers[0]], headers[0] + 1) if headers else None
+    # In another language, a header is still the last row above the data, and no narrower.
+    narrowest = min(len(top[index]) for index in wide if index >= first)
+    headers = headers or [index for index in above if len(top[index]) >= narrowest]
+    if headers:
+        return top[headers[-1]], headers[-1] + 1
+    return [""] * narrowest, first
+
+
+def read_rows(
+    name: str, kind: str, rows: Sequence[Row], reading: Reading, delimiter: str = ""
+) -> CaptionFile | None:
+    if not (found := find_header(rows, reading)):
+        return None
+    header, start = found
+    if not delimiter:  # A sheet's rows end at their last value, and never overflow.
+        header += [""] * (max(len(row.cells) for row in rows[start:] or rows) - len(header))
+    return _read(CaptionFile(name, kind), header, rows[start:], reading, delimiter)
+
+
+def read_records(
+    name: str, kind: str, records: Sequence[tuple[Place, Any]], reading: Reading
+) -> CaptionFile | None:
+    """JSON objects, whose keys are the headings."""
+    objects = [(place, record) for place, record in records if isinstance(record, dict)]
+    if 2 * len(objects) <= len(records):
+        return None
+    file = CaptionFile(name, kind)
+    for place, record in records:
+        if not isinstance(record, dict):
+            file.error(place, f"{shown(record)} is not an object with an image and a caption.")
+    header = list(dict.fromkeys(key for _, record in objects for key in record))
+    _check_width(name, header)
+    rows = [Row(place, [record.get(key) for key in header]) for place, record in objects]
+    return _read(file, header, rows, reading, "")
+
+
+def _read(
+    file: CaptionFile, header: list[str], rows: Sequence[Row], reading: Reading, delimiter: str
+) -> CaptionFile:
+    """A table without captions gives entries without them, since it may tell the splits."""
+    _check_width(file.name, header)
+    whole = [row for row in rows if len(row.cells) <= len(header)] or rows
+    sample = [row.cells for row in whole[:: max(1, len(whole) // ROWS_TO_JUDGE_BY)]]
+    chooser = ColumnChooser(file.name, header, sample, reading)
+    columns = chooser.choose()
+    if columns.captions:
+        file.columns = (
+            f"images in {chooser.label([columns.image])}, "
+            f"captions in {chooser.label(columns.captions)}"
+        )
+    if columns.other_prose and not reading.settings.caption_column_names:
+        file.warning(
+            None,
+            f"The text in {chooser.label(columns.other_prose)} is not read. If it is captions, "
+            "list all their columns in data.caption_columns.",
+        )
+    last_named = max((place for place, heading in enumerate(header) if heading), default=COLUMNS)
+    unnamed = [p for p in range(last_named + 1, len(header)) if p not in columns.captions]
+    for row in rows:
+        if [cell_text(cell) for cell in row.cells[: len(header) + 1]] == header:
+            continue  # from joining two files
+        if (cells := _fitted(file, row, header, columns, delimiter)) is None:
+            continue
+        if any(cell_text(cells[place]) for place in unnamed):
+            file.error(row.place, "It has text in a column without a heading. Add one, or move it.")
+        _add_entry(file, row.place, cells, columns)
+    return file
+
+
+def _fitted(
+    file: CaptionFile, row: Row, header: list[str], columns: Columns, delimiter: str
+) -> list[Any] | None:
+    """A cell for each heading, or None after saying why that cannot be."""
+    cells, width = list(row.cells), len(header)
+    if row.unpaired and any(cell.lstrip().startswith('"') for cell in cells):
+        file.warning(row.place, "A quotation mark is never closed, so it is read as text.")
+    while len(cells) > width and not cell_text(cells[-1]):
+        cells.pop()
+    if len(cells) > width:
+        return _joined(file, row, header, columns, delimiter)
+    # One row of Kaggle's Flickr30k lacks the mark between the caption's number and the caption.
+    if delimiter and columns.captions == [len(cells)] and len(cells) - 1 != columns.image:
+        number_and_caption = re.fullmatch(r"\s*(\d+)\s+(\S.*)", cells[-1], re.DOTALL)
+        cells[-1:] = number_and_caption.groups() if number_and_caption else cells[-1:]
+    if delimiter and len(cells) == 1 and not re.fullmatch(r"\S+|.*\.\w{3,5}", cells[0].strip()):
+        if not cells[0].startswith("#"):
+            file.error(
+                row.place,
+                f"{shown(cells[0])} is not a row of the table. If it continues a caption, put that "
+                "in quotation marks; otherwise delete it.",
+            )
+        return None
+    return cells + [""] * (width - len(cells))
+
+
+def _joined(
+    file: CaptionFile, row: Row, header: list[str], columns: Columns, delimiter: str
+) -> list[str] | None:
+    """Surplus cells are a caption's own commas, if no other column could have them."""
+    typed = (row.line or "").split(delimiter)
+    if delimiter in ",;" and len(columns.captions) == 1 and not columns.other_prose:
+        start = columns.captions[0]
+        stop = len(typed) - (len(header) - start - 1)
+        pieces, others = typed[start:stop], typed[:start] + typed[stop:]
+        caption = delimiter.join(pieces)
+        quoted = re.match(rf'\s*"[^"]*"{delimiter}\s*"', caption)
+        # Prose has a space after a comma, which a further column would lack.
+        spaced = all(re.match(r"[\s\d\"']|$", piece) for piece in pieces[1:])
+        paired = all(cell.count('"') % 2 == 0 for cell in others)
+        if len(pieces) > 1 and paired and not quoted and (spaced or any(header)):
+            if not spaced:
+                file.warning(row.place, f"{shown(caption)} is read as one caption.")
+            others = [cell.strip().strip('"') for cell in others]
+            return [*others[:start], caption, *others[start:]]
+    file.error(
+        row.place,
+        f"It has {len(row.cells)} cells where the table has {len(header)} columns, and it is "
+        f"unclear which belong together. Put a caption that holds {delimiter!r} in quotation "
+        "marks, or give every column a heading.",
+    )
+    return None
+
+
+def _add_entry(file: CaptionFile, place: Place, cells: list[Any], columns: Columns) -> None:
+    rejected = any(is_set(cells[flag]) for flag in columns.flags)
+    values = (cells[column] for column in columns.captions)
+    captions = tuple(text for value in values for text in file.captions_in(value, place, rejected))
+    image = cells[columns.image]
+    if isinstance(image, list) and len(image) == 1:
+        image = image[0]
+    if isinstance(image, list | dict):
+        file.error(place, f"{shown(image)} is not one image's name. Give each a record of its own.")
+    elif image := re.sub(r"(\.\w{3,4})#\d+$", r"\1", cell_text(image)):
+        split = None if columns.split is None else file.split_in(cells[columns.split], place)
+        group = "" if columns.group is None else cell_text(cells[columns.group])
+        file.entries.append(Entry(image, captions, place, split, group))
+    elif captions:
+        file.error(
+            place, "It has a caption but no image. Repeat the name in every row of an image."
+        )
+
+
+def _check_width(name: str, header: list[str]) -> None:
+    if len(header) > COLUMNS:
+        raise refusal(name, None, f"It has more than {COLUMNS:,} columns. Delete the unused ones.")
+
+
+def _words(labels: Sequence[str]) -> set[str]:
+    return {word for label in labels for word in words_in(label)} - {"auto"}

@@ -1,0 +1,72 @@
+"""Splits from files beside the captions: a list of names for each, or a table of them."""
+
+import re
+
+from captionbench.datasets.folder import DataFolder
+from captionbench.datasets.matching import Matcher
+from captionbench.datasets.names import file_name, split_called
+from captionbench.datasets.problems import Problem
+from captionbench.datasets.readers.entries import CaptionFile, Entry
+from captionbench.datasets.records import Split
+from captionbench.datasets.sources import Sources
+from captionbench.datasets.text_files import filled_lines, read_text
+
+_SPLIT_LIST = re.compile(
+    r"(?:.*[._ -])?(train|training|dev|val|valid|validation|test)"
+    r"[._ -]?(?:images|ids|list|files|set|split)?\.(?:txt|csv|tsv)",
+    re.IGNORECASE,
+)
+
+
+def apply_split_lists(
+    folder: DataFolder, sources: Sources, matcher: Matcher, problems: list[Problem]
+) -> set[Split]:
+    """Give the listed images their split. Returns the splits that have a list."""
+    listed: set[Split] = set()
+    said_by: dict[int, str] = {}
+    for file in sources.split_tables + _lists(folder, sources.others, problems):
+        problems += [problem for problem in file.problems if problem.fatal]
+        unknown = []
+        for entry in file.entries:
+            if entry.split is None:
+                continue
+            listed.add(entry.split)
+            subject = matcher.subject_called(entry.image, file.name, entry.split)
+            if subject is None:
+                unknown.append(entry)
+            elif subject.split not in (None, entry.split):
+                other = said_by.get(id(subject), subject.file)
+                message = f"{entry.image} is also in {other}. List each image in one split only."
+                problems.append(Problem(file.name, entry.place, message))
+            else:
+                subject.split, said_by[id(subject)] = entry.split, file.name
+        if unknown:
+            message = f"{unknown[0].image} has no caption, like {len(unknown):,} of the names here."
+            problems.append(Problem(file.name, unknown[0].place, message, fatal=False))
+    return listed
+
+
+def _lists(folder: DataFolder, names: list[str], problems: list[Problem]) -> list[CaptionFile]:
+    lists: dict[Split | None, CaptionFile] = {}
+    for name in names:
+        if not (match := _SPLIT_LIST.fullmatch(file_name(name))):
+            continue
+        split, file = split_called(match[1]), CaptionFile(name, "list")
+        for number, line in filled_lines(read_text(folder.root / name, name)):
+            # A label or other cells may follow the name.
+            cells = [line, *re.split(r"[\t,;|]", line), line.split()[0]]
+            found = (cell for cell in (c.strip('" ') for c in cells) if folder.images_called(cell))
+            if image := next(found, "" if number == 1 and "." not in line else line):
+                file.entries.append(Entry(image, (), number, split))
+        if not file.entries:
+            problems.append(Problem(name, None, f"It is empty. List the {split} images in it."))
+        elif not any(folder.images_called(entry.image) for entry in file.entries):
+            message = "It names no image of the folder, so it is not taken for a split's list."
+            problems.append(Problem(name, None, message, fatal=name.lower().endswith(".txt")))
+        elif lists.setdefault(split, file) is not file:
+            message = (
+                f"There are two lists for the {split} split: this and {lists[split].name}. "
+                "Keep one, and move the other out of the folder."
+            )
+            problems.append(Problem(name, None, message))
+    return list(lists.values())

@@ -1,0 +1,122 @@
+"""Each image's split: the data's own, or else one drawn from a hash of its name or group."""
+
+import hashlib
+from collections import Counter, defaultdict
+
+from captionbench.datasets.matching import Subject
+from captionbench.datasets.names import innermost_split
+from captionbench.datasets.problems import Problem, shown
+from captionbench.datasets.records import LEAST_IMAGES_PER_SPLIT, SPLITS, Split
+from captionbench.datasets.settings import DataSettings
+
+
+def assign_splits(
+    subjects: list[Subject], listed: set[Split], settings: DataSettings, problems: list[Problem]
+) -> None:
+    """Set each `split`. It stays None for an image that the data's own splits leave out."""
+    if settings.split_column and not any(subject.split for subject in subjects):
+        message = f"data.splits is '{settings.splits}', but no such column of the captions has "
+        problems.append(Problem("", None, message + "a split. Name one, or write auto or hash."))
+    if not any(subject.split for subject in subjects):
+        _take_from_names(subjects, settings.own_splits)
+    # train.csv may divide its own rows, or have val.txt beside it, while test.csv does neither.
+    divided = {subject.file for subject in subjects if subject.split}
+    for subject in subjects:
+        if (
+            not subject.split
+            and subject.split_of_file not in listed
+            and (listed or subject.file not in divided)
+        ):
+            subject.split = subject.split_of_file
+    present = {subject.split for subject in subjects if subject.split} | listed
+    if "train" not in present:
+        if len(present) > 1 or listed:
+            message = (
+                f"The data has splits ({', '.join(sorted(present))}), but none for training. Add "
+                "it, or set data.splits to hash to have all splits made for you."
+            )
+            problems.append(Problem("", None, message))
+            return
+        message = (
+            f"All images are of the {present.pop()} split, so they are divided anew into train, "
+            "val and test. Scores on them do not compare with published ones."
+        )
+        problems.append(Problem(subjects[0].file, None, message, fatal=False))
+        for subject in subjects:
+            subject.split = "train"
+    if settings.group_column:
+        _check_groups(subjects, settings.group_column, problems)
+    _draw([split for split in SPLITS[1:] if split not in present], subjects, problems)
+
+
+def _take_from_names(subjects: list[Subject], wanted: bool) -> None:
+    """Those of the caption files or else of the images' folders, if all are named so."""
+    by_file = [subject.split_of_file for subject in subjects]
+    by_folder = [innermost_split((s.path or s.name).split("/")[:-1]) for s in subjects]
+    found = [split for subject, split in zip(subjects, by_folder, strict=True) if subject.path]
+    splits: list[Split | None] = [None] * len(subjects)
+    if wanted and all(found) and len(set(found)) > 1 and len(set(by_file)) == 1:
+        splits = by_folder
+    elif wanted:
+        splits = by_file
+    for subject, split in zip(subjects, splits, strict=True):
+        subject.split = split or "train"
+
+
+def _check_groups(subjects: list[Subject], column: str, problems: list[Problem]) -> None:
+    if not any(subject.group for subject in subjects):
+        message = f"data.group is '{column}', but the captions have no such column or key."
+        problems.append(Problem(subjects[0].file, None, f"{message} Name one, or write none."))
+        return
+    first: dict[str, Subject] = {}
+    for subject in subjects:
+        if not subject.group:
+            message = f"{subject.name} has no {column}, so it is a group of its own."
+            problems.append(subject.problem(message, fatal=False))
+        elif subject.split and first.setdefault(subject.group, subject).split != subject.split:
+            other = first[subject.group]
+            message = (
+                f"The {column} {shown(subject.group)} has {subject.name} in {subject.split} and "
+                f"{other.name} in {other.split}. Move one, or set data.splits to hash."
+            )
+            problems.append(subject.problem(message))
+
+
+def _draw(lacking: list[Split], subjects: list[Subject], problems: list[Problem]) -> None:
+    """A tenth of training for each, by name or group alone, so new photos move no old one."""
+    units: dict[int, list[Subject]] = defaultdict(list)
+    for subject in subjects:
+        if subject.split == "train":
+            key = (subject.group or subject.name).encode(errors="replace")
+            units[int.from_bytes(hashlib.sha256(key).digest()[:8])].append(subject)
+    tenths: dict[int, Split] = {0: "val", 1: "test"}
+    splits: dict[int, Split] = {
+        number: tenths[number % 10] if tenths.get(number % 10) in lacking else "train"
+        for number in sorted(units)
+    }
+    if lacking and _top_up(
+        splits, {n: sum(bool(s.path) for s in units[n]) for n in units}, lacking
+    ):
+        message = (
+            f"There are so few images or groups that some were moved to give each split "
+            f"{LEAST_IMAGES_PER_SPLIT} images. Adding photos may move those again."
+        )
+        problems.append(Problem("", None, message, fatal=False))
+    for number, split in splits.items():
+        for subject in units[number]:
+            subject.split = split
+
+
+def _top_up(splits: dict[int, Split], sizes: dict[int, int], lacking: list[Split]) -> bool:
+    """Move units to any split that the hash left too small, from those that can spare them."""
+    counts: Counter[Split] = Counter()
+    for number, split in splits.items():
+        counts[split] += sizes[number]
+    moved = False
+    for short in ("train", *lacking):
+        for number, split in splits.items():
+            spare = counts[split] - sizes[number] >= LEAST_IMAGES_PER_SPLIT
+            if counts[short] < LEAST_IMAGES_PER_SPLIT and spare and sizes[number]:
+                splits[number], moved = short, True
+                counts.update({split: -sizes[number], short: sizes[number]})
+    return moved

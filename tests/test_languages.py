@@ -1,0 +1,121 @@
+"""Captions in other scripts, and long reports, from the vocabulary to the scores."""
+
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from builders import make_training_data
+from captionbench.datasets.languages import detect_tokenizer
+from captionbench.datasets.vocabulary import UNK, build_vocabulary
+from captionbench.datasets.words import split_words
+from captionbench.decoders.settings import ModelSettings
+from captionbench.model import load_model
+from captionbench.scoring.scorer import Scorer
+from captionbench.scoring.tools import Tools
+from captionbench.training.loop import train_decoder
+from captionbench.training.settings import TrainSettings
+
+BANGLA = ["একটি কুকুর ঘাসে দৌড়াচ্ছে", "দুটি বিড়াল ছাদে ঘুমাচ্ছে", "একজন লোক নৌকা চালাচ্ছে"]
+HINDI = ["एक कुत्ता घास में है", "दो बिल्लियाँ छत पर हैं", "लड़की नाव चला रही है"]
+ARABIC = ["كَلْب يركض في الحديقة", "قطتان تنامان على السطح", "رجل يقود قاربا صغيرا"]
+CHINESE = ["一只狗在草地上奔跑", "两只猫在屋顶睡觉", "男人穿着t恤划船"]
+REPORTS = [
+    " ".join(f"{kind}{n} sign{n} is seen." for n in range(15)) for kind in ("left", "right", "mid")
+]
+
+
+@pytest.mark.parametrize(
+    ("captions", "tokenizer"),
+    [
+        (["A dog runs on the grass.", "A café in São Paulo"], "ptb"),
+        (["red cotton shirt", "blue denim jeans"], "ptb"),
+        (["a dog runs"] * 20 + ["A sign says 出口"], "ptb"),
+        (["Ein Hund läuft auf der Wiese", "Eine Katze schläft"], "words"),
+        (["un chien court dans le parc"], "words"),
+        (BANGLA, "words"),
+        (HINDI, "words"),
+        (ARABIC, "words"),
+        (CHINESE, "characters"),
+        (["犬が草の上を走っている"], "characters"),
+        (["สุนัขวิ่งบนสนามหญ้า"], "characters"),
+        (["一只 狗 在 草地 上 奔跑"], "words"),
+    ],
+)
+def test_the_tokenizer_follows_from_the_captions(captions, tokenizer):
+    assert detect_tokenizer(captions) == tokenizer
+
+
+@pytest.mark.parametrize(
+    ("tokenizer", "tokens", "written"),
+    [
+        ("words", "a t-shirt 红色 কি", "a t-shirt 红色 কি"),
+        ("characters", "a t s h i r t 红 色 কি", "a tshirt 红色 কি"),
+        ("whitespace", "a t-shirt, 红色 কি", "a t-shirt, 红色 কি"),
+    ],
+)
+def test_what_each_tokenizer_makes_of_a_caption(tokenizer, tokens, written):
+    caption = "A T-shirt, 红色 কি ."
+    assert split_words(caption, tokenizer=tokenizer) == tokens.split()
+    vocabulary = build_vocabulary([caption], tokenizer=tokenizer)
+    assert vocabulary.decode(vocabulary.encode(caption)) == written
+
+
+@given(
+    st.lists(st.sampled_from([*"ab 狗猫。.!,-1<>", "কি", "كَ", "<end>", "'s"])).map("".join),
+    st.sampled_from(["ptb", "words", "characters", "whitespace"]),
+)
+def test_a_decoded_caption_scores_as_the_one_that_was_encoded(text, tokenizer):
+    caption = f"a {text}"
+    vocabulary = build_vocabulary([caption], tokenizer=tokenizer)
+    numbers = vocabulary.encode(caption)
+    assert min(numbers[:-1]) > UNK
+    decoded = vocabulary.decode(numbers)
+    assert split_words(decoded, tokenizer=tokenizer) == split_words(caption, tokenizer=tokenizer)
+
+
+@pytest.mark.parametrize(
+    ("texts", "tokenizer"),
+    [
+        (BANGLA, "words"),
+        (HINDI, "words"),
+        (ARABIC, "words"),
+        (CHINESE, "characters"),
+        (REPORTS, "ptb"),
+    ],
+    ids=["Bangla", "Hindi", "Arabic", "Chinese", "reports of sixty words"],
+)
+def test_a_model_learns_to_write_them_whole(tmp_path, texts, tokenizer):
+    data = make_training_data(tmp_path / "features.h5", images=30)
+    train, val = ({n: [texts[int(n[:-4]) % 3]] for n in split} for split in (data.train, data.val))
+    data = replace(data, train=train, val=val, vocabulary=build_vocabulary(texts))
+    sizes = ModelSettings(hidden_size=48, dropout=0, feature_dropout=0)
+    settings = TrainSettings(epochs=25, batch_images=6, learning_rate=0.03, stop_on="loss")
+    train_decoder("attention", data, sizes, settings)[0].save(tmp_path / "model")
+
+    model = load_model(tmp_path / "model")
+    written = model.caption(model.read_features(data.cache, list(val)))
+    assert model.vocabulary.tokenizer == tokenizer
+    assert [[split_words(text)] for text in written] == [[split_words(t)] for (t,) in val.values()]
+    assert written[0].count(".") == texts[0].count(".")
+    with Scorer("none", Tools(None, None)) as scorer:
+        assert scorer.score(val, dict(zip(val, written, strict=True))).corpus["bleu4"] > 99.9
+
+
+@pytest.mark.parametrize(
+    ("texts", "candidate", "tokenizer", "bleu1"),
+    [
+        (BANGLA, "একটি কুকুর ঘাসে ঘুমাচ্ছে।", "words", 75),
+        (CHINESE, "一只猫在草地上奔跑。", "characters", 800 / 9),
+    ],
+)
+def test_scoring_counts_their_words_and_says_why_english_metrics_are_absent(
+    texts, candidate, tokenizer, bleu1
+):
+    with Scorer("spacy") as scorer:
+        scores = scorer.score({n: [t] for n, t in enumerate(texts)}, {0: candidate, 1: texts[1]})
+    assert scores.per_image[0]["bleu1"] == pytest.approx(bleu1)
+    assert not {"meteor", "spice_spacy"} & scores.corpus.keys()
+    assert scores.signature["tokenizer"] == tokenizer
+    assert "METEOR and SPICE are left out" in scores.signature["left_out"]
