@@ -5,11 +5,12 @@ import sys
 from tqdm import tqdm
 
 
-def progress_bar(label: str, total: int, unit: str) -> tqdm:
+def progress_bar(label: str, total: int, unit: str, done: int = 0) -> tqdm:
     seconds_between_updates = 0.2 if sys.stderr.isatty() else 15
     return tqdm(
         desc=label,
         total=total,
+        initial=done,
         unit=unit,
         unit_scale=unit == "B",
         mininterval=seconds_between_updates,

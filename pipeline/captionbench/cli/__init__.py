@@ -5,6 +5,8 @@ from typing import Annotated
 import typer
 
 from captionbench import __version__
+from captionbench.cli.check import check
+from captionbench.cli.download import download
 from captionbench.cli.encoders import encoders
 from captionbench.cli.score import score
 from captionbench.cli.spread import spread
@@ -17,6 +19,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(check)
+app.command()(download)
 app.command()(encoders)
 app.command()(score)
 app.command()(spread)

@@ -1,20 +1,19 @@
 """The two jars of Stanford CoreNLP that official SPICE parses with."""
 
-import hashlib
 import urllib.request
 from http.client import HTTPException
 from pathlib import Path
 
+from filelock import FileLock
 from platformdirs import user_cache_path
 
+from captionbench.downloads.transfer import TIMEOUT_S, fetch
 from captionbench.errors import UserError
-from captionbench.progress import progress_bar
-from captionbench.storage import renamed_when_whole
 
 VERSION = "3.6.0"
 JARS = (f"stanford-corenlp-{VERSION}.jar", f"stanford-corenlp-{VERSION}-models.jar")
 MAVEN = f"https://repo1.maven.org/maven2/edu/stanford/nlp/stanford-corenlp/{VERSION}"
-TIMEOUT_S = 60
+MOST_BYTES = 10**9
 
 
 def jars_in(folder: Path) -> list[Path]:
@@ -35,7 +34,7 @@ def fetched_jars() -> list[Path]:
         try:
             if not jar.is_file():
                 _download(f"{MAVEN}/{jar.name}", jar)
-        except (OSError, HTTPException, ValueError) as error:
+        except (OSError, HTTPException, ValueError, UserError) as error:
             raise UserError(
                 f"Official SPICE needs CoreNLP {VERSION}, which could not be fetched ({error}). "
                 f"Check the network, or save {' and '.join(JARS)} from {MAVEN}/ in a folder, and "
@@ -49,16 +48,6 @@ def _download(address: str, path: Path) -> None:
     """Maven's checksum comes from the same server, so it shows damage but not tampering."""
     with urllib.request.urlopen(f"{address}.sha1", timeout=TIMEOUT_S) as response:
         expected = response.read(40).decode("ascii").lower()
-    digest = hashlib.sha1(usedforsecurity=False)
-    with (
-        urllib.request.urlopen(address, timeout=TIMEOUT_S) as response,
-        renamed_when_whole(path) as partial,
-    ):
-        size = int(response.headers.get("Content-Length", 0))
-        with partial.open("wb") as file, progress_bar(f"fetch {path.name}", size, "B") as bar:
-            while block := response.read(1 << 20):
-                file.write(block)
-                digest.update(block)
-                bar.update(len(block))
-        if digest.hexdigest() != expected:
-            raise ValueError(f"{path.name} arrived damaged: its checksum differs")
+    with FileLock(path.parent.with_suffix(".lock")):  # since two projects share the user's cache
+        if not path.is_file():
+            fetch(address, path, "sha1", expected, MOST_BYTES)
