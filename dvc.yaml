@@ -69,6 +69,7 @@ stages:
       - ../fingerprints/score.json
       - ../prepared/test.json
       - ../prepared/val.json
+      - ../prepared/vocabulary.json
       - features/${item.encoder}.h5
       - models/${item.encoder}
     outs:

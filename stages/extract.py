@@ -19,7 +19,7 @@ from layout import (
 def main(encoder: str) -> None:
     row = read_fingerprint(f"encoders/{encoder}")
     images = read_images(PREPARED / "images.json")
-    output = features_file(encoder)
+    output, inputs = features_file(encoder), feature_inputs(encoder)
 
     def by_import(folder: Path) -> None:
         from captionbench.features.importing import import_features
@@ -33,8 +33,8 @@ def main(encoder: str) -> None:
 
         reuse_freed_memory()
         settings = ExtractSettings(**row["extract"]).located(FOLDERS.resolve)
-        path = folder / output.name
-        extract_features(row["name"], data_folder(), images, path, settings, read_runtime())
+        path, runtime, progress = folder / output.name, read_runtime(), FOLDERS.progress(inputs)
+        extract_features(row["name"], data_folder(), images, path, settings, runtime, progress)
 
     make = by_import if "import" in row else by_network
-    FOLDERS.produce(output.parent, feature_inputs(encoder), make)
+    FOLDERS.produce(output.parent, inputs, make)

@@ -27,6 +27,8 @@ def main(encoder: str, decoder: str, seed: str) -> None:
     settings = parse_section(FinetuneSettings, fingerprint["finetune"], "finetune")
     model_file = model_folder(encoder, decoder, seed) / "model.safetensors"
     extract = ExtractSettings(**row["extract"]).located(FOLDERS.resolve)
+    inputs = [feature_inputs(encoder), fingerprint, file_digest(model_file), text_digests()]
+    progress = FOLDERS.progress(inputs)
 
     def make(folder: Path) -> None:
         # Deferred: a cell that a worker has tuned needs no torch.
@@ -35,7 +37,7 @@ def main(encoder: str, decoder: str, seed: str) -> None:
         from captionbench.finetuning.tuned_model import load_tuned, save_tuned
         from captionbench.finetuning.tuning import finetune
         from captionbench.hardware import reuse_freed_memory
-        from captionbench.model import load_model
+        from inputs import own_model
 
         reuse_freed_memory()
         data, runtime = training_data(encoder), read_runtime()
@@ -43,7 +45,7 @@ def main(encoder: str, decoder: str, seed: str) -> None:
         network = load_encoder(row["name"], extract)
         files = {image.id: root / image.path for image in images}
         model, curve = finetune(
-            load_model(model_file),
+            own_model(model_file, decoder, seed),
             network,
             data,
             files,
@@ -51,13 +53,14 @@ def main(encoder: str, decoder: str, seed: str) -> None:
             runtime,
             fingerprint["precision"],
             label=f"{encoder} {decoder}",
+            progress=progress,
         )
         save_tuned(folder, model, network)
         write_curve(folder / "curve.csv", curve)
         # Through the saved copy, so that the scores are those of what the user keeps.
         _, saved = load_tuned(folder)
         held_out = [image for image in images if image.id not in data.train]
-        extract_with(saved, root, held_out, folder / "features.h5", extract.precision, runtime)
+        features = folder / "features.h5"
+        extract_with(saved, root, held_out, features, extract.precision, runtime, progress)
 
-    inputs = [feature_inputs(encoder), fingerprint, file_digest(model_file), text_digests()]
     FOLDERS.produce(tuned_folder(encoder, decoder, seed), inputs, make)

@@ -16,7 +16,9 @@ CHECKOUT = STAGES.parent
 FINGERPRINTS = CHECKOUT / "data" / "fingerprints"
 PREPARED = CHECKOUT / "data" / "prepared"
 # Under `dvc exp run --temp`, the checkout is a copy without the user's data.
-FOLDERS = ProjectFolders(Path(os.environ.get("DVC_ROOT", CHECKOUT)), AHEAD_OF_DVC in os.environ)
+FOLDERS = ProjectFolders(
+    Path(os.environ.get("DVC_ROOT", CHECKOUT)), AHEAD_OF_DVC in os.environ, CHECKOUT / "dvc.lock"
+)
 
 
 def read_params() -> Any:

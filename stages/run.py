@@ -70,6 +70,8 @@ def main() -> int:
     stage, *options = sys.argv[1:]
     names = [name.removeprefix("--") for name in options[::2]]
     with exit_on_user_error():
+        if AHEAD_OF_DVC not in os.environ:
+            importlib.import_module("layout").FOLDERS.settle()
         importlib.import_module(stage).main(**dict(zip(names, options[1::2], strict=True)))
     return 0
 

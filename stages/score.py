@@ -5,6 +5,7 @@ from itertools import product
 from pathlib import Path
 
 from captionbench.datasets.captions import read_captions
+from captionbench.datasets.vocabulary import read_vocabulary
 from captionbench.scoring.scorer import Scorer
 from captionbench.scoring.settings import ScoreSettings
 from captionbench.search_settings import CaptionSettings
@@ -13,7 +14,6 @@ from layout import (
     FOLDERS,
     PREPARED,
     feature_inputs,
-    features_file,
     model_folder,
     read_fingerprint,
     read_runtime,
@@ -28,27 +28,29 @@ def main(encoder: str) -> None:
     settings, search = ScoreSettings(**scoring["score"]), CaptionSettings(**scoring["caption"])
     splits: list[str] = ["val", settings.split]
     references = {name: read_captions(PREPARED / f"{name}.json") for name in splits}
-    shared_inputs = content_digest([feature_inputs(encoder), scoring, references])
+    tokenizer = read_vocabulary(PREPARED / "vocabulary.json").tokenizer
+    shared_inputs = content_digest([feature_inputs(encoder), scoring, references, tokenizer])
 
-    def make(scorer: Scorer, label: str, model_file: Path, features: Path, folder: Path) -> None:
+    def make(scorer: Scorer, decoder: str, seed: int, model_file: Path, folder: Path) -> None:
         scorer.warm_up()
         # Deferred: the JVM starts meanwhile, and cells that are already scored need no torch.
         from captionbench.evaluation import evaluate
         from captionbench.features.cache import FeatureCache
         from captionbench.hardware import pick_device
-        from captionbench.model import load_model
+        from inputs import own_cache, own_model
 
-        model = load_model(model_file, pick_device(read_runtime().device))
-        cache = FeatureCache(features)
+        model = own_model(model_file, decoder, seed)
+        model.decoder.to(pick_device(read_runtime().device))
+        tuned = decoder in fingerprint["finetuned"]
+        cache = FeatureCache(model_file.with_name("features.h5")) if tuned else own_cache(encoder)
+        label = f"{encoder} {decoder}"
         evaluate(model, cache, references, settings.split, search, scorer, folder, label)
 
     settings = settings.located(FOLDERS.resolve)
-    with Scorer(settings.spice, None, settings.corenlp, settings.spice_cache) as scorer:
+    with Scorer(settings.spice, None, settings.corenlp, settings.spice_cache, tokenizer) as scorer:
         for decoder, seed in product(fingerprint["decoders"], fingerprint["seeds"]):
-            tuned = decoder in fingerprint["finetuned"]
-            folder = (tuned_folder if tuned else model_folder)(encoder, decoder, seed)
-            model_file = folder / "model.safetensors"
-            features = folder / "features.h5" if tuned else features_file(encoder)
+            folder_of = tuned_folder if decoder in fingerprint["finetuned"] else model_folder
+            model_file = folder_of(encoder, decoder, seed) / "model.safetensors"
             inputs = [shared_inputs, fingerprint["decoder_code"][decoder], file_digest(model_file)]
-            work = partial(make, scorer, f"{encoder} {decoder}", model_file, features)
+            work = partial(make, scorer, decoder, seed, model_file)
             FOLDERS.produce(result_folder(encoder, decoder, seed), inputs, work, keep=True)

@@ -14,7 +14,6 @@ from layout import (
     FOLDERS,
     PREPARED,
     feature_inputs,
-    features_file,
     model_folder,
     read_fingerprint,
     read_runtime,
@@ -25,15 +24,14 @@ if TYPE_CHECKING:
 
 
 def training_data(encoder: str) -> "TrainingData":
-    from captionbench.features.cache import FeatureCache
+    from captionbench.project.belonging import check_words_of
     from captionbench.training.loop import TrainingData
+    from inputs import own_cache
 
-    return TrainingData(
-        FeatureCache(features_file(encoder)),
-        read_vocabulary(PREPARED / "vocabulary.json"),
-        read_captions(PREPARED / "train.json"),
-        read_captions(PREPARED / "val.json"),
-    )
+    path = PREPARED / "vocabulary.json"
+    vocabulary, train = read_vocabulary(path), read_captions(PREPARED / "train.json")
+    check_words_of(path, vocabulary, train)
+    return TrainingData(own_cache(encoder), vocabulary, train, read_captions(PREPARED / "val.json"))
 
 
 def text_digests() -> list[str]:
@@ -42,6 +40,7 @@ def text_digests() -> list[str]:
 
 def main(encoder: str, decoder: str, seed: str) -> None:
     row = read_fingerprint(f"decoders/{decoder}")
+    inputs = [feature_inputs(encoder), row, seed, text_digests()]
 
     def make(folder: Path) -> None:
         # Deferred: a cell that a worker has trained needs no torch.
@@ -57,9 +56,9 @@ def main(encoder: str, decoder: str, seed: str) -> None:
             int(seed),
             read_runtime(),
             label=f"{encoder} {decoder}",
+            progress=FOLDERS.progress(inputs),
         )
         model.save(folder / "model.safetensors")
         write_curve(folder / "curve.csv", curve)
 
-    inputs = [feature_inputs(encoder), row, seed, text_digests()]
     FOLDERS.produce(model_folder(encoder, decoder, seed), inputs, make)

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from signal import SIG_DFL, SIGINT, signal
 
 from ruamel.yaml import YAML
 
@@ -74,20 +75,28 @@ class Project:
     def dvc(self, *arguments, **options):
         return self.run("dvc", *arguments, **options)
 
-    def run(self, program, *arguments, environment=NO_JAVA, succeeds=True):
+    def start(self, program, *arguments, environment=NO_JAVA, **variables):
+        """In a process group of its own."""
         path = os.pathsep.join([str(BIN), os.environ["PATH"]])
         inherited = {k: v for k, v in os.environ.items() if k != "CAPTIONBENCH_NO_TABLE"}
-        done = subprocess.run(
+        return subprocess.Popen(
             [BIN / program, *arguments],
             cwd=self.root,
-            env={**inherited, "PATH": path, "PYTHONUTF8": "1", **environment},
+            env={**inherited, "PATH": path, "PYTHONUTF8": "1", **environment, **variables},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             encoding="utf-8",
+            start_new_session=True,
+            # A shell's background job ignores Ctrl-C, and its children would too.
+            preexec_fn=None if os.name == "nt" else lambda: signal(SIGINT, SIG_DFL),
         )
-        assert (done.returncode == 0) == succeeds, done.stdout
-        assert "Traceback" not in done.stdout
-        return done.stdout
+
+    def run(self, program, *arguments, environment=NO_JAVA, succeeds=True):
+        with self.start(program, *arguments, environment=environment) as process:
+            output = process.stdout.read()
+        assert (process.returncode == 0) == succeeds, output
+        assert "Traceback" not in output
+        return output
 
     def read(self, name):
         return (self.root / name).read_text(encoding="utf-8")

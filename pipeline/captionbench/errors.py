@@ -1,9 +1,15 @@
 """The error that a user can mend, and how it reaches them."""
 
 import difflib
+import errno
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+
+_DISK_FULL = (
+    ". The disk or your quota is full. Free some space and run the same command again, which goes "
+    "on from what was finished."
+)
 
 
 class UserError(Exception):
@@ -16,7 +22,8 @@ def exit_on_user_error() -> Iterator[None]:
     try:
         yield
     except (UserError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        is_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        print(f"error: {error}{_DISK_FULL if is_full else ''}", file=sys.stderr)
         raise SystemExit(1) from None
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -25,6 +26,15 @@ def renamed_when_whole(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def link_or_copy(source: Path | str, target: Path | str) -> None:
+    """In one step, since other processes may be reading the target."""
+    with renamed_when_whole(Path(target)) as partial:
+        try:
+            os.link(source, partial)
+        except OSError:  # a file system without hard links
+            shutil.copy(source, partial)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -78,7 +88,7 @@ class StoredFormat:
     def read_json(self, path: Path) -> dict[str, Any]:
         try:
             content = json.loads(path.read_text(encoding="utf-8"))
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, RecursionError) as error:
             raise self.unreadable(path, error) from error
         self.check(content, path)
         return {key: value for key, value in content.items() if key not in self.header}

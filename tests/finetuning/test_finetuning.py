@@ -99,3 +99,33 @@ def test_the_encoder_stays_frozen_until_the_validation_loss_stops_falling(
     model, curve = finetune(model, encoder, data, files, replace(QUICK, epochs=4))
     assert frozen == [True] * frozen_epochs + [False] * len(curve)
     assert model.training_record["finetune"]["frozen_epochs"] == frozen_epochs
+
+
+@pytest.mark.parametrize("epochs_before_the_stop", [1, 3])
+def test_both_phases_resume_to_the_same_weights(
+    photos, tmp_path, monkeypatch, epochs_before_the_stop
+):
+    _, _, data, files = photos
+    start, train_epoch = trained("nic", data), epochs._train_epoch
+    start.training_record["val_loss_still_falling"] = True
+
+    def tune(progress=None, most=99):
+        allowed = list(range(most))
+
+        def counted(*arguments):
+            allowed.pop()
+            return train_epoch(*arguments)
+
+        monkeypatch.setattr(epochs, "_train_epoch", counted)
+        encoder = load_encoder("test_resnet", EXTRACT)
+        model, curve = finetune(
+            copy.deepcopy(start), encoder, data, files, QUICK, progress=progress
+        )
+        return model.decoder.state_dict(), encoder.backbone.state_dict(), curve
+
+    with pytest.raises(IndexError):
+        tune(tmp_path, epochs_before_the_stop)
+    *weights, curve = tune(tmp_path, 4 - epochs_before_the_stop)
+    *expected, expected_curve = tune()
+    torch.testing.assert_close(weights, expected, rtol=0, atol=0)
+    assert curve == expected_curve

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from captionbench.cli import app
 from captionbench.errors import UserError
-from captionbench.scoring import corenlp, java
+from captionbench.scoring import corenlp, java, official_spice
 from captionbench.scoring.official_spice import JAVA_VERSIONS, OfficialSpice
 
 
@@ -57,6 +57,16 @@ def test_a_java_that_suits_is_found_or_asked_for(tmp_path, monkeypatch):
     javas.pop()
     with pytest.raises(UserError, match=r"needs Java 8 to 13.*install OpenJDK 11"):
         OfficialSpice()
+
+
+def test_a_java_that_hangs_is_stopped(fake_program, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        official_spice, "find_java", lambda _: fake_program("import time; time.sleep(60)")
+    )
+    monkeypatch.setattr(official_spice, "START_TIMEOUT_S", 0.1)
+    monkeypatch.setattr(official_spice, "SECONDS_PER_CAPTION", 0.1)
+    with pytest.raises(UserError, match=r"Official SPICE did not finish in 0.3 s"):
+        OfficialSpice("none", str(tmp_path / "cache")).score([["a dog"]], ["a dog"])
 
 
 def test_corenlp_is_fetched_once_and_a_damaged_download_is_not_kept(served, tmp_path, monkeypatch):

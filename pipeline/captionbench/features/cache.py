@@ -1,19 +1,18 @@
 """One HDF5 file per backbone. docs/formats.md describes the layout."""
 
 import json
-import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 import h5py
 import numpy as np
 
 from captionbench.errors import UserError, some_of
-from captionbench.storage import StoredFormat, renamed_when_whole
+from captionbench.features.writing import FEATURES, CacheWriter
 
-FEATURES = StoredFormat("features", 1)
 FeatureKind = Literal["regions", "region_mean", "pooled"]
 BYTES_PER_READ = 32 << 20
 
@@ -25,45 +24,9 @@ def write_cache(
     batches: Iterable[tuple[np.ndarray, np.ndarray]],
 ) -> None:
     """Stream batches of (regions, pooled), ordered as `image_ids`. `path` appears when whole."""
-    with renamed_when_whole(path) as partial, h5py.File(partial, "w") as file:
-        file.attrs.update(FEATURES.header, record=json.dumps(record, sort_keys=True))
-        file.create_dataset("image_ids", data=list(image_ids), dtype=h5py.string_dtype())
-        written, any_signal = 0, False
-        for regions, pooled in batches:
-            if not written:
-                _check_room(partial, record, len(image_ids), regions[0].size + pooled[0].size)
-            rows = slice(written, written + len(regions))
-            for name, values in (("regions", regions), ("pooled", pooled)):
-                with np.errstate(over="ignore"):
-                    values = values.astype(np.float16, copy=False)
-                any_signal = any_signal or bool(values.any())
-                finite = np.isfinite(values).reshape(len(values), -1).all(axis=1)
-                if not finite.all():
-                    raise UserError(
-                        f"The features that {record.get('encoder')} gives for "
-                        f"{image_ids[rows][finite.argmin()]} overflow half precision or are not "
-                        "numbers. Check its weights, or choose another encoder."
-                    )
-                shape = (len(image_ids), *values.shape[1:])
-                file.require_dataset(name, shape, np.float16)[rows] = values
-            written = rows.stop
-        if written != len(image_ids):
-            raise ValueError(f"got features for {written} of {len(image_ids)} images")
-        if not any_signal:
-            raise UserError(
-                f"All features of {record.get('encoder')} are zero in half precision. "
-                "Check its weights, or choose another encoder."
-            )
-
-
-def _check_room(path: Path, record: Mapping[str, Any], images: int, values_each: int) -> None:
-    needed, free = 2 * images * values_each, shutil.disk_usage(path.parent).free
-    if needed > free:
-        raise UserError(
-            f"The features of {record.get('encoder')} need {needed / 1e9:,.2f} GB, and the disk of "
-            f"{path.parent} has {free / 1e9:,.2f} GB free. Free some (`dvc gc -w` drops those of "
-            "earlier runs), or lower extract.grid or data.limit."
-        )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(".partial", path.name, path.parent) as scratch:
+        CacheWriter(Path(scratch), image_ids, record).write(batches, path)
 
 
 class FeatureCache:
@@ -80,6 +43,12 @@ class FeatureCache:
                 self.pooled_width: int = file["pooled"].shape[1]
         except (OSError, KeyError, ValueError) as error:
             raise FEATURES.unreadable(path, error) from error
+
+    def photo_digests(self) -> dict[str, str]:
+        """Each photo's SHA-256, where the cache records them."""
+        with h5py.File(self.path, "r") as file:
+            digests = file["image_sha256"].asstr()[:] if "image_sha256" in file else []
+            return dict(zip(self.image_ids, digests, strict=False))
 
     def read(self, kind: FeatureKind, image_ids: Sequence[str]) -> np.ndarray:
         """Half-precision features of these images, in their order."""

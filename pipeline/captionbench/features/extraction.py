@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from captionbench.encoders.loading import Encoder, load_encoder
 from captionbench.encoders.preprocessing import Preprocessing
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.errors import UserError, warn
-from captionbench.features.cache import write_cache
+from captionbench.features.writing import CacheWriter
 from captionbench.hardware import is_out_of_memory, pick_device
 from captionbench.prefetch import prefetched
 from captionbench.progress import progress_bar
@@ -32,10 +33,15 @@ def extract_features(
     path: Path,
     settings: ExtractSettings | None = None,
     runtime: RuntimeSettings | None = None,
+    progress: Path | None = None,
 ) -> None:
-    """Write the features that encoder `name` gives for `images`, which lie under `root`."""
+    """Write the features that encoder `name` gives for `images`, which lie under `root`.
+
+    A call that was stopped goes on from its last batch, if it had the same `progress` folder.
+    """
     settings, runtime = settings or ExtractSettings(), runtime or RuntimeSettings()
-    extract_with(load_encoder(name, settings), root, images, path, settings.precision, runtime)
+    encoder = load_encoder(name, settings)
+    extract_with(encoder, root, images, path, settings.precision, runtime, progress)
 
 
 def extract_with(
@@ -45,10 +51,11 @@ def extract_with(
     path: Path,
     precision: Precision,
     runtime: RuntimeSettings,
+    progress: Path | None = None,
 ) -> None:
     sample = [encoder.preprocessing.load(root / image.path) for image in images[:SAMPLE_SIZE]]
     fast = FastEncoder(encoder, torch.stack(sample), pick_device(runtime.device), precision)
-    write_features(encoder, fast, root, images, path, runtime)
+    write_features(encoder, fast, root, images, path, runtime, progress)
 
 
 def write_features(
@@ -58,23 +65,30 @@ def write_features(
     images: Sequence[ImageFile],
     path: Path,
     runtime: RuntimeSettings,
+    progress: Path | None = None,
 ) -> None:
     """The part of extraction that grows with the number of photos. `fast` is made of `encoder`."""
     device, preprocessing = fast.device, encoder.preprocessing
-    files = [root / image.path for image in images]
+    record = {**encoder.record, "precision": fast.precision}
     batch_size = max(1, int(BATCH_SIZE[device.type] * min(1, (224 / preprocessing.size) ** 2)))
-    pinned = device.type == "cuda"
-    batches = _decode_ahead(files, preprocessing, batch_size, runtime.worker_count, pinned)
     label = f"extract {encoder.record['encoder']} ({device.type}, {fast.precision})"
-    with progress_bar(label, len(files), "image") as bar:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(".partial", path.name, path.parent) as scratch:
+        ids, digests = [image.id for image in images], [image.sha256 for image in images]
+        writer = CacheWriter(progress or Path(scratch), ids, record, digests)
+        if writer.rows_done:
+            print(f"{label}: resuming after {writer.rows_done:,} of {len(images):,} images")
+        files = [root / image.path for image in images[writer.rows_done :]]
+        pinned = device.type == "cuda"
+        batches = _decode_ahead(files, preprocessing, batch_size, runtime.worker_count, pinned)
+        with progress_bar(label, len(images), "image", writer.rows_done) as bar:
 
-        def counted() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-            for regions, pooled in _encode(fast, batches):
-                bar.update(len(regions))
-                yield regions, pooled
+            def counted() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+                for regions, pooled in _encode(fast, batches):
+                    bar.update(len(regions))
+                    yield regions, pooled
 
-        record = {**encoder.record, "precision": fast.precision}
-        write_cache(path, [image.id for image in images], record, counted())
+            writer.write(counted(), path)
 
 
 def _decode_ahead(

@@ -33,6 +33,7 @@ def finetune(
     runtime: RuntimeSettings | None = None,
     precision: Precision = "auto",
     label: str = "",
+    progress: Path | None = None,
 ) -> tuple[CaptionModel, list[Epoch]]:
     """Change `model`'s decoder and `encoder` in place. `files` maps image ids to photos.
 
@@ -43,9 +44,11 @@ def finetune(
     device = pick_device(runtime.device)
     earlier = model.training_record
     name = label or f"{encoder.record['encoder']} {model.name}"
-    run = Run(
-        f"finetune {name}", model, data.val, earlier["seed"], pick_precision(device, precision)
+    precision, checkpoint = (
+        pick_precision(device, precision),
+        progress and progress / "tune.safetensors",
     )
+    run = Run(f"finetune {name}", model, data.val, earlier["seed"], precision, checkpoint)
     recipe = replace(
         Recipe(**{field.name: earlier[field.name] for field in fields(Recipe)}),
         epochs=settings.epochs,
@@ -55,7 +58,8 @@ def finetune(
     model.decoder.to(device)
     frozen_epochs = 0
     if earlier["val_loss_still_falling"]:
-        settling = replace(run, label=f"settle {name}")
+        checkpoint = progress and progress / "settle.safetensors"
+        settling = replace(run, label=f"settle {name}", checkpoint=checkpoint)
         frozen_epochs = _train_while_loss_falls(settling, recipe, data, runtime)
 
     backbone = encoder.backbone.to(device).eval()

@@ -16,6 +16,7 @@ from captionbench.scoring.java import JVM_OPTIONS, find_java, jar_path, last_wor
 # Later ones shut its serialiser out of their classes, and drop the JavaScript that writes its JSON.
 JAVA_VERSIONS = range(8, 14)
 PARSER_OPTIONS = ("-Xmx8g", "-XX:TieredStopAtLevel=4")
+START_TIMEOUT_S, SECONDS_PER_CAPTION = 600.0, 1.0
 
 
 class OfficialSpice:
@@ -67,7 +68,14 @@ class OfficialSpice:
             command: list[str | Path] = [self._java, *JVM_OPTIONS, *PARSER_OPTIONS]
             command += ["-cp", class_path, "edu.anu.spice.SpiceScorer", given]
             command += ["-cache", self._cache, "-out", answer, "-subset", "-silent"]
-            done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+            captions = sum(1 + len(item["refs"]) for item in items)
+            limit = START_TIMEOUT_S + SECONDS_PER_CAPTION * captions
+            try:
+                done = subprocess.run(
+                    command, stdin=subprocess.DEVNULL, capture_output=True, timeout=limit
+                )
+            except subprocess.TimeoutExpired:
+                raise self._failure(f"did not finish in {limit:g} s") from None
             if done.returncode != 0 or not answer.is_file():
                 raise self._failure(f"ended with status {done.returncode}", done.stderr)
             try:

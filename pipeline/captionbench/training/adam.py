@@ -30,6 +30,10 @@ class AdamW:
             for weights in group["params"]
         }
 
+    def state(self) -> list[Tensor]:
+        """The running means and step counts themselves, in a fixed order."""
+        return [part for parts in self._state.values() for part in parts]
+
     def zero_grad(self) -> None:
         for weights in self._state:
             weights.grad = None

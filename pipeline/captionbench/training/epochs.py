@@ -3,7 +3,9 @@
 import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -19,7 +21,9 @@ from captionbench.model import CaptionModel
 from captionbench.progress import progress_bar
 from captionbench.search_settings import CaptionSettings
 from captionbench.settings import Precision
+from captionbench.storage import content_digest
 from captionbench.training.batching import Batches, Examples
+from captionbench.training.checkpoints import Checkpoint, History
 from captionbench.training.cider import CiderD
 from captionbench.training.curves import Epoch
 from captionbench.training.loss import summed_cross_entropy
@@ -32,13 +36,17 @@ VALIDATION_SEARCH = CaptionSettings(beam=1)
 
 @dataclass(frozen=True)
 class Run:
-    """`val_captions` are the raw references, in the order of the validation examples."""
+    """`val_captions` are the raw references, in the order of the validation examples.
+
+    With a `checkpoint` file, a run that was stopped goes on after its last whole epoch.
+    """
 
     label: str
     model: CaptionModel
     val_captions: Mapping[str, Sequence[str]]
     seed: int
     precision: Precision
+    checkpoint: Path | None = None
 
     def epochs(
         self,
@@ -50,31 +58,52 @@ class Run:
     ) -> tuple[Epoch, list[Epoch]]:
         """The best epoch and all of them. `trained` is left as it was after the best."""
         decoder, precision = self.model.decoder, self.precision
-        cider = CiderD([list(map(split_words, texts)) for texts in self.val_captions.values()])
+        split = partial(split_words, tokenizer=self.model.vocabulary.tokenizer)
+        cider = CiderD([list(map(split, texts)) for texts in self.val_captions.values()])
         label = f"{self.label} ({train.device.type}, {precision})"
-        curve: list[Epoch] = []
-        best: Epoch | None = None
+        checkpoint = self._checkpoint(recipe, optimiser, train, trained)
+        history = checkpoint.restore() if checkpoint else History()
+        if history.curve:
+            print(f"{label}: resuming after epoch {len(history.curve)}")
         steps = recipe.epochs * train.batch_count(recipe.batch_images)
-        with progress_bar(label, steps, "batch") as bar:
-            for epoch in range(1, recipe.epochs + 1):
-                random = np.random.default_rng([self.seed, epoch])
+        with progress_bar(label, steps, "batch", optimiser.steps_done) as bar:
+            while not _is_over(history, recipe):
+                number = len(history.curve) + 1
+                random = np.random.default_rng([self.seed, number])
                 train_loss = _train_epoch(decoder, train, recipe, optimiser, precision, random, bar)
                 val = validation()
                 val_loss = _validation_loss(decoder, val, recipe, precision)
                 if not math.isfinite(train_loss + val_loss):
-                    _report_divergence(label, epoch, best)
+                    _report_divergence(label, number, history.best)
                     break
                 found = self.model.caption(val.features, VALIDATION_SEARCH)
-                val_cider = cider.score([split_words(caption) for caption in found])
-                curve.append(Epoch(epoch, optimiser.steps_done, train_loss, val_loss, val_cider))
-                bar.set_postfix_str(f"epoch {epoch}, val CIDEr {val_cider:.1f}", refresh=False)
-                if best is None or _merit(curve[-1], recipe) > _merit(best, recipe):
-                    best, best_weights = curve[-1], copy.deepcopy(trained.state_dict())
-                elif epoch - best.epoch >= recipe.patience:
-                    break
-        assert best is not None
-        trained.load_state_dict(best_weights)
-        return best, curve
+                val_cider = cider.score(list(map(split, found)))
+                epoch = Epoch(number, optimiser.steps_done, train_loss, val_loss, val_cider)
+                history.curve.append(epoch)
+                bar.set_postfix_str(f"epoch {number}, val CIDEr {val_cider:.1f}", refresh=False)
+                if history.best is None or _merit(epoch, recipe) > _merit(history.best, recipe):
+                    history.best, history.best_weights = epoch, copy.deepcopy(trained.state_dict())
+                if checkpoint:
+                    checkpoint.save(history)
+        assert history.best is not None
+        trained.load_state_dict(history.best_weights)
+        return history.best, history.curve
+
+    def _checkpoint(
+        self, recipe: Recipe, optimiser: Optimiser, train: Batches, trained: nn.Module
+    ) -> Checkpoint | None:
+        if self.checkpoint is None:
+            return None
+        model = [self.model.name, asdict(self.model.decoder.config), self.model.feature_record]
+        run = [asdict(recipe), self.seed, self.precision, train.device.type]
+        identity = content_digest([model, run, train.words, dict(self.val_captions)])
+        return Checkpoint(self.checkpoint, identity, trained, optimiser, train.device)
+
+
+def _is_over(history: History, recipe: Recipe) -> bool:
+    done = len(history.curve)
+    since_best = done - history.best.epoch if history.best else 0
+    return done >= recipe.epochs or since_best >= recipe.patience
 
 
 def _merit(epoch: Epoch, recipe: Recipe) -> tuple[float, float]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 
 import torch
 
@@ -52,8 +53,12 @@ def train_decoder(
     seed: int = 0,
     runtime: RuntimeSettings | None = None,
     label: str = "",
+    progress: Path | None = None,
 ) -> tuple[CaptionModel, list[Epoch]]:
-    """The model as it was after its best epoch on validation, and every epoch's figures."""
+    """The model as it was after its best epoch on validation, and every epoch's figures.
+
+    A call that was stopped goes on from its last epoch, if it had the same `progress` folder.
+    """
     settings, runtime = settings or TrainSettings(), runtime or RuntimeSettings()
     device = pick_device(runtime.device)
     precision = pick_precision(device, settings.precision)
@@ -73,7 +78,8 @@ def train_decoder(
     model = CaptionModel(name, decoder, data.vocabulary, data.cache.record, {})
 
     label = label or f"{data.cache.record.get('encoder')} {name}"
-    run = Run(f"train {label}", model, data.val, seed, precision)
+    checkpoint = progress and progress / "train.safetensors"
+    run = Run(f"train {label}", model, data.val, seed, precision, checkpoint)
     steps_per_epoch = train.batch_count(recipe.batch_images)
     optimiser = Optimiser(decoder, recipe, steps_per_epoch, scale_loss=precision == "fp16")
     best, curve = run.epochs(recipe, optimiser, train, lambda: val, decoder)

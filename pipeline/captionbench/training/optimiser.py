@@ -1,9 +1,10 @@
 """One update of the weights: Adam on a schedule, with clipping and loss scaling."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -57,6 +58,21 @@ class Optimiser:
         self._scaler.step(self._adam)
         self._scaler.update()
         self.steps_done += 1
+
+    def state(self) -> dict[str, Tensor]:
+        scaler = {f"scaler.{key}": value for key, value in self._scaler.state_dict().items()}
+        numbers = {"steps_done": self.steps_done, **scaler}
+        return {
+            **{f"adam.{place}": value for place, value in enumerate(self._adam.state())},
+            **{key: torch.from_numpy(np.array(value)) for key, value in numbers.items()},
+        }
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        for place, value in enumerate(self._adam.state()):
+            value.copy_(state[f"adam.{place}"])
+        self.steps_done = int(state["steps_done"])
+        keys = self._scaler.state_dict()
+        self._scaler.load_state_dict({key: state[f"scaler.{key}"].item() for key in keys})
 
     def _share_of_peak(self) -> float:
         recipe = self._recipe

@@ -1,0 +1,96 @@
+"""All that training has after an epoch, so that a stopped run goes on as if it had not been."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from captionbench.errors import UserError, warn
+from captionbench.storage import StoredFormat, renamed_when_whole
+from captionbench.training.curves import Epoch
+from captionbench.training.optimiser import Optimiser
+
+CHECKPOINT = StoredFormat("checkpoint", 1)
+Tensors = dict[str, Tensor]
+
+
+@dataclass
+class History:
+    curve: list[Epoch] = field(default_factory=list)
+    best: Epoch | None = None
+    best_weights: Tensors = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """`identity` is a digest of what is trained, and how. Another run's file is not used."""
+
+    path: Path
+    identity: str
+    trained: nn.Module
+    optimiser: Optimiser
+    device: torch.device
+
+    def save(self, history: History) -> None:
+        assert history.best is not None
+        parts = {
+            "weights": self.trained.state_dict(),
+            "best": {} if history.best is history.curve[-1] else history.best_weights,
+            "optimiser": self.optimiser.state(),
+            "random": self._random_states(),
+        }
+        tensors = {
+            f"{part}/{name}": value.detach().cpu().contiguous()
+            for part, values in parts.items()
+            for name, value in values.items()
+        }
+        description = {
+            **CHECKPOINT.header,
+            "identity": self.identity,
+            "curve": list(map(asdict, history.curve)),
+            "best": history.best.epoch,
+        }
+        for stale in self.path.parent.glob(f"{self.path.name}.*.partial"):  # left by a kill
+            stale.unlink()
+        with renamed_when_whole(self.path) as partial:
+            partial.write_bytes(save(tensors, {"captionbench": json.dumps(description)}))
+
+    def restore(self) -> History:
+        """Put back the weights, the optimiser and the random numbers, if there is a checkpoint."""
+        if not self.path.is_file():
+            return History()
+        parts: dict[str, Tensors] = {"weights": {}, "best": {}, "optimiser": {}, "random": {}}
+        try:
+            with safe_open(self.path, framework="pt") as file:
+                description = json.loads(file.metadata()["captionbench"])
+                CHECKPOINT.check(description, self.path)
+                if description["identity"] != self.identity:
+                    raise ValueError("it is of other settings, data or another kind of device")
+                for key in file.keys():  # noqa: SIM118
+                    part, _, name = key.partition("/")
+                    parts[part][name] = file.get_tensor(key).clone()
+        except (OSError, SafetensorError, KeyError, TypeError, ValueError, UserError) as error:
+            warn(f"{self.path} cannot be resumed ({error}), so training starts again.")
+            return History()
+        self.trained.load_state_dict(parts["weights"])
+        self.optimiser.restore(parts["optimiser"])
+        torch.set_rng_state(parts["random"]["cpu"])
+        if self.device.type != "cpu":
+            self._device_module.set_rng_state(parts["random"]["device"], self.device)
+        curve = [Epoch(**epoch) for epoch in description["curve"]]
+        return History(curve, curve[description["best"] - 1], parts["best"] or parts["weights"])
+
+    def _random_states(self) -> Tensors:
+        states = {"cpu": torch.get_rng_state()}
+        if self.device.type != "cpu":
+            states["device"] = self._device_module.get_rng_state(self.device)
+        return states
+
+    @property
+    def _device_module(self) -> Any:
+        return getattr(torch, self.device.type)

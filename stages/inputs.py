@@ -1,0 +1,27 @@
+"""What earlier stages made, once it is known to belong to this run. It imports h5py and torch."""
+
+from pathlib import Path
+
+from captionbench.datasets.images import read_images
+from captionbench.datasets.vocabulary import read_vocabulary
+from captionbench.features.cache import FeatureCache
+from captionbench.model import CaptionModel, load_model
+from captionbench.project.belonging import check_cache, check_model, check_vocabulary
+from layout import PREPARED, features_file, read_fingerprint
+
+
+def own_cache(encoder: str) -> FeatureCache:
+    cache = FeatureCache(features_file(encoder))
+    row, images = read_fingerprint(f"encoders/{encoder}"), read_images(PREPARED / "images.json")
+    check_cache(cache, encoder, row, images)
+    return cache
+
+
+def own_model(path: Path, decoder: str, seed: int | str) -> CaptionModel:
+    model = load_model(path)
+    found = {"decoder": model.name, "seed": model.training_record.get("seed")}
+    wanted = {"decoder": read_fingerprint(f"decoders/{decoder}")["name"], "seed": int(seed)}
+    check_model(path, found, wanted)
+    prepared = PREPARED / "vocabulary.json"
+    check_vocabulary(path, model.vocabulary, read_vocabulary(prepared), str(prepared))
+    return model
