@@ -20,6 +20,7 @@ def grid_project(folder: Path, encoders: int, seeds: int) -> ScratchProject:
         "seeds": list(range(seeds)),
         "variants": {label: {"encoder": "test_resnet"} for label in labels},
         "data.dir": "../photos",
+        "data.tokenizer": "ptb",  # as for English, with all its metrics
         "extract.weights": "random",
         "extract.size": 64,
         "model.hidden_size": 16,

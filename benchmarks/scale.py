@@ -20,6 +20,7 @@ def stage_costs(images: int, options: argparse.Namespace) -> dict[str, Cost]:
         "compare": [],
         "decoders": ["attention"],
         "data.dir": "../photos",
+        "data.tokenizer": "ptb",  # as for English, with all its metrics
         "data.min_word_count": 1,
         "data.max_caption_words": 24,
         "extract.weights": "random",

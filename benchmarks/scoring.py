@@ -24,7 +24,7 @@ def ours(work: Workload) -> Round:
     files = _result_files(work)
 
     def score() -> int:
-        with Scorer(spice="none") as scorer:
+        with Scorer(spice="none", tokenizer="ptb") as scorer:
             return len([scorer.score(work.test, results) for results in files])
 
     return score

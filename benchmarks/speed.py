@@ -35,7 +35,10 @@ def all_work(rounds: int) -> dict[str, Work]:
         return Work(unit, {"ours": partial(both[0], name), "plain": partial(both[1], name)})
 
     photos = {"ours": extraction.ours, "plain": extraction.plain}
-    files = {"ours": scoring.ours, "pycocoevalcap": partial(scoring.pycocoevalcap, rounds)}
+    files: dict[str, Callable[[Workload], Round]] = {
+        "ours": scoring.ours,
+        "pycocoevalcap": partial(scoring.pycocoevalcap, rounds),
+    }
     return {
         "extract": Work("photos", {**photos, "our JPEG decoding alone": extraction.decoding_alone}),
         **{
