@@ -2,6 +2,7 @@
 
 import difflib
 import errno
+import io
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +20,8 @@ class UserError(Exception):
 @contextmanager
 def exit_on_user_error() -> Iterator[None]:
     """End the program with a message and status 1, in place of a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Not every console can show every file name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         yield
     except (UserError, OSError) as error:

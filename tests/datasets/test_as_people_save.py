@@ -63,6 +63,7 @@ SAVED = {
     "letter case": with_names(str.upper),
     "no suffix": with_names(lambda name: name[:-4]),
     "numbered names": with_names(lambda name: f"{name}#0"),
+    "a token file from a spreadsheet": as_csv((f"{name}#0", text) for name, text in PAIRS),
     "another machine's paths": with_names(lambda name: f"C:\\Users\\me\\{name}"),
     "addresses": with_names(lambda name: f"https://example.org/a/{name}?size=2"),
 }
@@ -193,7 +194,7 @@ def test_a_workbook_is_limited_by_what_it_unpacks_to(folder, monkeypatch):
 
 
 def test_control_codes_reach_neither_captions_nor_the_terminal(folder):
-    records = [{"image": name, "text": "a\x00dog\x1b\ud83d"} for name in NAMES]
+    records = [{"image": name, "text": "a\x00dog\x1b[0m\ud83d"} for name in NAMES]
     assert captions_of(read(folder, {"a.json": records}))["p0.jpg"] == ["a dog"]
     with pytest.raises(UserError, match=r"\\x1b\[2J.jpg is missing"):
         read(folder, {"a.json": [*records, {"image": "\x1b[2J.jpg", "text": "a"}]})

@@ -67,6 +67,11 @@ def test_a_bad_split_is_refused(folder, row, message):
         read(folder, {"a.csv": WITH_SPLITS + row})
 
 
+def test_a_column_that_only_mentions_a_test_is_no_split(folder):
+    rows = [(*HEADER, "arm"), *((n, t, "control" if n == NAMES[0] else "test") for n, t in PAIRS)]
+    assert read(folder, {"a.csv": as_csv(rows)}) == read(folder, {"a.csv": as_csv(PAIRS)})
+
+
 def test_a_group_stays_in_one_split_and_new_photos_move_none(tmp_path):
     def by_patient(count):
         rows = [(f"{n}.png", "a chest", f"Patient {n % (count // 3)}") for n in range(count)]
@@ -105,4 +110,4 @@ def test_six_photos_are_enough(folder, count):
 def test_an_image_whose_caption_is_empty_is_counted_and_named(folder):
     dataset = read(folder, {"a.csv": as_csv([HEADER, *PAIRS[2:], ("p0.jpg", " ")])})
     assert dataset.left_out["without captions"] == 1
-    assert warnings_of(dataset) == ["a.csv, line 16: p0.jpg has no caption, and is left out."]
+    assert warnings_of(dataset) == ["a.csv, line 16: p0.jpg has no caption here."]

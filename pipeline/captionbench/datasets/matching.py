@@ -56,6 +56,9 @@ class Matcher:
                 )
             subject = self._subjects[key]
             subject.captions += entry.captions
+            if not entry.captions and not file.rejected:
+                message = f"{subject.name} has no caption here."
+                self._problems.append(Problem(file.name, entry.place, message, fatal=False))
             group = comparable(entry.group)
             for noun, old, new in (
                 ("splits", subject.split, entry.split),

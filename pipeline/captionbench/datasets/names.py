@@ -28,7 +28,12 @@ def comparable(name: str) -> str:
 
 
 def has_photo_suffix(name: str) -> bool:
-    return name.rstrip().lower().endswith(PHOTO_SUFFIXES)
+    return without_caption_number(name.rstrip()).lower().endswith(PHOTO_SUFFIXES)
+
+
+def without_caption_number(name: str) -> str:
+    """`dog.jpg` for Flickr's `dog.jpg#3`."""
+    return re.sub(r"(\.\w{3,4})#\d+$", r"\1", name) if "#" in name else name
 
 
 def file_name(path: str) -> str:

@@ -125,7 +125,7 @@ def _read_all(
             if file and _has_captions(file):
                 tables.append(file)
                 continue
-            if file or (_TELLING_NAME.search(name) and not name.lower().endswith("images.txt")):
+            if file or not name.lower().endswith(".txt") or "caption" in name.lower():
                 near_misses.append(_without_captions(name, file))
         if file and any(entry.split for entry in file.entries):
             sources.split_tables.append(file)
@@ -200,7 +200,7 @@ def _label(files: list[CaptionFile]) -> str:
 
 def _without_captions(name: str, file: CaptionFile | None) -> Problem:
     if file is None:
-        return Problem(name, None, "It is empty, or has no rows of an image and a caption.")
+        return Problem(name, None, "It is empty, or in no format that pairs images with captions.")
     if file.columns or file.format in ("coco-json", "karpathy-json", "flickr-token"):
         return Problem(name, None, "It names images, but holds no caption.")
     return Problem(name, None, "No column holds captions. Name one in data.caption_columns.")

@@ -108,13 +108,7 @@ def _subjects(
     matcher = Matcher(folder, problems)
     for file in sources.files:
         matcher.add(file)
-    named = matcher.subjects()
-    subjects = [subject for subject in named if subject.captions]
-    problems += [
-        subject.problem(f"{subject.name} has no caption, and is left out.", fatal=False)
-        for subject in named
-        if not subject.captions
-    ]
+    subjects = [subject for subject in matcher.subjects() if subject.captions]
     if not any(subject.path for subject in subjects):
         problems += [_fault(folder, s, fatal=True, cause="is missing.") for s in subjects[:3]]
         message = (

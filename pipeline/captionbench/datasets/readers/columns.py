@@ -20,6 +20,7 @@ TEXT_WORDS = {
     *("prediction", "annotation", "beschreibung", "bildunterschrift", "légende", "descripción"),
 }
 _ABOUT_A_CAPTION = {"id", "ids", "lang", "language", "source", "author", "tokens", "type", "date"}
+_SPLIT_HEADINGS = {"split", "set", "subset", "partition", "phase", "fold", "usage"}
 _COUNTING = {"first", "second", "third", "fourth", "fifth", "other", "extra", "alternative", "no"}
 
 
@@ -122,11 +123,18 @@ class ColumnChooser:
         return found
 
     def _split(self) -> int | None:
+        """By its values, so that a column with `test` and `control` is not taken for one."""
+        found = []
         for place, words in enumerate(self._words):
-            fits = self._mostly(place, lambda v: not _is_prose(v) and split_called(cell_text(v)))
-            if fits or words == {"split"}:
-                return place
-        return None
+            labels = [
+                text for text in map(cell_text, self._values[place]) if len(words_in(text)) < 3
+            ]
+            splits = [split_called(text) for text in labels if not re.search(r"[./\\\d]", text)]
+            known = list(filter(None, splits))
+            fits = 2 * len(known) > len(self._values[place]) and "train" in known
+            if words == {"split"} or fits or (known and words & _SPLIT_HEADINGS):
+                found.append(place)
+        return min(found, key=lambda place: self._words[place] != {"split"}, default=None)
 
     def _named(self, name: str) -> int | None:
         """By its heading, in any case, or by its number."""

@@ -20,7 +20,8 @@ REJECTION_FLAGS = ("is_rejected", "is_precanned")
 _STRING = r""" "(?:[^"\\]|\\.)*+" | '(?:[^'\\]|\\.)*+' """
 # NumPy prints no commas between the items, and Python would take them for one string.
 _LIST = re.compile(rf"\[ \s* (?: (?:{_STRING}) \s* ,? \s* )*+ \]", re.VERBOSE | re.DOTALL)
-_CONTROL_CODES = re.compile(r"[\x00-\x1f\x7f-\x9f]|_x000[9AD]_")  # the last is Excel's spelling
+# Also a terminal's colours, and line breaks as Excel spells them.
+_CONTROL_CODES = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\x7f-\x9f]|_x000[9AD]_")
 
 
 class NoCaptions(DataError):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from captionbench.datasets.limits import COLUMNS
-from captionbench.datasets.names import has_photo_suffix, words_in
+from captionbench.datasets.names import has_photo_suffix, without_caption_number, words_in
 from captionbench.datasets.problems import Place, refusal, shown
 from captionbench.datasets.readers.columns import (
     CAPTION_WORDS,
@@ -176,7 +176,7 @@ def _add_entry(file: CaptionFile, place: Place, cells: list[Any], columns: Colum
         image = image[0]
     if isinstance(image, list | dict):
         file.error(place, f"{shown(image)} is not one image's name. Give each a record of its own.")
-    elif image := re.sub(r"(\.\w{3,4})#\d+$", r"\1", cell_text(image)):
+    elif image := without_caption_number(cell_text(image)):
         split = None if columns.split is None else file.split_in(cells[columns.split], place)
         group = "" if columns.group is None else cell_text(cells[columns.group])
         file.entries.append(Entry(image, captions, place, split, group))
