@@ -1,6 +1,7 @@
 """From the data folder to an image table, captions per split and a vocabulary."""
 
 from captionbench.datasets.captions import write_captions
+from captionbench.datasets.concerns import caption_concerns
 from captionbench.datasets.images import write_images
 from captionbench.datasets.settings import DataSettings
 from captionbench.datasets.summary import SUMMARY, concerns, describe, summarise, vocabulary_for
@@ -23,10 +24,14 @@ def main() -> None:
         write_captions(PREPARED / f"{split}.json", captions)
     write_vocabulary(PREPARED / "vocabulary.json", vocabulary)
     SUMMARY.write_json(PREPARED / "summary.json", summary)
-    print(describe(summary, dataset.source))
+    print(describe(summary, dataset))
     # Those of the whole data set come first.
     problems = sorted(dataset.problems, key=lambda problem: problem.place is not None)
-    for warning in [*concerns(summary), *map(str, problems[:MOST_WARNINGS])]:
+    for warning in [
+        *caption_concerns(dataset),
+        *concerns(summary),
+        *map(str, problems[:MOST_WARNINGS]),
+    ]:
         warn(warning)
     if len(problems) > MOST_WARNINGS:
         warn(f"There are {len(problems) - MOST_WARNINGS:,} more, which `captionbench check` lists.")

@@ -25,6 +25,9 @@ def test_it_shows_what_is_read(check):
     result = check("photos")
     assert result.exit_code == 0
     assert "Format: csv (a.csv; images in 'image', captions in 'caption')" in result.stdout
+    assert "Example: p0.jpg, 'A café dog, number 0; it runs.'" in result.stdout
+    assert "Splits: the data's own" in result.stdout
+    assert "Splits: val and test drawn" in check("photos", "--splits", "hash").stdout
     assert "100.0% of the training words and 84.6% of the validation words" in result.stdout
     assert "6 to 7 words, 6.5 on average; the limit of 7 words cuts 0" in result.stdout
 

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from captionbench.datasets import text_files
+from captionbench.datasets.concerns import caption_concerns
 from captionbench.datasets.readers.detection import read_file
 from captionbench.datasets.readers.entries import Reading
 from captionbench.errors import UserError
@@ -60,6 +61,7 @@ SAVED = {
     "two files joined": as_csv(ROWS[:5]) + "\ufeff" + as_csv([ROWS[0], *ROWS[5:]]),
     "a comment": PLAIN + "# checked\n",
     "padded names": with_names(lambda name: f" {name} "),
+    "marks of direction": with_names(lambda name: f"\u200f{name}\u200e"),
     "letter case": with_names(str.upper),
     "no suffix": with_names(lambda name: name[:-4]),
     "numbered names": with_names(lambda name: f"{name}#0"),
@@ -113,6 +115,31 @@ def test_windows_1252_is_read_with_a_sample_to_judge_it_by(folder, name, text):
     assert "A café dog" in warning
 
 
+@pytest.mark.parametrize("placeholder", ["N/A", "#REF!", "???? ???", "-", "nan"])
+def test_a_placeholder_is_no_caption(folder, placeholder):
+    dataset = read(folder, {"a.csv": f"{PLAIN}p0.jpg,{placeholder}"})
+    assert captions_of(dataset) == CAPTIONS
+    assert warnings_of(dataset) == ["a.csv, line 18: p0.jpg has no caption here."]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "concern"),
+    [
+        (lambda text: [text], None),
+        (lambda text: [f"{text} | Another one"], "100% of the captions hold a |"),
+        (lambda text: [f"<start> {text} <end>"], "hold tags"),
+        (lambda text: [text.encode().decode("cp1252")], "look garbled"),
+        (lambda text: [text, text], "the same caption twice"),
+        (lambda text: ["Describe it."], "Most captions are 'Describe it.'"),
+        (lambda text: [text, f"একটি কুকুর দৌড়াচ্ছে {text[-12:]}"], "50% of the captions are in Latin"),
+    ],
+)
+def test_captions_that_look_like_a_mistake_get_a_warning(folder, spoil, concern):
+    rows = [(name, spoilt) for name, text in PAIRS for spoilt in spoil(text)]
+    found = caption_concerns(read(folder, {"a.csv": as_csv([ROWS[0], *rows])}))
+    assert [concern in message for message in found] == [True] * bool(concern)
+
+
 def test_stray_quotation_marks_swallow_no_rows(folder):
     text = PLAIN + 'p0.jpg,"An open mark\np1.jpg,A nail of 5"\np2.jpg,"Stop" says the sign\n'
     dataset = read(folder, {"a.csv": text})
@@ -146,6 +173,13 @@ def test_stray_quotation_marks_swallow_no_rows(folder):
         ),
         ("a.csv", "p0.jpg,a dog,a cat\np1.jpg,a hen,a fox\n", "columns 2, 3 could each hold"),
         ("a.csv", "image,findings,impression\np0.jpg,a b,c d\n", "'findings', 'impression' could"),
+        ("a.csv", "image,描述,comment\np0.jpg,一只狗在跑,ok\n", "'描述', 'comment' could"),
+        (
+            "a.csv",
+            as_csv([("image", "text", "answer"), *((n, "Describe it.", t) for n, t in PAIRS)]),
+            "'text', 'answer' could",
+        ),
+        ("a.txt", "p0.jpg a dog runs\n", "a.txt: It is empty, or in no format"),
         ("a.csv", "image,stars\np0.jpg,5\n", "a.csv: No column holds captions"),
         ("a.csv", "image,caption\nx.jpg,a dog\n", "None of the 1 images.*such as my phötos/p0.jpg"),
         ("a.csv", PLAIN + "p0.jpg,\"['a dog', 'a ca\"\n", "line 18: .* begins as a list"),

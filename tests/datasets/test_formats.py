@@ -80,6 +80,15 @@ FORMS = {
         as_json_lines({"file_name": name, "text": texts} for name, texts in CAPTIONS.items()),
     ),
     "JSON records": ("a.json", [{"image": n, "image_id": 7, "caption": t} for n, t in PAIRS]),
+    "JSON by image": ("a.json", CAPTIONS),
+    "lists of tokens": (
+        "a.json",
+        [{"image": name, "caption": [text.split() for text in CAPTIONS[name]]} for name in NAMES],
+    ),
+    "columns about the captions": (
+        "a.csv",
+        as_csv([("image", "caption", "caption_status"), *((*pair, "ok") for pair in PAIRS)]),
+    ),
     "COCO": ("any name.json", as_coco(NAMES)),
     "COCO in a .txt": ("a.txt", json.dumps(as_coco(NAMES), indent=1)),
     "Karpathy": ("dataset_coco.json", KARPATHY),
@@ -101,6 +110,31 @@ def test_a_text_file_beside_each_image(folder, suffix):
     dataset = read(folder, files)
     assert captions_of(dataset) == {f"my phötos/{n}": texts for n, texts in CAPTIONS.items()}
     assert dataset.left_out["without captions"] == 1
+
+
+def test_text_files_in_a_folder_of_their_own_and_one_whose_photo_is_gone(folder):
+    files = {f"texts/{name[:-4]}.txt": "\n".join(texts) for name, texts in CAPTIONS.items()}
+    dataset = read(folder, {**files, "texts/gone.txt": "a cat"})
+    assert captions_of(dataset) == {f"my phötos/{n}": texts for n, texts in CAPTIONS.items()}
+    assert warnings_of(dataset) == ["texts/gone.txt: No image has its name, so it is not read."]
+
+
+def test_a_report_beside_its_image_is_not_cut_into_captions(folder):
+    files = {
+        f"my phötos/{name[:-4]}.txt": "FINDINGS:\nClear.\n\nIMPRESSION:\nWell." for name in NAMES
+    }
+    with pytest.raises(UserError, match=r"p0.txt, line 2: This may go on a report.*sidecars_whole"):
+        read(folder, files)
+    whole = captions_of(read(folder, annotations="sidecars_whole"))
+    assert whole["my phötos/p0.jpg"] == ["FINDINGS: Clear. IMPRESSION: Well."]
+
+
+def test_two_columns_of_numbers_that_both_find_photos_are_not_guessed_between(tmp_path):
+    write_photos(tmp_path, [f"{n}.jpg" for n in range(8)])
+    rows = [("id", "xray", "caption"), *((n, 7 - n, f"photo {7 - n}") for n in range(8))]
+    with pytest.raises(UserError, match="'id', 'xray' all name images"):
+        read(tmp_path, {"a.csv": as_csv(rows)})
+    assert captions_of(read(tmp_path, image_column="xray"))["2.jpg"] == ["photo 2"]
 
 
 def test_a_detectors_labels_beside_the_images_are_no_captions(folder):
@@ -217,7 +251,7 @@ def test_settings_name_the_columns(folder):
         read(folder)
     with pytest.raises(UserError, match=r"'caption_de', 'caption_en' could each.*caption_columns"):
         read(folder, image_column="left")
-    with pytest.raises(UserError, match=r"no column 'english'.*'caption_en'"):
+    with pytest.raises(UserError, match=r"'english', but it has no such column.*'caption_en'"):
         read(folder, image_column="left", caption_columns="english")
     assert captions_of(read(folder, image_column="1", caption_columns=("Caption EN",))) == CAPTIONS
 

@@ -32,6 +32,8 @@ def lists(suffix, line, header=""):
             "test.csv": as_csv([HEADER, *of("test")]),
         },
         {"train.csv": as_csv(PAIRS), "val.txt": "p4.jpg\np5.jpg", "test.txt": "p6.jpg\np7.jpg"},
+        {"a.csv": as_csv(PAIRS), "splits.json": {s: [name for name, _ in of(s)] for s in SPELT}},
+        {"a.csv": as_csv(PAIRS), **{f"{s}.json": [name for name, _ in of(s)] for s in SPELT}},
         lists(".txt", lambda name: f"{name[:-4].upper()}\r\n"),
         lists("_images.csv", lambda name: f"{name},3\n", header="image,stars\n"),
     ],
@@ -44,6 +46,29 @@ def test_the_datas_own_splits_are_kept(folder, files):
 def test_folders_named_after_splits(tmp_path):
     write_photos(tmp_path, [f"{split}/{name}" for name, split in SPLIT_OF.items()])
     assert splits_of(read(tmp_path, {"a.csv": as_csv(PAIRS)})) == SPLIT_OF
+
+
+def test_a_lone_test_folder_is_the_test_split_but_test_tubes_are_not(tmp_path):
+    folders = ["test", "test", "test tubes", "test tubes", *["images"] * 4]
+    write_photos(tmp_path, [f"{place}/{name}" for place, name in zip(folders, NAMES, strict=True)])
+    dataset = read(tmp_path, {"a.csv": as_csv(PAIRS)})
+    assert (list(dataset.captions["test"]), dataset.drawn_splits) == (NAMES[:2], ["val"])
+
+
+def test_a_column_of_true_and_false_may_be_named(folder):
+    rows = [(*HEADER, "is_valid"), *((n, t, n in NAMES[:2]) for n, t in PAIRS)]
+    assert (
+        list(read(folder, {"a.csv": as_csv(rows)}, splits="is_valid").captions["val"]) == NAMES[:2]
+    )
+
+
+def test_blank_split_cells_and_an_unread_file_of_splits_are_named(folder):
+    dataset = read(folder, {"a.csv": WITH_SPLITS.replace(" Training", "", 2), "splits.csv": "x,y"})
+    unread, blank = warnings_of(dataset)
+    assert unread.startswith("splits.csv: No splits are read from it")
+    assert blank.startswith("a.csv, line 2: p0.jpg has no split")
+    with pytest.raises(UserError, match=r"line 2: p0\.jpg has no split"):
+        read(folder, {"a.csv": WITH_SPLITS.replace(" Training", "").replace("dev", "")})
 
 
 def test_a_setting_names_the_column_or_sets_the_datas_splits_aside(folder):

@@ -12,6 +12,7 @@ from captionbench.errors import UserError, exit_on_user_error
 
 if TYPE_CHECKING:
     from captionbench.datasets.problems import Problem
+    from captionbench.datasets.records import Dataset
     from captionbench.datasets.settings import DataSettings
 
 
@@ -60,17 +61,23 @@ def check(
     with exit_on_user_error():
         root, settings = data_for(path)
         settings = replace(settings, **{name: value for name, value in options.items() if value})
-        summary, source, problems = _examine(root, settings)
+        summary, dataset, problems = _examine(root, settings)
     errors = sum(problem.fatal for problem in problems)
     if as_json:
         listed = [_as_object(problem) for problem in problems]
         print(
             json.dumps(
-                {"ok": not errors, **summary, "source": source, "problems": listed}, indent=2
+                {
+                    "ok": not errors,
+                    **summary,
+                    "source": dataset and dataset.source,
+                    "problems": listed,
+                },
+                indent=2,
             )
         )
     elif summary:
-        typer.echo(describe(summary, source))
+        typer.echo(describe(summary, dataset))
     for problem in sorted(problems, key=lambda problem: problem.fatal):
         typer.echo(f"{'error' if problem.fatal else 'warning'}: {problem}", err=True)
     if not as_json:
@@ -79,7 +86,10 @@ def check(
     raise typer.Exit(1 if errors else 0)
 
 
-def _examine(root: Path, settings: "DataSettings") -> tuple[dict[str, Any], str, list["Problem"]]:
+def _examine(
+    root: Path, settings: "DataSettings"
+) -> tuple[dict[str, Any], "Dataset | None", list["Problem"]]:
+    from captionbench.datasets.concerns import caption_concerns
     from captionbench.datasets.problems import DataError, Problem
     from captionbench.datasets.summary import concerns, counts_of, summarise, vocabulary_for
     from captionbench.datasets.table import survey
@@ -88,15 +98,16 @@ def _examine(root: Path, settings: "DataSettings") -> tuple[dict[str, Any], str,
     try:
         dataset = survey(root, settings, RuntimeSettings().worker_count)
     except DataError as error:
-        return {}, "", error.problems
+        return {}, None, error.problems
     summary, problems = counts_of(dataset), dataset.problems
     try:
         if dataset.captions["train"]:
             summary = summarise(dataset, vocabulary_for(dataset, settings))
-            problems += [Problem("", None, concern, fatal=False) for concern in concerns(summary)]
+            found = caption_concerns(dataset) + concerns(summary)
+            problems += [Problem("", None, concern, fatal=False) for concern in found]
     except UserError as error:
         problems.append(Problem("", None, str(error)))
-    return summary, dataset.source, problems
+    return summary, dataset, problems
 
 
 def _as_object(problem: "Problem") -> dict[str, Any]:

@@ -16,7 +16,7 @@ def download(
         typer.Argument(metavar="FOLDER", help="Where to put it. By default, data/NAME."),
     ] = None,
     mirror: Annotated[
-        str | None, typer.Option(metavar="URL", help="Fetch the same archives from this folder.")
+        str | None, typer.Option(metavar="URL", help="Another address that has the same archives.")
     ] = None,
     verify: Annotated[
         bool, typer.Option(help="Compare checksums. Turn it off only for a repacked mirror.")
@@ -33,7 +33,7 @@ def download(
             raise UserError(f"--mirror is '{mirror}'. Begin it with http:// or https://.")
         data, folder = PUBLIC_DATA[name.lower()], folder or Path("data", name.lower())
         size = sum(archive.size for archive in data.archives)
-        print(f"Licence: {data.licence}\nFetching {size / 1e9:.1f} GB into {folder}.", flush=True)
+        print(f"Licence: {data.licence}\nSize: {size / 1e9:.1f} GB. Folder: {folder}", flush=True)
         if not verify:
             warn("The checksums are not compared, so the files may not be the published ones.")
         download_into(data, folder, mirror, verify)

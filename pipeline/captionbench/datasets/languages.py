@@ -34,11 +34,15 @@ def is_english(captions: Sequence[str]) -> bool:
     words = [word for caption in sample for word in split_words(caption)]
     if not words:
         return True
-    if fmean(len(_NOT_LATIN.findall(caption)) > len(caption) / 5 for caption in sample) >= 0.1:
+    if fmean(map(is_in_latin_letters, sample)) <= 0.9:
         return False
     english = fmean(bool(_ENGLISH.fullmatch(word)) for word in words)
     other = fmean(bool(_OTHER_LATIN.fullmatch(word)) or not word.isascii() for word in words)
     return other < 0.1 or other <= 2 * english
+
+
+def is_in_latin_letters(caption: str) -> bool:
+    return len(_NOT_LATIN.findall(caption.lower())) <= len(caption) / 5
 
 
 def _sample(captions: Sequence[str]) -> Sequence[str]:

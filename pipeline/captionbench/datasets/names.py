@@ -15,25 +15,39 @@ UNCONVERTED_SUFFIXES = {".dcm", ".dicom", ".heic", ".heif"}
 PHOTO_SUFFIXES = tuple(IMAGE_SUFFIXES | UNCONVERTED_SUFFIXES)
 
 _SPLIT_WORDS: dict[str, Split] = {
-    **dict.fromkeys(("train", "training", "restval", "trainval"), "train"),
-    **dict.fromkeys(("val", "valid", "validate", "validation", "dev", "eval"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("train", "training", "restval", "trainval", "训练集"), "train"),
+    **dict.fromkeys(("val", "valid", "validate", "validation", "dev", "eval", "验证集"), "val"),
+    **dict.fromkeys(("test", "testing", "测试集"), "test"),
 }
+_SPLIT_LIST = re.compile(
+    r"(?:.*[._ -])?(train|training|dev|val|valid|validation|test)"
+    r"[._ -]?(?:images|ids|list|files|set|split)?\.(?:txt|csv|tsv|json)",
+    re.IGNORECASE,
+)
 
 
 def comparable(name: str) -> str:
     """The same for every Unicode form, letter case and kind of slash."""
-    text = unicodedata.normalize("NFC", name.strip().casefold()).replace("\\", "/")
+    text = unicodedata.normalize("NFC", _visible(name).casefold()).replace("\\", "/")
     return "/".join(part for part in text.split("/") if part not in ("", "."))
 
 
 def has_photo_suffix(name: str) -> bool:
-    return without_caption_number(name.rstrip()).lower().endswith(PHOTO_SUFFIXES)
+    return without_caption_number(_visible(name)).lower().endswith(PHOTO_SUFFIXES)
 
 
 def without_caption_number(name: str) -> str:
     """`dog.jpg` for Flickr's `dog.jpg#3`."""
     return re.sub(r"(\.\w{3,4})#\d+$", r"\1", name) if "#" in name else name
+
+
+def _visible(name: str) -> str:
+    """Editors of Arabic and Hebrew put marks of direction around a Latin name."""
+    return (
+        name
+        if name.isascii()
+        else re.sub("[\u200b\u200e\u200f\u202a-\u202e\u2066-\u2069]", "", name)
+    ).strip()
 
 
 def file_name(path: str) -> str:
@@ -59,6 +73,18 @@ def split_called(label: str) -> Split | None:
     """The split that a cell, a file name or a folder name stands for, if there is just one."""
     found = {_SPLIT_WORDS[word] for word in words_in(label) if word in _SPLIT_WORDS}
     return found.pop() if len(found) == 1 else None
+
+
+def split_of_folder(path: str) -> Split | None:
+    """Stricter than `split_called`, since `test tubes` is no split."""
+    plain = _SPLIT_WORDS.keys() | {"images", "image", "imgs", "img", "photos", "set", "data"}
+    return innermost_split(part for part in path.split("/")[:-1] if set(words_in(part)) <= plain)
+
+
+def split_listed_in(path: str) -> Split | None:
+    """If a file of this name would be the list of a split's images."""
+    match = _SPLIT_LIST.fullmatch(file_name(path))
+    return split_called(match[1]) if match else None
 
 
 def innermost_split(labels: Iterable[str]) -> Split | None:

@@ -29,3 +29,4 @@ class Dataset:
     rejected_captions: int = 0
     source: str = field(default="", compare=False)
     problems: list[Problem] = field(default_factory=list, compare=False)
+    drawn_splits: list[Split] = field(default_factory=list)

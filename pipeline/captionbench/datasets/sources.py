@@ -12,6 +12,7 @@ from captionbench.datasets.names import (
     file_name,
     innermost_split,
     parent,
+    split_listed_in,
     stem,
     without_split_words,
 )
@@ -24,6 +25,8 @@ from captionbench.datasets.text_files import peek
 from captionbench.errors import did_you_mean, some_of
 
 _TELLING_NAME = re.compile(r"caption|annotation|metadata|token|train|val|test", re.IGNORECASE)
+
+_ABOUT_THE_DATA = re.compile("readme|licen[cs]e|notes", re.IGNORECASE)
 
 
 @dataclass
@@ -42,7 +45,11 @@ def find_sources(folder: DataFolder, settings: DataSettings) -> Sources:
     )
     pairs, named = sidecars.pairs_in(folder), settings.annotation_files
     # A few, such as test.txt beside test.jpg, are chance.
-    beside = pairs if 2 * len(pairs) >= len(folder.images) or sidecars.NAME in named else {}
+    beside = (
+        pairs
+        if 2 * len(pairs) >= len(folder.images) or {sidecars.NAME, sidecars.WHOLE} & {*named}
+        else {}
+    )
     # Files that downloaders write beside each image would take long to read, one by one.
     stems = {path.rpartition(".")[0] for path in folder.images}
     # Flickr8k ships a lemmatised copy too, which is not what its annotators wrote.
@@ -63,23 +70,39 @@ def find_sources(folder: DataFolder, settings: DataSettings) -> Sources:
     if beside_images := sidecars.read(folder, beside or ({} if sets else pairs)):
         sets.append(beside_images)
     if not sets:
-        raise DataError([_no_captions(folder), *near_misses])
+        raise DataError([_no_captions(folder), *near_misses[:10]])
     sources.files = _choose(sets, folder, sources.warnings)
     kin = {without_split_words(file.name) for file in sources.files}
     for miss in near_misses:
         if without_split_words(miss.file) in kin:  # such as a test file whose captions are secret
             trains = innermost_split(miss.file.split("/")) == "train"
             sources.warnings.append(replace(miss, fatal=trains))
+    sources.warnings += _passed_over(sources)
     return sources
+
+
+def _passed_over(sources: Sources) -> list[Problem]:
+    """Files that look as if they were meant to be read."""
+    beside = {parent(file.name) for file in sources.files if file.format == sidecars.NAME}
+    found = []
+    for name in sources.others:
+        if split_listed_in(name):
+            continue
+        if "split" in file_name(name).lower():
+            message = "No splits are read from it. Give it a column of images and one called split."
+            found.append(Problem(name, None, message, fatal=False))
+        elif parent(name) in beside and name.endswith(".txt") and not _ABOUT_THE_DATA.search(name):
+            found.append(Problem(name, None, "No image has its name, so it is not read.", False))
+    return found
 
 
 def _read_named(
     folder: DataFolder, name: str, reading: Reading, pairs: dict[str, list[str]]
 ) -> list[CaptionFile]:
-    if name == sidecars.NAME:
-        if files := sidecars.read(folder, pairs):
+    if name in (sidecars.NAME, sidecars.WHOLE):
+        if files := sidecars.read(folder, pairs, name):
             return files
-        raise refusal("", None, "data.annotations is sidecars, but no image has a .txt beside it.")
+        raise refusal("", None, f"data.annotations is {name}, but no image has a .txt beside it.")
     path = located(folder, name)
     file = read_file(folder.root / path, path, reading)
     if file is None or not _has_captions(file):
@@ -125,7 +148,7 @@ def _read_all(
             if file and _has_captions(file):
                 tables.append(file)
                 continue
-            if file or not name.lower().endswith(".txt") or "caption" in name.lower():
+            if file or not name.lower().endswith(".txt") or _could_be_meant(folder, name):
                 near_misses.append(_without_captions(name, file))
         if file and any(entry.split for entry in file.entries):
             sources.split_tables.append(file)

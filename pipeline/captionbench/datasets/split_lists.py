@@ -1,21 +1,17 @@
 """Splits from files beside the captions: a list of names for each, or a table of them."""
 
 import re
+from collections.abc import Sequence
 
 from captionbench.datasets.folder import DataFolder
+from captionbench.datasets.json_files import parse_json
 from captionbench.datasets.matching import Matcher
-from captionbench.datasets.names import file_name, split_called
-from captionbench.datasets.problems import Problem
-from captionbench.datasets.readers.entries import CaptionFile, Entry
+from captionbench.datasets.names import split_listed_in
+from captionbench.datasets.problems import Place, Problem
+from captionbench.datasets.readers.entries import CaptionFile, Entry, cell_text
 from captionbench.datasets.records import Split
 from captionbench.datasets.sources import Sources
 from captionbench.datasets.text_files import filled_lines, read_text
-
-_SPLIT_LIST = re.compile(
-    r"(?:.*[._ -])?(train|training|dev|val|valid|validation|test)"
-    r"[._ -]?(?:images|ids|list|files|set|split)?\.(?:txt|csv|tsv)",
-    re.IGNORECASE,
-)
 
 
 def apply_split_lists(
@@ -46,13 +42,22 @@ def apply_split_lists(
     return listed
 
 
+def _lines(folder: DataFolder, name: str) -> Sequence[tuple[Place, str]] | None:
+    """None for JSON that is more than a list of names."""
+    text = read_text(folder.root / name, name)
+    if not name.lower().endswith(".json"):
+        return filled_lines(text)
+    names = parse_json(text, name) if re.match(r'\s*\[\s*["\d]', text) else None
+    return names and [(f"item {n}", cell_text(item) or "?") for n, item in enumerate(names, 1)]
+
+
 def _lists(folder: DataFolder, names: list[str], problems: list[Problem]) -> list[CaptionFile]:
     lists: dict[Split | None, CaptionFile] = {}
     for name in names:
-        if not (match := _SPLIT_LIST.fullmatch(file_name(name))):
+        if not (split := split_listed_in(name)) or (lines := _lines(folder, name)) is None:
             continue
-        split, file = split_called(match[1]), CaptionFile(name, "list")
-        for number, line in filled_lines(read_text(folder.root / name, name)):
+        file = CaptionFile(name, "list")
+        for number, line in lines:
             # A label or other cells may follow the name.
             cells = [line, *re.split(r"[\t,;|]", line), line.split()[0]]
             found = (cell for cell in (c.strip('" ') for c in cells) if folder.images_called(cell))

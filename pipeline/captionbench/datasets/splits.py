@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter, defaultdict
 
 from captionbench.datasets.matching import Subject
-from captionbench.datasets.names import innermost_split
+from captionbench.datasets.names import split_of_folder
 from captionbench.datasets.problems import Problem, shown
 from captionbench.datasets.records import LEAST_IMAGES_PER_SPLIT, SPLITS, Split
 from captionbench.datasets.settings import DataSettings
@@ -12,31 +12,25 @@ from captionbench.datasets.settings import DataSettings
 
 def assign_splits(
     subjects: list[Subject], listed: set[Split], settings: DataSettings, problems: list[Problem]
-) -> None:
-    """Set each `split`. It stays None for an image that the data's own splits leave out."""
-    if settings.split_column and not any(subject.split for subject in subjects):
+) -> list[Split]:
+    """Set each `split`, and return those that are drawn. An image in no list keeps None."""
+    is_given = any(subject.split for subject in subjects)
+    if settings.split_column and not is_given:
         message = f"data.splits is '{settings.splits}', but no such column of the captions has "
         problems.append(Problem("", None, message + "a split. Name one, or write auto or hash."))
-    if not any(subject.split for subject in subjects):
+    if is_given:
+        _fill_gaps(subjects, listed, problems)
+    else:
         _take_from_names(subjects, settings.own_splits)
-    # train.csv may divide its own rows, or have val.txt beside it, while test.csv does neither.
-    divided = {subject.file for subject in subjects if subject.split}
-    for subject in subjects:
-        if (
-            not subject.split
-            and subject.split_of_file not in listed
-            and (listed or subject.file not in divided)
-        ):
-            subject.split = subject.split_of_file
     present = {subject.split for subject in subjects if subject.split} | listed
     if "train" not in present:
-        if len(present) > 1 or listed:
+        if len(present) > 1 or not all(subject.split for subject in subjects) or listed:
             message = (
                 f"The data has splits ({', '.join(sorted(present))}), but none for training. Add "
                 "it, or set data.splits to hash to have all splits made for you."
             )
             problems.append(Problem("", None, message))
-            return
+            return []
         message = (
             f"All images are of the {present.pop()} split, so they are divided anew into train, "
             "val and test. Scores on them do not compare with published ones."
@@ -46,21 +40,31 @@ def assign_splits(
             subject.split = "train"
     if settings.group_column:
         _check_groups(subjects, settings.group_column, problems)
-    _draw([split for split in SPLITS[1:] if split not in present], subjects, problems)
+    lacking = [split for split in SPLITS[1:] if split not in present]
+    _draw(lacking, subjects, problems)
+    return lacking
+
+
+def _fill_gaps(subjects: list[Subject], listed: set[Split], problems: list[Problem]) -> None:
+    """train.csv may divide its own rows, or have val.txt beside it, while test.csv does neither."""
+    divided = set() if listed else {subject.file for subject in subjects if subject.split}
+    gaps = [subject for subject in subjects if not subject.split]
+    for subject in gaps:
+        if subject.file in divided:
+            message = f"{subject.name} has no split, and is left out. Give one in every row."
+            problems.append(subject.problem(message, fatal=2 * len(gaps) >= len(subjects)))
+        elif subject.split_of_file not in listed:
+            subject.split = subject.split_of_file
 
 
 def _take_from_names(subjects: list[Subject], wanted: bool) -> None:
-    """Those of the caption files or else of the images' folders, if all are named so."""
+    """Those of the caption files, or else of the images' folders. The other images train."""
     by_file = [subject.split_of_file for subject in subjects]
-    by_folder = [innermost_split((s.path or s.name).split("/")[:-1]) for s in subjects]
-    found = [split for subject, split in zip(subjects, by_folder, strict=True) if subject.path]
-    splits: list[Split | None] = [None] * len(subjects)
-    if wanted and all(found) and len(set(found)) > 1 and len(set(by_file)) == 1:
-        splits = by_folder
-    elif wanted:
-        splits = by_file
+    by_folder = [split_of_folder(subject.path or subject.name) for subject in subjects]
+    found = {split for subject, split in zip(subjects, by_folder, strict=True) if subject.path}
+    splits = by_folder if len(set(by_file)) == 1 and len(found) > 1 else by_file
     for subject, split in zip(subjects, splits, strict=True):
-        subject.split = split or "train"
+        subject.split = split if split and wanted else "train"
 
 
 def _check_groups(subjects: list[Subject], column: str, problems: list[Problem]) -> None:

@@ -1,10 +1,11 @@
 """What was read from a data folder, in figures and in words."""
 
 from collections import defaultdict
+from itertools import islice
 from statistics import median
 from typing import Any
 
-from captionbench.datasets.problems import printable
+from captionbench.datasets.problems import printable, shown
 from captionbench.datasets.records import Dataset
 from captionbench.datasets.settings import DataSettings
 from captionbench.datasets.vocabulary import Vocabulary, build_vocabulary
@@ -33,6 +34,7 @@ def counts_of(dataset: Dataset) -> dict[str, Any]:
         "captions": {split: sum(map(len, images.values())) for split, images in by_split.items()},
         "left_out": dataset.left_out,
         "rejected_captions": dataset.rejected_captions,
+        "drawn_splits": dataset.drawn_splits,
     }
 
 
@@ -65,16 +67,21 @@ def summarise(dataset: Dataset, vocabulary: Vocabulary) -> dict[str, Any]:
     }
 
 
-def describe(summary: dict[str, Any], source: str = "") -> str:
+def describe(summary: dict[str, Any], dataset: Dataset | None = None) -> str:
     """`summary` may be only `counts_of` a data set."""
     sizes = ", ".join(
         f"{split} {count:,} ({summary['captions'][split]:,})"
         for split, count in summary["images"].items()
     )
     left_out = ", ".join(f"{n:,} {reason}" for reason, n in summary["left_out"].items() if n)
+    drawn = " and ".join(summary.get("drawn_splits", ()))
     lines = [
-        f"Format: {summary['annotation_format']}" + (f" ({printable(source)})" if source else ""),
+        f"Format: {summary['annotation_format']}" + (f" ({dataset.source})" if dataset else ""),
+        *_example(dataset),
         f"Images (captions): {sizes}",
+        f"Splits: {drawn} drawn from the other images by a hash"
+        if drawn
+        else "Splits: the data's own",
         f"Images left out: {left_out or 'none'}",
     ]
     if summary.get("rejected_captions"):
@@ -85,18 +92,27 @@ def describe(summary: dict[str, Any], source: str = "") -> str:
             f"Vocabulary: {summary['vocabulary']:,} entries, which cover "
             f"{summary['vocabulary_coverage']:.1%} of the training words and "
             f"{summary['val_vocabulary_coverage']:.1%} of the validation words",
-            f"Caption length: {words['min']} to {words['max']} words, "
+            f"Caption length: {words['min']} to {words['max']} {_unit(summary)}, "
             f"{summary['mean_caption_words']:.1f} on average; {describe_cut(summary)}",
         ]
-    return "\n".join(lines)
+    return "\n".join(map(printable, lines))
+
+
+def _example(dataset: Dataset | None) -> list[str]:
+    first = islice(dataset.captions["train"].items(), 1) if dataset else ()
+    return [f"Example: {name}, {shown(texts[0])}" for name, texts in first]
 
 
 def describe_cut(summary: dict[str, Any]) -> str:
     cut = summary["captions_cut"]
     return (
-        f"the limit of {summary['max_caption_words']} words cuts {cut:,} training captions "
-        f"({cut / summary['captions']['train']:.1%})"
+        f"the limit of {summary['max_caption_words']} {_unit(summary)} cuts {cut:,} training "
+        f"captions ({cut / summary['captions']['train']:.1%})"
     )
+
+
+def _unit(summary: dict[str, Any]) -> str:
+    return "characters" if summary["tokenizer"] == "characters" else "words"
 
 
 def concerns(summary: dict[str, Any]) -> list[str]:

@@ -58,7 +58,7 @@ def survey(root: Path, settings: DataSettings, workers: int, limit: int | None =
     _refuse_a_folder_without_images(folder)
     sources = find_sources(folder, settings)
     problems = [*sources.warnings, *(found for file in sources.files for found in file.problems)]
-    subjects = _subjects(folder, sources, settings, problems)
+    subjects, drawn = _subjects(folder, sources, settings, problems)
     placed = {subject.id: subject for subject in subjects if subject.split}
     splits = {name: subject.split for name, subject in placed.items() if subject.split}
     limit = limit or (None if settings.limit == "all" else settings.limit)
@@ -87,6 +87,7 @@ def survey(root: Path, settings: DataSettings, workers: int, limit: int | None =
         sum(file.rejected for file in sources.files),
         _described(sources),
         problems,
+        drawn,
     )
 
 
@@ -103,8 +104,8 @@ def _refuse_a_folder_without_images(folder: DataFolder) -> None:
 
 def _subjects(
     folder: DataFolder, sources: Sources, settings: DataSettings, problems: list[Problem]
-) -> list[Subject]:
-    """The images that have captions, with their splits."""
+) -> tuple[list[Subject], list[Split]]:
+    """The images that have captions, with their splits; and which of those were drawn."""
     matcher = Matcher(folder, problems)
     for file in sources.files:
         matcher.add(file)
@@ -120,8 +121,7 @@ def _subjects(
     listed: set[Split] = set()
     if settings.own_splits and not from_names:
         listed = apply_split_lists(folder, sources, matcher, problems)
-    assign_splits(subjects, listed, settings, problems)
-    return subjects
+    return subjects, assign_splits(subjects, listed, settings, problems)
 
 
 def _usable_images(

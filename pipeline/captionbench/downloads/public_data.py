@@ -16,6 +16,8 @@ def download_into(
     data: PublicData, folder: Path, mirror: str | None = None, verify: bool = True
 ) -> None:
     """`mirror` is the address of a folder that has the archives under their usual names."""
+    if folder.is_file():
+        raise UserError(f"{folder} is a file. Name a folder to download into.")
     work = folder / ".download"
     work.mkdir(parents=True, exist_ok=True)
     try:

@@ -28,15 +28,16 @@ def fetch(address: str, path: Path, algorithm: str, checksum: str | None, most_b
             time.sleep(pause)
         else:
             raise UserError(
-                f"{address} could not be fetched ({failure}). Check the network and run this "
-                f"again, which keeps what has arrived. Or save the file yourself as {path}."
+                f"{address} could not be fetched ({failure}). Check the address and the network, "
+                "and run this again, which keeps what has arrived. Or save the file yourself as "
+                f"{path}."
             )
         warn(f"{path.name}: {failure}. Trying again.")
     if checksum and (found := digest_of(partial, algorithm)) != checksum:
         partial.unlink()
         raise UserError(
             f"{address} arrived damaged, or is another file: its {algorithm.upper()} checksum is "
-            f"{found}, not {checksum}. It has been deleted; run this again."
+            f"{found}, not {checksum}. It has been deleted; run this again, or use another source."
         )
     partial.replace(path)
 

@@ -72,7 +72,12 @@ def read_references(path: Path) -> ReferenceFile:
     content = _read_json(path, _REFERENCES_FORM)
     if _is_result_list(content) and len({str(e["image_id"]) for e in content}) == len(content):
         raise UserError(f"{path} is a list, as results are. {_REFERENCES_FORM} {_SWAPPED}")
-    if content is _NOT_COCO or isinstance(content, list) or is_karpathy(content):
+    if (
+        content is _NOT_COCO
+        or isinstance(content, list)
+        or is_karpathy(content)
+        or _is_by_name(content)
+    ):
         return _references_from(path, _entries(path, _REFERENCES_FORM, Reading()), content)
     annotations = content.get("annotations") if isinstance(content, dict) else None
     if not isinstance(annotations, list) or not annotations:
@@ -99,6 +104,8 @@ def read_results(path: Path, references: ReferenceFile) -> dict[str, str]:
     content = _read_json(path, _RESULTS_FORM)
     if isinstance(content, dict) and "annotations" in content:
         raise UserError(f'{path} has "annotations", as references do. {_RESULTS_FORM} {_SWAPPED}')
+    if _is_by_name(content):
+        content = _NOT_COCO
     if content is not _NOT_COCO and (not isinstance(content, list) or not content):
         raise UserError(f"{path} holds no list of captions. {_RESULTS_FORM}")
     if content is _NOT_COCO or (isinstance(content[0], dict) and not _is_result_list(content[:1])):
@@ -148,6 +155,10 @@ def _read_json(path: Path, form: str) -> Any:
     return content
 
 
+def _is_by_name(content: Any) -> bool:
+    return isinstance(content, dict) and any(map(has_photo_suffix, content))
+
+
 def _is_result_list(content: Any) -> bool:
     return isinstance(content, list) and all(
         isinstance(entry, dict)
@@ -163,6 +174,11 @@ def _entries(path: Path, form: str, reading: Reading) -> list[Entry]:
         raise DataError(errors)
     if not file or not any(entry.captions for entry in file.entries):
         raise UserError(f"{path} has no images with captions. {form} Also read: {KNOWN_FORMATS}.")
+    if file.unread_columns and form == _RESULTS_FORM:  # which may be beside the human captions
+        raise UserError(
+            f"{path} has {file.columns}, and more text in {file.unread_columns}, so it is unclear "
+            "which to score. Keep only the images and the model's captions."
+        )
     for problem in file.problems:
         warn(str(problem))
     return file.entries

@@ -19,8 +19,10 @@ TEXT_WORDS = {
     *("reference", "references", "ref", "report", "findings", "impression", "alt", "raw"),
     *("prediction", "annotation", "beschreibung", "bildunterschrift", "légende", "descripción"),
 }
-_ABOUT_A_CAPTION = {"id", "ids", "lang", "language", "source", "author", "tokens", "type", "date"}
+_ABOUT_A_CAPTION = {"id", "ids", "tokens", "type", "date"}
 _SPLIT_HEADINGS = {"split", "set", "subset", "partition", "phase", "fold", "usage"}
+_ROW_NUMBERS = {"index", "idx", "row", "unnamed", "line"}
+_ABOUT_ITS_MAKING = {"by", "status", "source", "author", "annotator", "lang", "language"}
 _COUNTING = {"first", "second", "third", "fourth", "fifth", "other", "extra", "alternative", "no"}
 
 
@@ -62,6 +64,8 @@ class ColumnChooser:
         captions = captions or self._captions(free, prose)
         flags = [place for place in free if self._header[place].lower() in REJECTION_FLAGS]
         others = [place for place in prose if place not in captions]
+        if settings.group_column and group is None and captions:
+            raise self._no_column(settings.group_column, "group")
         return Columns(
             image, captions, others, split if settings.own_splits else None, group, flags
         )
@@ -73,13 +77,16 @@ class ColumnChooser:
         if self._reading.settings.image_column != "auto":
             return self._required(self._reading.settings.image_column, "image_column")
 
+        found = [p for p in self._places if self._mostly(p, self._is_image)]
+        # A row number, or a rating from 1 to 5, would also find 1.jpg and 2.jpg.
+        found = [p for p in found if not self._is_row_number(p)]
+        distinct = {place: len(set(map(cell_text, self._values[place]))) for place in found}
+
         def merit(place: int) -> tuple[bool, ...]:
-            words, found = self._words[place], self._mostly(place, self._is_image)
             named = self._mostly(place, lambda value: has_photo_suffix(cell_text(value)))
-            headed = bool(words & IMAGE_WORDS) and not self._mostly(place, _is_prose)
-            # A column that only counts the rows would also find 1.jpg and 2.jpg.
-            counts = self._mostly(place, _is_number) and not headed and "id" not in words
-            return named and found, found and headed, named, found and not counts, headed
+            headed = bool(self._words[place] & IMAGE_WORDS) and not self._mostly(place, _is_prose)
+            varied = place in found and 10 * distinct[place] > max(distinct.values())
+            return named and place in found, headed and place in found, named, varied, headed
 
         merits = {place: merit(place) for place in self._places}
         best = [place for place in merits if merits[place] == max(merits.values())]
@@ -91,7 +98,7 @@ class ColumnChooser:
         last_parts = {tuple(map(_last_part, self._values[place])) for place in best}
         if len(last_parts) > 1:
             message = f"The columns {self.label(best)} all name images. Set data.image_column."
-            is_ours = any(words & (CAPTION_WORDS | TEXT_WORDS) for words in self._words)
+            is_ours = any(self._mostly(place, _is_prose) for place in self._places)
             problem = Problem(self._file, None, message)
             raise refusal(self._file, None, message) if is_ours else NoCaptions([problem])
         return max(best, key=lambda place: sum(len(cell_text(v)) for v in self._values[place]))
@@ -101,13 +108,15 @@ class ColumnChooser:
             place
             for place in free
             if not self._mostly(place, _is_number)
+            and not self._words[place] & _ABOUT_ITS_MAKING
             and (place in prose or not self._words[place] & _ABOUT_A_CAPTION)
         ]
-        found = (
-            [place for place in worded if self._words[place] & CAPTION_WORDS]
-            or [place for place in worded if self._words[place] & TEXT_WORDS]
-            or prose
-        )
+        found = [place for place in worded if self._words[place] & CAPTION_WORDS]
+        if not found:
+            found = [place for place in worded if self._words[place] & TEXT_WORDS]
+            # A `comment` may be a reviewer's, and a `text` the same prompt in every row.
+            if not any(place in prose and self._varies(place) for place in found):
+                found = sorted({*found, *prose})
         # Numbered columns are one kind. `caption_en` and `caption_de` are not.
         kinds = {
             frozenset(w.removesuffix("s") for w in self._words[place] - _COUNTING if len(w) > 1)
@@ -121,6 +130,10 @@ class ColumnChooser:
                 "data.caption_columns.",
             )
         return found
+
+    def _varies(self, place: int) -> bool:
+        values = list(map(cell_text, self._values[place]))
+        return len(set(values)) >= min(5, len(values) / 2)
 
     def _split(self) -> int | None:
         """By its values, so that a column with `test` and `control` is not taken for one."""
@@ -147,12 +160,19 @@ class ColumnChooser:
 
     def _required(self, name: str, setting: str) -> int:
         if (place := self._named(name)) is None:
-            message = (
-                f"It has no column {shown(name)}. Set data.{setting} to one of: "
-                f"{self.label(self._places)}."
-            )
-            raise NoCaptions([Problem(self._file, None, message)])
+            raise self._no_column(name, setting)
         return place
+
+    def _no_column(self, name: str, setting: str) -> NoCaptions:
+        message = (
+            f"data.{setting} is {shown(name)}, but it has no such column. Choose one of: "
+            f"{self.label(self._places)}."
+        )
+        return NoCaptions([Problem(self._file, None, message)])
+
+    def _is_row_number(self, place: int) -> bool:
+        unheaded = self._words[place] <= _ROW_NUMBERS and any(self._header)
+        return unheaded and self._mostly(place, _is_number)
 
     def _is_image(self, value: object) -> bool:
         return self._reading.is_image(cell_text(value))

@@ -11,8 +11,8 @@ from captionbench.datasets.json_files import (
     parse_json,
     parse_json_lines,
 )
-from captionbench.datasets.names import split_called
-from captionbench.datasets.problems import Place, Problem, refusal
+from captionbench.datasets.names import has_photo_suffix, split_called
+from captionbench.datasets.problems import Place, Problem, refusal, shown
 from captionbench.datasets.readers import coco, flickr, karpathy
 from captionbench.datasets.readers.delimited import ROWS_TO_JUDGE_BY, find_delimiter, rows_of
 from captionbench.datasets.readers.entries import CaptionFile, NoCaptions, Reading
@@ -64,18 +64,30 @@ def _read_json(name: str, text: str, reading: Reading) -> CaptionFile | None:
 
 
 def _records(content: Any) -> list[tuple[Place, Any]]:
-    """A list of them, which may stand under one key, or under one for each split."""
+    """A list of them, which may stand under one key or under one for each split; or a mapping."""
     if isinstance(content, dict):
+        if 2 * sum(map(has_photo_suffix, content)) > len(content):
+            return [(shown(key), _record(key, value)) for key, value in content.items()]
         lists = {key: value for key, value in content.items() if isinstance(value, list) and value}
         if lists and all(map(split_called, lists)):
             return [
-                (f"{key} record {number}", {"split": key, **item} if type(item) is dict else item)
+                (
+                    f"{key} record {number}",
+                    {"split": key, **(item if type(item) is dict else {"image": item})},
+                )
                 for key, items in lists.items()
                 for number, item in enumerate(items, 1)
             ]
         content = next(iter(lists.values())) if len(lists) == 1 else []
     records = content if isinstance(content, list) else []
     return [(f"record {number}", record) for number, record in enumerate(records, 1)]
+
+
+def _record(image: str, value: Any) -> dict[str, Any]:
+    if isinstance(value, dict):
+        return {**value, "image": image}
+    is_split = isinstance(value, str) and value.lower() in ("train", "val", "test")
+    return {"image": image, "split" if is_split else "caption": value}
 
 
 def _is_for_detectors(path: Path) -> bool:
@@ -109,8 +121,8 @@ def _read_workbook(path: Path, name: str, reading: Reading) -> CaptionFile | Non
         raise refusal(
             name,
             None,
-            f"The sheets {some_of(list(sheets))} each hold captions. Hide all but one, or name "
-            "them train, val and test.",
+            f"The sheets {some_of(list(sheets))} each hold captions. Copy them onto one, hide all "
+            "but one, or name them train, val and test.",
         )
     whole = CaptionFile(name, "xlsx")
     for title, file in sheets.items():

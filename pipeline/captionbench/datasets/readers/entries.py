@@ -6,13 +6,14 @@ import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from captionbench.datasets.limits import CAPTION_CHARACTERS
 from captionbench.datasets.names import split_called
 from captionbench.datasets.problems import DataError, Place, Problem, shown
 from captionbench.datasets.records import Split
 from captionbench.datasets.settings import DataSettings
+from captionbench.datasets.words import UNSPACED
 
 # What VizWiz's annotators could choose in place of writing a caption.
 CANNED = "quality issues are too severe to recognize visual content"
@@ -20,6 +21,7 @@ REJECTION_FLAGS = ("is_rejected", "is_precanned")
 _STRING = r""" "(?:[^"\\]|\\.)*+" | '(?:[^'\\]|\\.)*+' """
 # NumPy prints no commas between the items, and Python would take them for one string.
 _LIST = re.compile(rf"\[ \s* (?: (?:{_STRING}) \s* ,? \s* )*+ \]", re.VERBOSE | re.DOTALL)
+_PLACEHOLDER = re.compile(r"#?n/a|na|nan|null|none|tbd|todo|#[a-z/0]+[!?]|[-–—?. ]+", re.IGNORECASE)
 # Also a terminal's colours, and line breaks as Excel spells them.
 _CONTROL_CODES = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\x7f-\x9f]|_x000[9AD]_")
 
@@ -49,13 +51,14 @@ class Entry(NamedTuple):
 
 @dataclass
 class CaptionFile:
-    """`columns` says in words which were read. `rejected` counts captions that are left out."""
+    """`columns` says in words which are read. `rejected` counts captions that are left out."""
 
     name: str
     format: str
     entries: list[Entry] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     columns: str = ""
+    unread_columns: str = ""
     rejected: int = 0
 
     def error(self, place: Place, message: str) -> None:
@@ -69,7 +72,9 @@ class CaptionFile:
         if isinstance(value, str) and re.match(r"""\s*\[\s*["'\]]""", value):
             value = self._list_in(value.strip(), place)
         captions = []
-        for item in value if isinstance(value, list) else [value]:
+        for item in value if isinstance(value, list) and not _are_tokens(value) else [value]:
+            if isinstance(item, list) and _are_tokens(item):
+                item = " ".join(item)
             if isinstance(item, dict):
                 item = next((item[key] for key in ("raw", "caption", "text") if key in item), item)
             if item is None or item != item:  # NaN is how pandas writes an empty cell
@@ -84,7 +89,7 @@ class CaptionFile:
                 )
             elif rejected or item.strip(" .\n").lower() == CANNED:
                 self.rejected += 1
-            elif text := clean(item):
+            elif (text := clean(item)) and not _PLACEHOLDER.fullmatch(text):
                 captions.append(text)
         return tuple(captions)
 
@@ -111,6 +116,14 @@ class CaptionFile:
             place, f"{shown(cell)} begins as a list, but its quotes or brackets do not pair."
         )
         return []
+
+
+def _are_tokens(items: list[Any]) -> bool:
+    """Several single words are one caption. A Chinese sentence has no spaces either."""
+    return len(items) > 2 and all(
+        isinstance(item, str) and len(item.split()) == 1 and len(UNSPACED.findall(item)) < 4
+        for item in items
+    )
 
 
 def _string(literal: str) -> str:

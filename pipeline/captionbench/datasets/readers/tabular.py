@@ -5,7 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from captionbench.datasets.limits import COLUMNS
-from captionbench.datasets.names import has_photo_suffix, without_caption_number, words_in
+from captionbench.datasets.names import (
+    has_photo_suffix,
+    split_called,
+    without_caption_number,
+    words_in,
+)
 from captionbench.datasets.problems import Place, refusal, shown
 from captionbench.datasets.readers.columns import (
     CAPTION_WORDS,
@@ -18,6 +23,7 @@ from captionbench.datasets.readers.delimited import ROWS_TO_JUDGE_BY, Row
 from captionbench.datasets.readers.entries import CaptionFile, Entry, Reading, cell_text, is_set
 
 MOST_ROWS_ABOVE_THE_DATA = 50
+_FLAGS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
 
 def find_header(rows: Sequence[Row], reading: Reading) -> tuple[list[str], int] | None:
@@ -94,14 +100,18 @@ def _read(
             f"images in {chooser.label([columns.image])}, "
             f"captions in {chooser.label(columns.captions)}"
         )
+    file.unread_columns = chooser.label(columns.other_prose)
     if columns.other_prose and not reading.settings.caption_column_names:
         file.warning(
             None,
-            f"The text in {chooser.label(columns.other_prose)} is not read. If it is captions, "
-            "list all their columns in data.caption_columns.",
+            f"The text in column {file.unread_columns} is not read. If the captions "
+            "are there, name their columns in data.caption_columns, or delete the others.",
         )
     last_named = max((place for place, heading in enumerate(header) if heading), default=COLUMNS)
     unnamed = [p for p in range(last_named + 1, len(header)) if p not in columns.captions]
+    # fastai's `is_valid` holds true and false.
+    flag_place = columns.split or 0
+    flagged = columns.split is not None and split_called(header[flag_place])
     for row in rows:
         if [cell_text(cell) for cell in row.cells[: len(header) + 1]] == header:
             continue  # from joining two files
@@ -109,6 +119,10 @@ def _read(
             continue
         if any(cell_text(cells[place]) for place in unnamed):
             file.error(row.place, "It has text in a column without a heading. Add one, or move it.")
+        if flagged and (flag := cell_text(cells[flag_place]).lower()) in _FLAGS:
+            cells[flag_place] = (
+                flagged if _FLAGS[flag] else "test" if flagged == "train" else "train"
+            )
         _add_entry(file, row.place, cells, columns)
     return file
 
