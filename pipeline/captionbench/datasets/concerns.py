@@ -5,7 +5,7 @@ from collections import Counter
 from statistics import fmean
 
 from captionbench.datasets.languages import is_in_latin_letters
-from captionbench.datasets.problems import printable, shown
+from captionbench.datasets.problems import shown
 from captionbench.datasets.records import Dataset
 
 # The share of captions from which each is told, its pattern, and what to say.
@@ -41,4 +41,4 @@ def caption_concerns(dataset: Dataset) -> list[str]:
             f"{share:.0%} of the captions are in Latin letters and the rest are not. One model "
             "learns, and is scored against, them all. Keep one language in a run."
         )
-    return list(map(printable, found))
+    return found

@@ -52,5 +52,5 @@ def printable(text: str) -> str:
 def shown(value: object) -> str:
     """A value from a file, cut to a length that suits a message."""
     if isinstance(value, str):
-        return f"'{value}'" if len(value) <= 120 else f"'{value[:117]}...'"
+        return printable(f"'{value}'" if len(value) <= 120 else f"'{value[:117]}...'")
     return json.dumps(value) if value is None or isinstance(value, bool) else reprlib.repr(value)

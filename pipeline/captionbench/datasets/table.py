@@ -110,6 +110,9 @@ def _subjects(
     for file in sources.files:
         matcher.add(file)
     subjects = [subject for subject in matcher.subjects() if subject.captions]
+    if not subjects:
+        errors = [problem for problem in problems if problem.fatal]
+        raise DataError(errors or [Problem(sources.files[0].name, None, "It holds no caption.")])
     if not any(subject.path for subject in subjects):
         problems += [_fault(folder, s, fatal=True, cause="is missing.") for s in subjects[:3]]
         message = (
