@@ -12,6 +12,7 @@ from captionbench.scoring.java import jar_path
 from captionbench.scoring.keys import BLEU_KEYS
 from captionbench.scoring.scorer import Scorer
 from captionbench.scoring.tools import Tools
+from captionbench.scoring.totals import score_of
 
 NO_TOOLS = Tools(java=None, parser=None)
 REFERENCES = {
@@ -116,3 +117,18 @@ def test_any_text_gives_finite_scores_in_range(images):
     assert json.loads(json.dumps(scores.corpus, allow_nan=False)) == scores.corpus
     for values in (scores.corpus, *scores.per_image.values()):
         assert all(0 <= v <= (1000 if key == "cider" else 100) + 1e-6 for key, v in values.items())
+
+
+def test_summed_statistics_give_the_scores_of_any_resample(scorer):
+    references = {**REFERENCES, 3: ["The children are riding their bicycles."], 4: ["A bus."]}
+    results = {**RESULTS, 3: "the kids ride a bike in front of them", 4: ""}
+    statistics = scorer.score(references, results, statistics=True).statistics
+    for rows in ([0, 1, 2, 3, 4], [0, 0], [3, 3, 1, 4], [2, 4]):
+        drawn = [list(references)[row] for row in rows]
+        expected = scorer.score(
+            *({n: side[i] for n, i in enumerate(drawn)} for side in (references, results))
+        )
+        # CIDEr's weights stay those of the whole set.
+        for key in expected.corpus.keys() - ({"cider"} if len(rows) < 5 else set()):
+            found = score_of(key, statistics[key][rows].sum(axis=0))
+            assert found == pytest.approx(expected.corpus[key], abs=1e-6), key

@@ -26,6 +26,14 @@ class TokenizerChoice(StrEnum):
     WHITESPACE = "whitespace"
 
 
+CoreNlp = Annotated[
+    str, typer.Option(metavar="auto|none|FOLDER", help="CoreNLP 3.6.0, for official SPICE.")
+]
+SpiceCache = Annotated[
+    str, typer.Option(metavar="auto|FOLDER", help="Where official SPICE keeps its parses.")
+]
+
+
 def score(
     references: Annotated[
         Path, typer.Argument(metavar="REFERENCES", help="Human captions, as COCO JSON or a table.")
@@ -40,12 +48,8 @@ def score(
         Path | None, typer.Option(metavar="FILE.csv", help="Also write each image's scores.")
     ] = None,
     spice: Annotated[Spice, typer.Option(help="How to compute SPICE.")] = Spice.SPACY,
-    corenlp: Annotated[
-        str, typer.Option(metavar="auto|none|FOLDER", help="CoreNLP 3.6.0, for official SPICE.")
-    ] = "auto",
-    spice_cache: Annotated[
-        str, typer.Option(metavar="auto|FOLDER", help="Where official SPICE keeps its parses.")
-    ] = "auto",
+    corenlp: CoreNlp = "auto",
+    spice_cache: SpiceCache = "auto",
     tokenizer: Annotated[
         TokenizerChoice, typer.Option(help="How to split captions. auto goes by the references.")
     ] = TokenizerChoice.AUTO,

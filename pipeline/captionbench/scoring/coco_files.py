@@ -17,6 +17,7 @@ from captionbench.datasets.problems import DataError, Problem, printable, shown
 from captionbench.datasets.readers.detection import KNOWN_FORMATS, read_file
 from captionbench.datasets.readers.entries import REJECTION_FLAGS, Entry, Reading, is_set
 from captionbench.datasets.readers.karpathy import is_karpathy
+from captionbench.datasets.settings import DataSettings
 from captionbench.datasets.text_files import peek, read_text
 from captionbench.errors import UserError, some_of, warn
 
@@ -134,6 +135,19 @@ def read_results(path: Path, references: ReferenceFile) -> dict[str, str]:
             f"Keep one caption an image. {_SWAPPED}"
         )
     return dict(results)
+
+
+def read_groups(references: ReferenceFile, column: str) -> dict[str, str]:
+    """By image id, from a column of the references, or a key of their images or annotations."""
+    reading = Reading(DataSettings(group=column, splits="hash"))
+    groups = {
+        image: comparable(entry.group)
+        for entry in _entries(references.path, _REFERENCES_FORM, reading)
+        if entry.group and (image := references.image_named(entry.image))
+    }
+    if not groups:
+        raise UserError(f"{references.path} has no column or key '{column}'. Name one in --group.")
+    return groups
 
 
 def _read_json(path: Path, form: str) -> Any:

@@ -50,6 +50,12 @@ class Meteor:
         self, references: Sequence[Sequence[str]], candidates: Sequence[str]
     ) -> tuple[float, list[float]]:
         """The corpus score, which is not a mean, and each image's. Takes tokenized text."""
+        return self.score_in_full(references, candidates)[:2]
+
+    def score_in_full(
+        self, references: Sequence[Sequence[str]], candidates: Sequence[str]
+    ) -> tuple[float, list[float], list[str]]:
+        """With each image's line of counts, too."""
         requests = [
             SEPARATOR.join(["SCORE", *map(_as_field, texts), _as_field(candidate)])
             for texts, candidate in zip(references, candidates, strict=True)
@@ -57,7 +63,7 @@ class Meteor:
         statistics = self._ask(requests, answers=len(requests))
         scores = self._ask([SEPARATOR.join(["EVAL", *statistics])], answers=len(requests) + 1)
         *per_image, corpus = map(float, scores)
-        return corpus, per_image
+        return corpus, per_image, statistics
 
     def close(self) -> None:
         self._stop()

@@ -4,14 +4,16 @@ import importlib.metadata
 import itertools
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, Self, TypeVar, get_args
+
+import numpy as np
 
 from captionbench import __version__
 from captionbench.datasets.languages import detect_tokenizer, is_english
 from captionbench.errors import UserError, did_you_mean, some_of, warn
-from captionbench.scoring.keys import METRIC_KEYS
+from captionbench.scoring.keys import BLEU_KEYS, METRIC_KEYS
 from captionbench.scoring.meteor import METEOR_VERSION, Meteor
 from captionbench.scoring.ngram_metrics import Metric, References, bleu, cider, rouge_l
 from captionbench.scoring.official_spice import OfficialSpice
@@ -19,6 +21,7 @@ from captionbench.scoring.ptb_tokenizer import PtbTokenizer
 from captionbench.scoring.spice import SpacySpice
 from captionbench.scoring.standin_tokenizer import StandInTokenizer
 from captionbench.scoring.tools import Tools, available_tools
+from captionbench.scoring.totals import bleu_statistics, mean_statistics, meteor_statistics
 from captionbench.scoring.unicode_tokenizer import UnicodeTokenizer
 from captionbench.settings import Tokenizer
 
@@ -29,11 +32,15 @@ ImageId = TypeVar("ImageId", bound=str | int)
 
 @dataclass(frozen=True)
 class Scores(Generic[ImageId]):
-    """Values are ×100. A metric that was not computed is absent."""
+    """Values are ×100. A metric that was not computed is absent.
+
+    `statistics`, if asked for, has for each metric a row an image, which `totals.score_of` sums.
+    """
 
     corpus: dict[str, float]
     per_image: dict[ImageId, dict[str, float]]
     signature: dict[str, str]
+    statistics: dict[str, np.ndarray] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True)
@@ -89,14 +96,22 @@ class Scorer:
             self._start_meteor()
 
     def score(
-        self, references: Mapping[ImageId, Sequence[str]], results: Mapping[ImageId, str]
+        self,
+        references: Mapping[ImageId, Sequence[str]],
+        results: Mapping[ImageId, str],
+        statistics: bool = False,
     ) -> Scores[ImageId]:
         """Score the images that have a result, in the order of `references`."""
         ids = _ids_to_score(references, results)
         tokenized = self._tokenize_references([references[image] for image in ids], True)
         candidates = tokenized.tokenizer.tokenize([results[image] for image in ids])
-        metrics = self._compute(tokenized.references, candidates, english=not tokenized.left_out)
+        metrics, lines = self._compute(tokenized.references, candidates, not tokenized.left_out)
         keys = [key for key in METRIC_KEYS if key in metrics]
+        rows = {}
+        if statistics:
+            rows = {key: mean_statistics(metrics[key].per_image) for key in keys}
+            rows |= dict.fromkeys(BLEU_KEYS, bleu_statistics(tokenized.references, candidates))
+            rows |= {"meteor": meteor_statistics(lines)} if lines else {}
         return Scores(
             corpus={key: 100 * float(metrics[key].corpus) for key in keys},
             per_image={
@@ -104,6 +119,7 @@ class Scorer:
                 for row, image in enumerate(ids)
             },
             signature=self._signature(tokenized),
+            statistics=rows,
         )
 
     def cider(
@@ -154,12 +170,13 @@ class Scorer:
 
     def _compute(
         self, references: References, candidates: Sequence[str], english: bool
-    ) -> dict[str, Metric]:
+    ) -> tuple[dict[str, Metric], list[str]]:
+        """The metrics, and METEOR's counts."""
         meteor = None
         if english:
             self._start_meteor()
         if english and self._meteor is not None:  # The JVM works while Python computes the rest.
-            meteor = self._meteor_thread.submit(self._meteor.score, references, candidates)
+            meteor = self._meteor_thread.submit(self._meteor.score_in_full, references, candidates)
         metrics = bleu(references, candidates)
         metrics["rouge_l"] = rouge_l(references, candidates)
         if len(candidates) > 1:
@@ -174,9 +191,10 @@ class Scorer:
             metrics["spice_spacy"] = Metric.mean_of(self._spice.score(references, candidates))
         if english and self._official_spice is not None:
             metrics["spice"] = Metric.mean_of(self._official_spice.score(references, candidates))
-        if meteor is not None:
-            metrics["meteor"] = Metric(*meteor.result())
-        return metrics
+        if meteor is None:
+            return metrics, []
+        corpus, per_image, lines = meteor.result()
+        return {**metrics, "meteor": Metric(corpus, per_image)}, lines
 
     def _signature(self, tokenized: _Tokenized) -> dict[str, str]:
         signature = {
