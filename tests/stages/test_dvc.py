@@ -201,3 +201,11 @@ def test_a_second_clone_takes_features_from_a_remote(project, tmp_path):
     assert stages_run(clone.dvc("repro", "--pull", "train")) == {f"train@{FIRST}-nic-3"}
     features = f"data/run/features/{FIRST}.h5"
     assert file_digest(clone.root / features) == file_digest(project.root / features)
+
+
+def test_a_test_photo_gets_the_caption_that_the_pipeline_gave_it(project):
+    given = json.loads(project.read(f"data/run/results/{FIRST}/nic/seed0/captions.json"))
+    photos = [str(project.photos / "images" / row["image_id"]) for row in given]
+    output = project.run("captionbench", "caption", *photos)
+    assert re.findall(r"\t(.*)", output) == [row["caption"] for row in given]
+    assert "random weights" in output

@@ -5,7 +5,9 @@ from typing import Annotated
 import typer
 
 from captionbench import __version__
+from captionbench.cli.caption import caption
 from captionbench.cli.check import check
+from captionbench.cli.compare import compare
 from captionbench.cli.download import download
 from captionbench.cli.encoders import encoders
 from captionbench.cli.score import score
@@ -19,7 +21,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(caption)
 app.command()(check)
+app.command()(compare)
 app.command()(download)
 app.command()(encoders)
 app.command()(score)

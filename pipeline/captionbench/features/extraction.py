@@ -70,7 +70,7 @@ def write_features(
     """The part of extraction that grows with the number of photos. `fast` is made of `encoder`."""
     device, preprocessing = fast.device, encoder.preprocessing
     record = {**encoder.record, "precision": fast.precision}
-    batch_size = max(1, int(BATCH_SIZE[device.type] * min(1, (224 / preprocessing.size) ** 2)))
+    batch_size = batch_size_for(device, preprocessing)
     label = f"extract {encoder.record['encoder']} ({device.type}, {fast.precision})"
     path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(".partial", path.name, path.parent) as scratch:
@@ -91,6 +91,10 @@ def write_features(
             writer.write(counted(), path)
 
 
+def batch_size_for(device: torch.device, preprocessing: Preprocessing) -> int:
+    return max(1, int(BATCH_SIZE[device.type] * min(1, (224 / preprocessing.size) ** 2)))
+
+
 def _decode_ahead(
     files: Sequence[Path], preprocessing: Preprocessing, batch_size: int, workers: int, pinned: bool
 ) -> Iterator[Tensor]:
@@ -107,7 +111,7 @@ def _decode_ahead(
 def _encode(fast: FastEncoder, batches: Iterable[Tensor]) -> Iterator[tuple[np.ndarray, ...]]:
     """Each batch is handed on only once the next is queued, so a GPU works while it is written."""
     previous: tuple[np.ndarray, ...] | None = None
-    for features in _halving_when_out_of_memory(fast, batches):
+    for features in encoded(fast, batches):
         if previous:
             yield previous
         previous = tuple(part.cpu().numpy() for part in features)
@@ -115,9 +119,8 @@ def _encode(fast: FastEncoder, batches: Iterable[Tensor]) -> Iterator[tuple[np.n
         yield previous
 
 
-def _halving_when_out_of_memory(
-    fast: FastEncoder, batches: Iterable[Tensor]
-) -> Iterator[list[Tensor]]:
+def encoded(fast: FastEncoder, batches: Iterable[Tensor]) -> Iterator[list[Tensor]]:
+    """Regions and pooled features in half precision. A batch too large for memory is halved."""
     most = None
     for pixels in batches:
         while len(pixels):

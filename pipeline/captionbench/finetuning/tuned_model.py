@@ -24,16 +24,16 @@ def save_tuned(folder: Path, model: CaptionModel, encoder: Encoder) -> None:
     replace(model, feature_record=record).save(folder / MODEL_FILE)
 
 
-def load_tuned(folder: Path) -> tuple[CaptionModel, Encoder]:
+def load_tuned(folder: Path, name: str = MODEL_FILE) -> tuple[CaptionModel, Encoder]:
     """The model refuses features of any encoder but this one. Nothing is downloaded."""
-    model = load_model(folder / MODEL_FILE)
+    model = load_model(folder / name)
     record = model.feature_record
     if "tuned_file" not in record:
         raise UserError(f"{folder} holds no fine-tuned model. Name a folder that ends in -tuned.")
     weights = folder / record["tuned_file"]
     if not weights.exists() or weights_digest(weights) != record["tuned_sha256"]:
         raise UserError(
-            f"{weights} is missing, or is not the encoder that {folder / MODEL_FILE} was tuned "
+            f"{weights} is missing, or is not the encoder that {folder / name} was tuned "
             "with. Copy the model's whole folder."
         )
     preprocessing = record["preprocessing"]

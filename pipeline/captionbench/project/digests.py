@@ -4,17 +4,14 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from captionbench.storage import content_digest, file_digest, write_text
+from captionbench.storage import content_digest, file_digest, read_json_if_whole, write_text
 
 
 def files_digest(root: Path, names: Iterable[str], memo_folder: Path) -> str:
     """It changes with the name or content of any of these files under `root`."""
     names = list(names)
     memo_file = memo_folder / f"digests-{content_digest([str(root), names[:1]])[:16]}.json"
-    try:
-        known = json.loads(memo_file.read_text(encoding="utf-8"))
-    except (OSError, ValueError):
-        known = {}
+    known = read_json_if_whole(memo_file) or {}
     current = {}
     for name in names:
         status = (root / name).stat()

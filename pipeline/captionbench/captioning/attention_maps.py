@@ -1,0 +1,40 @@
+"""A picture of where a decoder looked for each word."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib import font_manager
+from matplotlib.figure import Figure
+from torch import Tensor
+
+from captionbench.storage import renamed_when_whole
+
+COLUMNS = 6
+# Tried in turn for letters that matplotlib's own font lacks.
+_WIDE_FONTS = ("Noto Sans", "Nirmala", "Microsoft YaHei", "PingFang", "Arial Unicode")
+
+
+def save_attention(path: Path, pixels: Tensor, maps: Sequence[tuple[str, Tensor]]) -> None:
+    """The photo, then a copy for each word, which is dark where that word's weights are low."""
+    panels = 1 + len(maps)
+    columns, rows = min(COLUMNS, panels), math.ceil(panels / COLUMNS)
+    figure = Figure(figsize=(1.9 * columns, 2.15 * rows), layout="constrained")
+    photo = pixels.numpy()
+    installed = sorted(font_manager.get_font_names())
+    fonts = ["DejaVu Sans", *(name for name in installed if name.startswith(_WIDE_FONTS))]
+    for place, (word, weights) in enumerate([("", None), *maps], 1):
+        axes = figure.add_subplot(rows, columns, place)
+        extent = axes.imshow(photo).get_extent()
+        if weights is not None:
+            side = math.isqrt(len(weights))
+            shade = np.zeros((side, side, 4))
+            shade[..., 3] = 0.85 * (1 - (weights / weights.max()).view(side, side).numpy())
+            axes.imshow(shade, extent=extent, interpolation="bicubic")
+        axes.set_title(word or " ", parse_math=False, fontfamily=fonts)
+        axes.set_axis_off()
+    with renamed_when_whole(path) as partial, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(partial, format="png", dpi=100, metadata={"Software": None})

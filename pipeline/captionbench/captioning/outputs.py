@@ -1,0 +1,65 @@
+"""Which photos `captionbench caption` is given, and what its output files call them."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from captionbench.datasets.folder import scan_folder
+from captionbench.datasets.json_files import parse_json
+from captionbench.datasets.names import comparable, file_name
+from captionbench.datasets.text_files import read_text
+from captionbench.errors import UserError, some_of
+
+
+def photos_in(paths: Iterable[Path]) -> dict[Path, str]:
+    """Each with its name: its path from the folder that was given, or else its file name."""
+    named = {}
+    for path in paths:
+        if not path.is_dir():
+            named[path] = path.name
+        elif names := scan_folder(path).images:
+            named |= {path / name: name for name in names}
+        else:
+            raise UserError(f"{path} holds no images. Name photos, or a folder that has some.")
+    return named
+
+
+def check_outputs(coco: Path | None, ids: Path | None, attention: Path | None) -> None:
+    if ids and not coco:
+        raise UserError("--ids is for the file that --coco writes. Give both.")
+    if coco and (coco.is_dir() or (ids and coco.resolve() == ids.resolve())):
+        raise UserError(f"--coco {coco} is a folder or an input. Name a new file.")
+    if attention and attention.is_file():
+        raise UserError(f"--attention {attention} is a file. Name a folder.")
+
+
+def coco_ids(named: Mapping[Path, str], listing: Path | None) -> dict[Path, Any]:
+    """The ids that `listing` gives the photos. Without one, their names."""
+    ids: dict[Path, Any] = dict(named)
+    if listing:
+        known = _ids_by_name(listing)
+        for path, name in named.items():
+            ids[path] = known.get(comparable(name), known.get(comparable(path.name)))
+        if unknown := [name for path, name in named.items() if ids[path] is None]:
+            raise UserError(f"{listing} has no single id for {some_of(unknown)}. Leave those out.")
+    if shared := [name for name, count in Counter(ids.values()).items() if count > 1]:
+        raise UserError(
+            f"Several photos would have the id {some_of(shared)}. Give the folder above them."
+        )
+    return ids
+
+
+def _ids_by_name(listing: Path) -> dict[str, Any]:
+    """By path, and by file name where only one image has it."""
+    content = parse_json(read_text(listing), str(listing))
+    try:
+        pairs = [(comparable(i["file_name"]), i["id"]) for i in content["images"]]
+        hash(tuple(pairs))  # An id must be a single value.
+    except (KeyError, TypeError, AttributeError):
+        raise UserError(
+            f'{listing} needs "images": a list of {{"id": 1, "file_name": "dog.jpg"}}. Give the '
+            "data set's COCO annotation or image-info file."
+        ) from None
+    counts = Counter(file_name(name) for name, _ in pairs)
+    return {file_name(name): i for name, i in pairs if counts[file_name(name)] == 1} | dict(pairs)

@@ -1,0 +1,113 @@
+"""`captionbench caption`: captions for new photos."""
+
+import json
+import sys
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from captionbench.errors import UserError, exit_on_user_error, warn
+
+if TYPE_CHECKING:
+    from captionbench.captioning.captioner import Captioner
+
+
+def caption(
+    photos: Annotated[
+        list[Path], typer.Argument(metavar="IMAGE_OR_FOLDER...", help="Folders are read whole.")
+    ],
+    model: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="PATH", help="By default, the project's best on validation."),
+    ] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print a list of {image, caption} and nothing else.")
+    ] = False,
+    coco: Annotated[
+        Path | None, typer.Option(metavar="FILE.json", help="Also write COCO result JSON.")
+    ] = None,
+    ids: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.json", help="COCO JSON whose images give --coco their ids."),
+    ] = None,
+    attention: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Also draw where the decoder looked.")
+    ] = None,
+    weights: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="The encoder's, as in extract.weights.")
+    ] = None,
+    beam: Annotated[int | None, typer.Option(min=1, max=1000, help="As caption.beam.")] = None,
+    device: Annotated[str, typer.Option(help="As runtime.device.")] = "auto",
+) -> None:
+    """Caption photos with a trained model. The status is 1 if any could not be read."""
+    from captionbench.captioning.outputs import check_outputs, coco_ids, photos_in
+    from captionbench.datasets.problems import printable
+    from captionbench.storage import write_json
+
+    with exit_on_user_error():
+        named = photos_in(photos)
+        check_outputs(coco, ids, attention)
+        image_ids = coco_ids(named, ids) if coco else {}
+        captioner = _captioner(model or [], weights, beam, device)
+        captions: dict[Path, str] = {}
+        repeats = Counter(named.values())
+        for number, found in enumerate(captioner.each(named), 1):
+            if isinstance(found, UserError):
+                warn(printable(str(found)))
+                continue
+            captions[found.path] = found.caption
+            if attention:
+                from captionbench.captioning.attention_maps import save_attention
+
+                if not (maps := captioner.attention(found)):
+                    raise UserError(
+                        f"--attention needs a decoder that attends, and this is "
+                        f"{captioner.model.name}. Name an `attention` model with --model."
+                    )
+                name = named[found.path] + (f".{number}" if repeats[named[found.path]] > 1 else "")
+                save_attention(attention / f"{name}.png", found.pixels, maps)
+            if not as_json:
+                print(f"{printable(str(found.path))}\t{found.caption}", flush=True)
+        if coco and captions:
+            write_json(
+                coco, [{"image_id": image_ids[p], "caption": t} for p, t in captions.items()]
+            )
+        if as_json:
+            print(
+                json.dumps([{"image": str(p), "caption": t} for p, t in captions.items()], indent=2)
+            )
+        if unread := len(named) - len(captions):
+            raise UserError(
+                f"{unread} of the {len(named)} photos could not be read, as said above."
+            )
+
+
+def _captioner(
+    models: list[Path], weights: Path | None, beam: int | None, device: str
+) -> "Captioner":
+    from captionbench.project.best_model import best_model
+    from captionbench.project.dvc_project import find_project
+    from captionbench.search_settings import CaptionSettings
+
+    if len(models) > 1:
+        raise UserError(f"--model is given {len(models)} times. Name one model.")
+    if models:
+        path, search = models[0], CaptionSettings()
+    else:
+        try:
+            root = find_project(Path.cwd())
+        except UserError as error:
+            raise UserError(f"{error} Or name a model with --model.") from None
+        best = best_model(root)
+        path, search, weights = best.folder, best.search, weights or best.weights
+        print(f"Model: {path} (validation CIDEr {best.val_cider:.1f})", file=sys.stderr)
+
+    from captionbench.captioning.captioner import load
+
+    captioner = load(path, weights, replace(search, beam=beam or search.beam), device)
+    if captioner.model.feature_record["weights"].startswith("random"):
+        warn("This model's encoder has random weights, so its captions show little of a photo.")
+    return captioner

@@ -1,0 +1,146 @@
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+from PIL import Image
+from typer.testing import CliRunner
+
+import captionbench
+from captionbench.cli import app
+from captionbench.datasets.demo import write_demo
+from captionbench.datasets.table import read_dataset
+from captionbench.datasets.vocabulary import build_vocabulary
+from captionbench.decoders.settings import ModelSettings
+from captionbench.encoders.loading import load_encoder
+from captionbench.encoders.settings import ExtractSettings
+from captionbench.errors import UserError
+from captionbench.features.cache import FeatureCache
+from captionbench.features.extraction import extract_features
+from captionbench.finetuning.tuned_model import save_tuned
+from captionbench.model import load_model
+from captionbench.training.loop import TrainingData, train_decoder
+from captionbench.training.settings import TrainSettings
+from data_folders import write_files
+
+EXTRACT = ExtractSettings("random", "crop", 96, grid=2, precision="fp32")
+DECODERS = ("nic", "attention", "cnnl_rnn")
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """A folder with photos, weights and a model of each kind; and their captions from the cache."""
+    root = tmp_path_factory.mktemp("trained")
+    write_demo(root, {"train": 8, "val": 2, "test": 2})
+    weights = load_encoder("test_resnet", EXTRACT).backbone.save(root / "my weights")
+    dataset, settings = read_dataset(root), replace(EXTRACT, weights=str(weights))
+    extract_features("test_resnet", root, dataset.images, root / "features.h5", settings)
+    train = {image: texts[:1] for image, texts in dataset.captions["train"].items()}
+    cache, words = (
+        FeatureCache(root / "features.h5"),
+        build_vocabulary(t for (t,) in train.values()),
+    )
+    data, expected = TrainingData(cache, words, train, train), {}
+    for name in DECODERS:
+        sizes = ModelSettings(24, 0, 0, window=3, kernels=(2,))
+        model, _ = train_decoder(name, data, sizes, TrainSettings(20, 4, 0.03, precision="fp32"))
+        model.save(root / f"{name}.safetensors")
+        expected[name] = model.caption(model.read_features(cache, cache.image_ids))
+    return root, expected
+
+
+@pytest.fixture
+def caption(trained, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(trained[0] / "images", "photos")
+
+    def run(*arguments, model=trained[0] / "attention.safetensors"):
+        options = ["--model", str(model)] if model else []
+        return CliRunner().invoke(app, ["caption", *arguments, *options], catch_exceptions=False)
+
+    return run
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("name", DECODERS)
+def test_a_photo_gets_the_caption_that_its_cached_features_get(trained, name, device):
+    root, expected = trained
+    captioner = captionbench.load(root / f"{name}.safetensors", device=device)
+    photos = sorted((root / "images").iterdir())
+    assert len(set(expected[name])) > 2
+    assert captioner.caption(photos) == expected[name]
+    assert captioner.caption(str(photos[3])) == expected[name][3:4]
+    with pytest.raises(UserError, match=r"gone\.jpg cannot be read"):
+        captioner.caption([photos[0], root / "gone.jpg"])
+
+
+def test_an_unreadable_file_does_not_stop_the_rest(trained, caption):
+    Path("photos/test_0001.jpg").write_text("not a photo")
+    result = caption("photos", "--json")
+    assert result.exit_code == 1
+    assert "test_0001.jpg cannot be read" in result.stderr
+    found, (first, _, *rest) = json.loads(result.stdout), trained[1]["attention"]
+    assert found[0] == {"image": str(Path("photos/test_0000.jpg")), "caption": first}
+    assert [row["caption"] for row in found[1:]] == rest
+
+
+def test_coco_results_have_names_or_a_listings_ids(trained, caption):
+    first = trained[1]["attention"][0]
+    result = caption("photos/test_0000.jpg", "--coco", "out.json")
+    assert (result.exit_code, result.stdout) == (0, f"{Path('photos/test_0000.jpg')}\t{first}\n")
+    assert json.loads(Path("out.json").read_text()) == [
+        {"image_id": "test_0000.jpg", "caption": first}
+    ]
+    write_files(Path(), {"info.json": {"images": [{"id": 42, "file_name": "a/TEST_0000.jpg"}]}})
+    caption("photos/test_0000.jpg", "--coco", "out.json", "--ids", "info.json")
+    assert json.loads(Path("out.json").read_text()) == [{"image_id": 42, "caption": first}]
+    assert (
+        "no single id for test_0001.jpg"
+        in caption("photos", "--coco", "out.json", "--ids", "info.json").stderr
+    )
+    assert "an input" in caption("photos", "--coco", "info.json", "--ids", "info.json").stderr
+
+
+def test_attention_has_a_map_for_each_word(trained, caption):
+    captioner = captionbench.load(trained[0] / "attention.safetensors")
+    (found,) = captioner.each(["photos/train_0000.jpg"])
+    words, maps = zip(*captioner.attention(found), strict=True)
+    assert " ".join(words) == found.caption
+    torch.testing.assert_close(torch.stack(maps).sum(dim=1), torch.ones(len(words)))
+    caption("photos/train_0000.jpg", "--attention", "maps")
+    assert Image.open("maps/train_0000.jpg.png").width == 190 * min(6, 1 + len(words))
+    refused = caption("photos", "--attention", "maps", model=trained[0] / "nic.safetensors")
+    assert "needs a decoder that attends, and this is nic" in refused.stderr
+
+
+def test_a_copied_model_takes_only_the_weights_that_it_was_trained_on(trained, caption):
+    root, expected = trained
+    copy = shutil.copy(root / "nic.safetensors", "copy.safetensors")
+    assert (
+        "needs the encoder's weights, my weights.safetensors"
+        in caption("photos", model=copy).stderr
+    )
+    shutil.copy(root / "my weights.safetensors", "renamed.safetensors")
+    result = caption("photos/test_0000.jpg", "--weights", "renamed.safetensors", model=copy)
+    assert result.stdout.endswith(f"\t{expected['nic'][0]}\n")
+    other = load_encoder("test_resnet", replace(EXTRACT, size=64)).backbone.save(Path("other"))
+    assert "was trained on" in caption("photos", "--weights", str(other), model=copy).stderr
+
+
+def test_a_fine_tuned_models_folder_brings_its_encoder(trained, caption):
+    root, expected = trained
+    save_tuned(
+        Path("tuned"), load_model(root / "nic.safetensors"), load_encoder("test_resnet", EXTRACT)
+    )
+    assert [
+        row["caption"] for row in json.loads(caption("photos", "--json", model="tuned").stdout)
+    ] == expected["nic"]
+
+
+def test_without_a_model_or_photos_it_says_what_to_give(caption):
+    assert "name a model with --model" in caption("photos", model=None).stderr
+    assert "does not exist" in caption("photos", model="gone").stderr
+    Path("empty").mkdir()
+    assert "empty holds no images" in caption("empty").stderr
