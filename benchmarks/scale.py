@@ -12,6 +12,14 @@ from benchmarks.project import Cost, ScratchProject
 
 STAGES = ("prepare", "extract", "train", "score", "report")
 TINY = 40
+LOOK_UP = """
+import sys, pathlib, captionbench.encoders.registry as registry
+registry.is_encoder(sys.argv[1], pathlib.Path("data/work"))
+"""
+
+
+def _stages(options: argparse.Namespace) -> tuple[str, ...]:
+    return STAGES[: STAGES.index(options.until) + 1]
 
 
 def stage_costs(images: int, options: argparse.Namespace) -> dict[str, Cost]:
@@ -32,7 +40,12 @@ def stage_costs(images: int, options: argparse.Namespace) -> dict[str, Cost]:
     with tempfile.TemporaryDirectory() as temporary:
         write_generated(Path(temporary, "photos"), images, options.words)
         project = ScratchProject(Path(temporary, "project"), changes)
-        return {stage: project.run("dvc", "repro", stage, watch_memory=True) for stage in STAGES}
+        # Or else the first stage would include a new project's one-off look at timm's names.
+        project.run("python", "-c", LOOK_UP, options.encoder)
+        return {
+            stage: project.run("dvc", "repro", stage, watch_memory=True)
+            for stage in _stages(options)
+        }
 
 
 def main() -> None:
@@ -41,6 +54,7 @@ def main() -> None:
     parser.add_argument("--words", type=int, default=10_000)
     parser.add_argument("--encoder", default="shufflenet_v2_x0_5", help="quick, with wide features")
     parser.add_argument("--hidden-size", type=int, default=64)
+    parser.add_argument("--until", choices=STAGES, default="report", help="the last stage to run")
     options = parser.parse_args()
     if options.images < 20 * TINY:
         parser.error(f"--images must be {20 * TINY} or more.")
@@ -50,7 +64,7 @@ def main() -> None:
 
     each_size = "".join(f" {images:,} images, s | ms an image | GB |" for images in sizes)
     print(f"| Stage | Start-up, s |{each_size} Ratio |\n|---|{'---:|' * 8}")
-    for stage in STAGES:
+    for stage in _stages(options):
         cells, per_image = [stage, f"{start_up[stage].seconds:.0f}"], []
         for images, run in zip(sizes, runs, strict=True):
             seconds, memory = run[stage]

@@ -60,3 +60,9 @@ def reuse_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(trim_threshold, 1 << 30)
         libc.mallopt(mmap_threshold, 1 << 28)
+
+
+def release_freed_memory() -> None:
+    """Hand back the gaps that blocks of ever new sizes leave in the heap over a long epoch."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -16,7 +16,7 @@ from tqdm import tqdm
 from captionbench.datasets.words import split_words
 from captionbench.decoders.base import Decoder
 from captionbench.errors import UserError, warn
-from captionbench.hardware import autocast
+from captionbench.hardware import autocast, release_freed_memory
 from captionbench.model import CaptionModel
 from captionbench.progress import progress_bar
 from captionbench.search_settings import CaptionSettings
@@ -32,6 +32,7 @@ from captionbench.training.recipe import Recipe
 
 # Fixed, so that a new `caption.beam` retrains nothing.
 VALIDATION_SEARCH = CaptionSettings(beam=1)
+STEPS_BETWEEN_RELEASES = 100
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,8 @@ def _train_epoch(
         total += loss.detach()
         words += len(logits)
         bar.update()
+        if optimiser.steps_done % STEPS_BETWEEN_RELEASES == 0:
+            release_freed_memory()
     return float(total) / words
 
 
