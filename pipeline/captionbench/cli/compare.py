@@ -57,8 +57,8 @@ def compare(
         warn(absent)
     if comparison.units < LEAST_UNITS_TO_TRUST:
         warn(
-            f"With only {comparison.units} images or groups, the intervals are too narrow and the "
-            "test is too ready to find a difference."
+            f"With only {comparison.units} images or groups, the intervals are somewhat too "
+            "narrow. Compare on more, if you have them."
         )
     if not comparison.beats_the_constant:
         warn("No system beats one constant caption on CIDEr. Check that the images' ids agree.")
