@@ -45,6 +45,8 @@ class Project:
         table = self.root / "metrics" / "comparison.md"
         if status == 0 and table.is_file():
             print("\n" + table.read_text(encoding="utf-8").rstrip())
+            if table.with_name("report.html").is_file():
+                print("\nThe page to look at is metrics/report.html.")
         return status
 
     def test(self, arguments: "list[str]") -> int:

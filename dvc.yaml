@@ -68,6 +68,7 @@ stages:
     deps:
       - ../fingerprints/score.json
       - ../prepared/test.json
+      - ../prepared/train.json
       - ../prepared/val.json
       - ../prepared/vocabulary.json
       - features/${item.encoder}.h5
@@ -109,12 +110,15 @@ stages:
     cmd: python stages/run.py report
     deps:
       - data/fingerprints/report.json
-      - data/prepared/summary.json
+      - data/prepared
       - data/run/results
       - data/compare/results
     metrics:
       - metrics/scores.json: {cache: false}
     outs:
+      - metrics/report.html  # in DVC's cache and not in git, since it holds photos
+      - metrics/analysis.json: {cache: false}
+      - metrics/paper: {cache: false}
       - metrics/comparison.csv: {cache: false}
       - metrics/comparison.md: {cache: false}
       - metrics/curves.csv: {cache: false}

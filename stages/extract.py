@@ -5,6 +5,7 @@ from pathlib import Path
 from captionbench.datasets.images import read_images
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.features.import_settings import ImportSettings
+from captionbench.features.speed import write_speed
 from layout import (
     FOLDERS,
     PREPARED,
@@ -13,6 +14,7 @@ from layout import (
     features_file,
     read_fingerprint,
     read_runtime,
+    speed_file,
 )
 
 
@@ -34,7 +36,9 @@ def main(encoder: str) -> None:
         reuse_freed_memory()
         settings = ExtractSettings(**row["extract"]).located(FOLDERS.resolve)
         path, runtime, progress = folder / output.name, read_runtime(), FOLDERS.progress(inputs)
-        extract_features(row["name"], data_folder(), images, path, settings, runtime, progress)
+        root = data_folder()
+        if speed := extract_features(row["name"], root, images, path, settings, runtime, progress):
+            write_speed(speed_file(encoder), speed)
 
     make = by_import if "import" in row else by_network
     FOLDERS.produce(output.parent, inputs, make)

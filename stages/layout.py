@@ -10,6 +10,7 @@ from ruamel.yaml import YAML
 from captionbench.project.folders import AHEAD_OF_DVC, ProjectFolders
 from captionbench.runtime import RuntimeSettings
 from captionbench.settings import parse_section
+from captionbench.storage import content_digest
 
 STAGES = Path(__file__).resolve().parent
 CHECKOUT = STAGES.parent
@@ -55,6 +56,18 @@ def tuned_folder(encoder: str, decoder: str, seed: int | str) -> Path:
 
 def result_folder(encoder: str, decoder: str, seed: int | str) -> Path:
     return Path("results", encoder, decoder, f"seed{seed}")
+
+
+def lines_folder(encoder: str) -> Path:
+    """No decoder's name begins with an underscore."""
+    return Path("results", encoder, "_lines")
+
+
+def speed_file(encoder: str) -> Path:
+    """Not one of DVC's outputs, which must not depend on the machine."""
+    return (
+        FOLDERS.root / "data" / "timings" / f"{content_digest(feature_inputs(encoder))[:32]}.json"
+    )
 
 
 def feature_inputs(encoder: str) -> list[object]:

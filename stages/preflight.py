@@ -3,6 +3,7 @@
 from captionbench.errors import UserError, warn
 from captionbench.project.fingerprints import make_fingerprints
 from captionbench.project.params import parse_params
+from captionbench.project.template import is_outdated, update_command
 from captionbench.scoring.official_spice import OfficialSpice
 from captionbench.scoring.tools import available_tools
 from captionbench.storage import write_json
@@ -10,6 +11,11 @@ from layout import FINGERPRINTS, FOLDERS, STAGES, read_params
 
 
 def main() -> None:
+    if is_outdated(FOLDERS.root):
+        warn(
+            "dvc.yaml, stages/ and studies/ are of another release than the captionbench that is "
+            f"installed. To update them, run `{update_command(FOLDERS.root)}`."
+        )
     try:
         params = parse_params(read_params(), FOLDERS.work)
     except UserError as error:

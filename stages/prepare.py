@@ -2,6 +2,7 @@
 
 from captionbench.datasets.captions import write_captions
 from captionbench.datasets.concerns import caption_concerns
+from captionbench.datasets.groups import write_image_groups
 from captionbench.datasets.images import write_images
 from captionbench.datasets.settings import DataSettings
 from captionbench.datasets.summary import SUMMARY, concerns, describe, summarise, vocabulary_for
@@ -22,6 +23,7 @@ def main() -> None:
     write_images(PREPARED / "images.json", dataset.images)
     for split, captions in dataset.captions.items():
         write_captions(PREPARED / f"{split}.json", captions)
+    write_image_groups(PREPARED / "groups.json", dataset.groups)
     write_vocabulary(PREPARED / "vocabulary.json", vocabulary)
     SUMMARY.write_json(PREPARED / "summary.json", summary)
     print(describe(summary, dataset))

@@ -42,7 +42,7 @@ def restart_with_library() -> int:
             return subprocess.call([python, *sys.argv])
     sys.exit(
         f"error: captionbench is not installed in {sys.executable}, the python on PATH. "
-        "Run `make setup`, or activate the environment that has it."
+        "Activate the environment that has it; in a clone, `make setup` makes one."
     )
 
 

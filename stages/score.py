@@ -8,12 +8,14 @@ from captionbench.datasets.captions import read_captions
 from captionbench.datasets.vocabulary import read_vocabulary
 from captionbench.scoring.scorer import Scorer
 from captionbench.scoring.settings import ScoreSettings
+from captionbench.scoring.stored_lines import write_lines
 from captionbench.search_settings import CaptionSettings
 from captionbench.storage import content_digest, file_digest
 from layout import (
     FOLDERS,
     PREPARED,
     feature_inputs,
+    lines_folder,
     model_folder,
     read_fingerprint,
     read_runtime,
@@ -54,3 +56,9 @@ def main(encoder: str) -> None:
             inputs = [shared_inputs, fingerprint["decoder_code"][decoder], file_digest(model_file)]
             work = partial(make, scorer, decoder, seed, model_file)
             FOLDERS.produce(result_folder(encoder, decoder, seed), inputs, work, keep=True)
+        # The same for every encoder, so only the first of them scores these.
+        train, scored = read_captions(PREPARED / "train.json"), references[settings.split]
+        lines = partial(write_lines, scorer=scorer, train=train, references=scored)
+        FOLDERS.produce(
+            lines_folder(encoder), [scoring, train, scored, tokenizer], lines, keep=True
+        )

@@ -25,11 +25,19 @@ NO_JAVA = {"_JAVA_OPTIONS": "-Xmx1k"}
 class Project:
     def __init__(self, folder):
         self.root, self.photos = folder / "project", folder / "my photos é"
+        self.bin = BIN
+        self.lay_out()
+        self.make_tiny()
+
+    def lay_out(self):
         for name in FILES:
             (self.root / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, self.root / name)
         for name in ("pipeline", "stages", "studies", "metrics"):
             shutil.copytree(ROOT / name, self.root / name)
+        self.git("init")
+
+    def make_tiny(self):
         write_demo(self.photos, {"train": 16, "val": 4, "test": 4})
         self.edit_params(
             {
@@ -46,7 +54,6 @@ class Project:
                 "score.spice": "none",
             }
         )
-        self.git("init")
         self.git("config", "user.name", "test")
         self.git("config", "user.email", "test@example.invalid")
         self.commit()
@@ -77,10 +84,10 @@ class Project:
 
     def start(self, program, *arguments, environment=NO_JAVA, **variables):
         """In a process group of its own."""
-        path = os.pathsep.join([str(BIN), os.environ["PATH"]])
+        path = os.pathsep.join([str(self.bin), os.environ["PATH"]])
         inherited = {k: v for k, v in os.environ.items() if k != "CAPTIONBENCH_NO_TABLE"}
         return subprocess.Popen(
-            [BIN / program, *arguments],
+            [self.bin / program, *arguments],
             cwd=self.root,
             env={**inherited, "PATH": path, "PYTHONUTF8": "1", **environment, **variables},
             stdout=subprocess.PIPE,

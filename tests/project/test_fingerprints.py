@@ -48,7 +48,7 @@ def changed(before, after):
         ("weights/resnet18.pth", {"encoders/resnet18"}),
         ("stages/extract.py", {"encoders/resnet18"}),
         ("captionbench/datasets/readers/flickr.py", {"prepare"}),
-        ("captionbench/datasets/photos.py", {"prepare", "encoders/resnet18"}),
+        ("captionbench/datasets/photos.py", {"prepare", "encoders/resnet18", "report"}),
         ("captionbench/encoders/folding.py", {"encoders/resnet18"}),
         ("captionbench/decoders/attention.py", {"decoders/attention", "score"}),
         ("captionbench/decoders/cells.py", TRAINING),
@@ -58,6 +58,7 @@ def changed(before, after):
         ("captionbench/scoring/meteor.py", {"score"}),
         ("captionbench/evaluation.py", {"score"}),  # imported inside a function
         ("captionbench/reporting/plots.py", {"report"}),
+        ("captionbench/reporting/page/page.css", {"report"}),
         ("captionbench/cli/score.py", set()),
     ],
 )

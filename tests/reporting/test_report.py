@@ -6,8 +6,9 @@ from PIL import Image
 
 from captionbench.reporting.comparison import Cell
 from captionbench.reporting.markdown import as_text
+from captionbench.reporting.notes import notes_on
 from captionbench.reporting.plots import positions_on_axis
-from captionbench.reporting.report import as_csv, notes_on, write_report
+from captionbench.reporting.report import as_csv, write_report
 from captionbench.results import CellResult
 from captionbench.training.curves import Epoch, write_curve
 

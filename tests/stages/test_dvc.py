@@ -37,7 +37,15 @@ def test_first_run_without_java_finishes_with_one_warning_and_the_table(project,
     metrics = json.loads(project.read("metrics/scores.json"))["nic"]
     assert set(metrics) == {"bleu1", "bleu2", "bleu3", "bleu4", "rouge_l", "cider", "val_cider"}
     assert metrics["bleu1"] > 5
-    assert not re.search(r"\.(h5|safetensors|jpg)$", project.git("ls-files"), re.MULTILINE)
+    assert not re.search(r"\.(h5|safetensors|jpg|html)$", project.git("ls-files"), re.MULTILINE)
+    page = project.read("metrics/report.html")
+    assert "Random weights" in page
+    assert page.count("data:image/jpeg") == 4
+    assert "Images/s" in page
+    assert "speed" not in project.read("metrics/scores.json") + project.read(
+        "metrics/comparison.csv"
+    )
+    assert "One human caption" in output
     plots = json.loads(project.dvc("plots", "show", "--json"))["data"]
     curve = plots["Validation CIDEr"][0]["content"]["data"]["values"]
     assert {point["run"] for point in curve} == {f"{FIRST} nic seed 0"}
@@ -58,6 +66,14 @@ def test_exp_run_metrics_diff_and_moving_encoders(project):
         "report",
     }
     assert "committed scores" not in output
+    (experiment,) = project.git(
+        "for-each-ref",
+        "--format=%(objectname)",
+        "--sort=-creatordate",
+        "--count=1",
+        "refs/exps/*/*/*",
+    ).split()
+    assert "report.html" not in project.git("ls-tree", "-r", experiment, "metrics")
     table = pd.read_csv(project.root / "metrics/comparison.csv", index_col="encoder")
     assert table.loc[FIRST, "cider"] == old
     diff = json.loads(project.dvc("metrics", "diff", "--all", "--json"))
@@ -77,6 +93,10 @@ def test_a_new_decoder_and_seed_train_only_their_cells(project):
     assert stages_run(output) == new_cells | {f"score@{FIRST}", "report"}
     table = pd.read_csv(project.root / "metrics/comparison.csv")
     assert table[["decoder", "seeds"]].to_numpy().tolist() == [["nic", 2], ["attention", 2]]
+    assert (table["cider_low"] <= table["cider"]).all()
+    assert (table["cider"] <= table["cider_high"]).all()
+    assert table["cider_sd"].notna().all()
+    assert '<span data-map="' in project.read("metrics/report.html")
 
 
 def test_a_new_test_caption_only_rescores(project):

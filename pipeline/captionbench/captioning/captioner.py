@@ -9,10 +9,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from captionbench.attending import attention_while_writing
 from captionbench.captioning.own_encoder import load_with_encoder
 from captionbench.datasets.photos import UnreadablePhoto
-from captionbench.datasets.vocabulary import START
-from captionbench.decoders.packing import Rows
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import Encoder
 from captionbench.features.extraction import batch_size_for, encoded
@@ -68,20 +67,10 @@ class Captioner:
             done = iter(self._caption(good) if good else ())
             yield from (next(done) if isinstance(item, tuple) else item for item in batch)
 
-    @torch.no_grad()
     def attention(self, found: Captioned) -> list[tuple[str, Tensor]]:
         """Each word with its weights over the regions, row by row. Empty if the model has none."""
-        decoder, vocabulary = self.model.decoder, self.model.vocabulary
-        memory = decoder.remember(found.features[None].to(self._device))
-        rows = Rows(torch.zeros(1, dtype=torch.long, device=self._device), 1)
-        state, maps = decoder.start(memory, rows), []
-        before = torch.tensor([START, *vocabulary.encode(found.caption)], device=self._device)
-        for word, last in zip(vocabulary.split(found.caption), before.split(1), strict=False):
-            _, state, weights = decoder.step(memory, rows, state, last)
-            if weights is None:
-                return []
-            maps.append((word, weights[0].float().cpu()))
-        return maps
+        maps = attention_while_writing(self.model, found.features[None], [found.caption])
+        return list(zip(*maps[0], strict=True)) if maps else []
 
     def _load(self, path: Path) -> tuple[Path, Tensor] | UnreadablePhoto:
         try:

@@ -8,8 +8,10 @@ from captionbench import __version__
 from captionbench.cli.caption import caption
 from captionbench.cli.check import check
 from captionbench.cli.compare import compare
+from captionbench.cli.doctor import doctor
 from captionbench.cli.download import download
 from captionbench.cli.encoders import encoders
+from captionbench.cli.init import init
 from captionbench.cli.score import score
 from captionbench.cli.spread import spread
 from captionbench.cli.study import study
@@ -24,8 +26,10 @@ app = typer.Typer(
 app.command()(caption)
 app.command()(check)
 app.command()(compare)
+app.command()(doctor)
 app.command()(download)
 app.command()(encoders)
+app.command()(init)
 app.command()(score)
 app.command()(spread)
 app.command()(study)

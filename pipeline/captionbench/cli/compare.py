@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from captionbench.scoring.coco_files import ReferenceFile
     from captionbench.scoring.comparing import Comparison
 
-LEAST_UNITS_TO_TRUST = 100
-
 
 def compare(
     references: Annotated[Path, typer.Argument(metavar="REFERENCES", help="Human captions.")],
@@ -43,6 +41,7 @@ def compare(
     from captionbench.scoring.coco_files import read_groups, read_references, read_results
     from captionbench.scoring.comparing import compare_systems
     from captionbench.scoring.scorer import Scorer
+    from captionbench.scoring.significance import LEAST_UNITS_TO_TRUST
     from captionbench.scoring.tools import available_tools
 
     with exit_on_user_error():

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from captionbench.encoders.catalogue import CATALOGUE, Source
 from captionbench.errors import UserError, did_you_mean
+from captionbench.installation import extra_command
 from captionbench.storage import write_json
 
 HUB_PREFIX = "hf:"
@@ -44,8 +45,8 @@ def check_encoder(name: str, setting: str = "encoder", memo_folder: Path | None 
         raise unknown_encoder(name, setting, memo_folder)
     if origin.source in EXTRAS and find_spec(origin.source) is None:
         raise UserError(
-            f"{setting} names '{name}', which needs the package {origin.source}. Run `make setup`, "
-            f"or `pip install '.[{EXTRAS[origin.source]}]'` in captionbench's folder."
+            f"{setting} names '{name}', which needs the package {origin.source}. It is in the "
+            f"extra [{EXTRAS[origin.source]}]: run `{extra_command(EXTRAS[origin.source])}`."
         )
     return origin
 

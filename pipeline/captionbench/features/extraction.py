@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from time import perf_counter
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from captionbench.encoders.loading import Encoder, load_encoder
 from captionbench.encoders.preprocessing import Preprocessing
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.errors import UserError, warn
+from captionbench.features.speed import Speed
 from captionbench.features.writing import CacheWriter
 from captionbench.hardware import is_out_of_memory, pick_device
 from captionbench.prefetch import prefetched
@@ -34,14 +36,15 @@ def extract_features(
     settings: ExtractSettings | None = None,
     runtime: RuntimeSettings | None = None,
     progress: Path | None = None,
-) -> None:
+) -> Speed | None:
     """Write the features that encoder `name` gives for `images`, which lie under `root`.
 
     A call that was stopped goes on from its last batch, if it had the same `progress` folder.
+    The speed is that of this call's images, if any were left.
     """
     settings, runtime = settings or ExtractSettings(), runtime or RuntimeSettings()
     encoder = load_encoder(name, settings)
-    extract_with(encoder, root, images, path, settings.precision, runtime, progress)
+    return extract_with(encoder, root, images, path, settings.precision, runtime, progress)
 
 
 def extract_with(
@@ -52,10 +55,10 @@ def extract_with(
     precision: Precision,
     runtime: RuntimeSettings,
     progress: Path | None = None,
-) -> None:
+) -> Speed | None:
     sample = [encoder.preprocessing.load(root / image.path) for image in images[:SAMPLE_SIZE]]
     fast = FastEncoder(encoder, torch.stack(sample), pick_device(runtime.device), precision)
-    write_features(encoder, fast, root, images, path, runtime, progress)
+    return write_features(encoder, fast, root, images, path, runtime, progress)
 
 
 def write_features(
@@ -66,7 +69,7 @@ def write_features(
     path: Path,
     runtime: RuntimeSettings,
     progress: Path | None = None,
-) -> None:
+) -> Speed | None:
     """The part of extraction that grows with the number of photos. `fast` is made of `encoder`."""
     device, preprocessing = fast.device, encoder.preprocessing
     record = {**encoder.record, "precision": fast.precision}
@@ -88,7 +91,18 @@ def write_features(
                     bar.update(len(regions))
                     yield regions, pooled
 
+            started = perf_counter()
             writer.write(counted(), path)
+    if not files:
+        return None
+    rate = len(files) / (perf_counter() - started)
+    return Speed(rate, len(files), device_name(device), fast.precision)
+
+
+def device_name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"CPU, {torch.get_num_threads()} thread(s)" if device.type == "cpu" else "Apple GPU"
 
 
 def batch_size_for(device: torch.device, preprocessing: Preprocessing) -> int:

@@ -16,6 +16,12 @@ def code_digest(stage_folder: Path, *modules: str) -> str:
     return content_digest({name: _source(path) for name, path in sources.items()})
 
 
+def assets_digest(folder: str) -> str:
+    """Of the templates, styles and scripts in one of the library's folders."""
+    files = (f for f in (LIBRARY / folder).iterdir() if f.suffix in (".html", ".css", ".js"))
+    return content_digest({file.name: _source(file) for file in files})
+
+
 def reachable_modules(stage_folder: Path, *modules: str) -> dict[str, Path]:
     """Found by reading import statements, deferred ones too, so no code is run."""
     found: dict[str, Path] = {}

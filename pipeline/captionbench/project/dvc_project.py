@@ -25,7 +25,8 @@ class DvcProject:
     def reproduce(self, *targets: str) -> None:
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
         environment = {**os.environ, **self.variables, "PATH": path}
-        command = [sys.executable, "-m", "dvc", "repro", *targets]
+        # With -P, no file of the user's in that folder is taken for one of DVC's modules.
+        command = [sys.executable, "-P", "-m", "dvc", "repro", *targets]
         if subprocess.run(command, cwd=self.root, env=environment).returncode != 0:
             raise UserError(
                 f"{f'The study {self.study}' if self.study else 'The run'} stopped; the cause is "
@@ -38,5 +39,6 @@ def find_project(start: Path) -> Path:
         if (folder / "dvc.yaml").is_file() and (folder / "studies").is_dir():
             return folder
     raise UserError(
-        f"{start} is not in a captionbench project, with dvc.yaml and studies/. Change to one."
+        f"{start} is not in a captionbench project, with dvc.yaml and studies/. Change to one, "
+        "or make one with `captionbench init DIR`."
     )

@@ -12,7 +12,7 @@ from typing import Any
 from captionbench.decoders.registry import DECODERS, unused_settings
 from captionbench.encoders.weight_files import find_weights, weight_file_names
 from captionbench.features.import_settings import ImportSettings
-from captionbench.project.code import code_digest
+from captionbench.project.code import assets_digest, code_digest
 from captionbench.project.data_folder import open_data_folder
 from captionbench.project.digests import files_digest
 from captionbench.project.folders import ProjectFolders
@@ -67,6 +67,7 @@ def make_fingerprints(
         },
         "report": {
             **code("report"),
+            "page": assets_digest("reporting/page"),
             "data_dir": params.data.dir,
             "encoder": params.encoder,
             "encoders": list(params.encoders),

@@ -18,6 +18,11 @@ class Cell(NamedTuple):
     seed: int
 
 
+class Row(NamedTuple):
+    encoder: str
+    decoder: str
+
+
 def build_comparison(results: Mapping[Cell, CellResult]) -> pd.DataFrame:
     runs: dict[tuple[str, str], list[CellResult]] = {}
     for cell, result in results.items():

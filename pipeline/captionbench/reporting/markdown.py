@@ -6,8 +6,11 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 
 from captionbench.reporting.comparison import score_columns
+from captionbench.scoring.significance import LEVEL, Estimate
 
 FINE_TUNED = ", fine-tuned"
+LEVEL_MARK = "†"
+LINE_LABELS = {"constant": "One constant caption", "human": "One human caption"}
 TITLES = {
     "bleu1": "B-1",
     "bleu2": "B-2",
@@ -22,24 +25,30 @@ TITLES = {
 }
 
 
-def comparison_markdown(comparison: pd.DataFrame, notes: Sequence[str]) -> str:
-    parts = ["# Comparison", "\n".join(f"- {note}" for note in notes)]
+def comparison_markdown(
+    comparison: pd.DataFrame,
+    notes: Sequence[str],
+    opening: Sequence[str] = (),
+    remarks: Mapping[str, Sequence[str]] | None = None,
+) -> str:
+    """`opening` are paragraphs for the top, and `remarks` go under their decoder's table."""
+    parts = ["# Comparison", *opening, "\n".join(f"- {note}" for note in notes)]
     for decoder, rows in comparison.groupby("decoder", sort=False):
         by_size = rows.sort_values(["encoder_params", "encoder"])
-        parts += [f"## {as_text(str(decoder))}", _table(by_size)]
+        parts += [f"## {as_text(str(decoder))}", _table(by_size), *(remarks or {}).get(decoder, ())]
     return "\n\n".join(parts) + "\n"
 
 
 def as_text(text: str) -> str:
     """Escape what Markdown would take for mark-up. An underscore inside a word is not."""
-    marks = r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])"
-    return re.sub(marks, r"\\\g<0>", " ".join(text.split()))
+    special = r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])"
+    return re.sub(special, r"\\\g<0>", " ".join(text.split()))
 
 
 def encoder_label(encoder: str, weights: str) -> str:
     base, tuned, _ = weights.partition(FINE_TUNED)
-    marks = ["random weights"] * (base == "random") + ["fine-tuned"] * bool(tuned)
-    return f"{encoder} ({', '.join(marks)})" if marks else encoder
+    flags = ["random weights"] * (base == "random") + ["fine-tuned"] * bool(tuned)
+    return f"{encoder} ({', '.join(flags)})" if flags else encoder
 
 
 def millions(count: float) -> str:
@@ -51,9 +60,48 @@ def _table(rows: pd.DataFrame) -> str:
     columns = {
         "Encoder": [as_text(label) for label in labels],
         "Params (M)": list(map(millions, rows["encoder_params"])),
-        **{TITLES[key]: best_in_bold(rows[key]) for key in score_columns(rows)},
     }
+    for key in score_columns(rows):
+        columns[TITLES[key]] = marked_scores(rows, key)
+        columns |= cider_uncertainty(rows) if key == "cider" else {}
     return markdown_table(columns)
+
+
+def lines_markdown(lines: Mapping[str, Mapping[str, Estimate]], constant_caption: str) -> str:
+    columns = {"Caption": [LINE_LABELS[name] for name in lines]}
+    for key in (key for key in TITLES if key in lines["constant"]):
+        found = [line[key] for line in lines.values()]
+        columns[TITLES[key]] = [f"{one.score:.1f}" for one in found]
+        if key == "cider":
+            columns["95% interval"] = [f"{one.low:.1f} to {one.high:.1f}" for one in found]
+    remark = f'The constant caption is "{as_text(constant_caption)}".'
+    remark += " The human one has a reference fewer, which lowers its score." * ("human" in lines)
+    return f"## Reference lines\n\n{markdown_table(columns)}\n\n{remark}\n"
+
+
+def marks(rows: pd.DataFrame, key: str, test: str = "p") -> list[str]:
+    """`best`, `level` for a score that the column's `test` cannot tell from it, or nothing."""
+    best = f"{rows[key].max():.1f}"
+    p_values = rows.get(f"{key}_{test}", [0] * len(rows))
+    return [
+        "best" if f"{value:.1f}" == best else "level" if p >= LEVEL else ""
+        for value, p in zip(rows[key], p_values, strict=True)
+    ]
+
+
+def marked_scores(rows: pd.DataFrame, key: str, test: str = "p") -> list[str]:
+    pairs = zip(best_in_bold(rows[key]), marks(rows, key, test), strict=True)
+    return [LEVEL_MARK * (mark == "level") + text for text, mark in pairs]
+
+
+def cider_uncertainty(rows: pd.DataFrame) -> dict[str, list[str]]:
+    columns = {}
+    if "cider_low" in rows:
+        ends = zip(rows["cider_low"], rows["cider_high"], strict=True)
+        columns["95% interval"] = [f"{low:.1f} to {high:.1f}" for low, high in ends]
+    if "cider_sd" in rows and rows["cider_sd"].notna().all():
+        columns["Seed SD"] = [f"{spread:.1f}" for spread in rows["cider_sd"]]
+    return columns
 
 
 def markdown_table(columns: Mapping[str, Sequence[str]], text_columns: int = 1) -> str:

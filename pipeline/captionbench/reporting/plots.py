@@ -1,66 +1,109 @@
-"""Encoder parameters against score."""
+"""Score against an encoder's size, ImageNet error or speed, as figures for papers."""
 
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.transforms import offset_copy
 
+from captionbench.errors import some_of
 from captionbench.reporting.markdown import FINE_TUNED, encoder_label
+from captionbench.reporting.measures import MEASURES, PARAMETERS, Measure, pareto_front, placed
 from captionbench.storage import renamed_when_whole
+
+# With no date or random id, the same scores give the same bytes.
+_METADATA = {"png": {"Software": None}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
+_STYLE: Any = {
+    "svg.hashsalt": "captionbench",
+    "pdf.fonttype": 42,
+}  # Publishers refuse Type 3 fonts.
+POINTS_BETWEEN_DECODERS = 2.5
 
 
 def plot_parameters_against_score(comparison: pd.DataFrame, title: str, path: Path) -> None:
-    split = comparison["split"].iloc[0]
-    unplaced = comparison["encoder"][comparison["encoder_params"].isna()].unique()
-    if len(unplaced):
-        title += f"\nNot shown, for want of a parameter count: {', '.join(unplaced)}"
-    comparison = comparison.dropna(subset="encoder_params").astype({"encoder_params": float})
-    encoders = comparison.drop_duplicates("encoder")
-    encoders = encoders.assign(position=positions_on_axis(encoders["encoder_params"]))
+    save_figure(score_figure(comparison, PARAMETERS, title), path)
+
+
+def write_vector_plots(comparison: pd.DataFrame, folder: Path) -> None:
+    """Without a title, which a paper's caption gives. A measure that no encoder has is left out."""
+    for measure in MEASURES:
+        paths = [folder / f"{measure.name}.{suffix}" for suffix in ("pdf", "svg")]
+        for path in paths:
+            path.unlink(missing_ok=True)
+        if measure is PARAMETERS or len(placed(comparison, measure)):
+            figure = score_figure(comparison, measure, "")
+            for path in paths:
+                save_figure(figure, path)
+
+
+def score_figure(comparison: pd.DataFrame, measure: Measure, title: str) -> Figure:
+    split, shown = comparison["split"].iloc[0], placed(comparison, measure)
+    if unplaced := sorted(set(comparison["encoder"]) - set(shown["encoder"])):
+        title += f"\nNot shown, for want of {measure.noun}: {some_of(unplaced, 2)}"
+    encoders = shown.drop_duplicates("encoder")
+    values = encoders[measure.column]
+    positions = positions_on_axis(values) if measure is PARAMETERS else values / measure.unit
+    encoders = encoders.assign(position=positions)
+    shown = shown.assign(position=shown["encoder"].map(encoders.set_index("encoder")["position"]))
     figure = Figure(
-        figsize=(max(7, 0.4 * len(encoders)), 6.8 if len(encoders) > 2 else 4.6),
+        figsize=(max(7, 0.4 * len(encoders)), 6.8 if len(encoders) > 3 else 4.6),
         layout="constrained",
     )
     axes = figure.subplots()
-    decoders = comparison.groupby("decoder", sort=False)
-    for (decoder, rows), marker in zip(decoders, cycle("osD^vPX*<>"), strict=False):
-        millions = rows["encoder"].map(encoders.set_index("encoder")["position"])
-        tuned = rows["weights"].str.endswith(FINE_TUNED).any()
-        label = f"{decoder} (fine-tuned)" if tuned else decoder
-        axes.scatter(
-            millions,
-            rows["cider"],
-            55,
-            marker=marker,
-            label=label,
-            alpha=0.85,
-            zorder=3,
-            clip_on=False,
-        )
+    _draw_decoders(figure, axes, shown, measure)
 
-    axes.set_xscale("log")
-    sizes = encoders["position"]
-    axes.set_xlim((sizes.min() / 1.6, sizes.max() * 1.6) if len(sizes) else (1, 100))
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    axes.xaxis.set_minor_formatter(NullFormatter())
-    ties = "; equal sizes are set apart" if encoders["encoder_params"].duplicated().any() else ""
-    axes.set_xlabel(f"Encoder parameters (millions){ties}")
-    axes.set_ylabel(f"CIDEr, {split} split")
-    axes.margins(y=0.12)
+    if measure.logarithmic:
+        axes.set_xscale("log")
+        limits = (positions.min() / 1.6, positions.max() * 1.6) if len(positions) else (1, 100)
+        axes.set_xlim(limits)
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axes.xaxis.set_minor_formatter(NullFormatter())
+    else:
+        axes.margins(x=0.15)
+    ties = measure is PARAMETERS and values.duplicated().any()
+    axes.set_xlabel(measure.title + "; equal sizes are set apart" * bool(ties))
+    intervals = ", with 95% interval" * ("cider_low" in shown)
+    axes.set_ylabel(f"CIDEr, {split} split{intervals}")
+    axes.margins(y=0.08)
     axes.set_ylim(bottom=max(0, axes.get_ylim()[0]))
     axes.grid(axis="y", color="0.92")
 
     # Encoders are named along the top, where a label cannot cover a point.
     _name_encoders(axes, encoders.sort_values("position"))
 
-    figure.suptitle(title, parse_math=False)
+    if title:
+        figure.suptitle(title.strip(), parse_math=False)
     if len(encoders):
         figure.legend(title="Decoder", loc="outside right center", frameon=False)
-    save_figure(figure, path)
+    return figure
+
+
+def _draw_decoders(figure: Figure, axes: Axes, shown: pd.DataFrame, measure: Measure) -> None:
+    decoders, any_front = shown.groupby("decoder", sort=False), False
+    for place, ((decoder, rows), marker) in enumerate(zip(decoders, cycle("osD^vPX*<>"))):
+        tuned = rows["weights"].str.endswith(FINE_TUNED).any()
+        label = f"{decoder} (fine-tuned)" if tuned else decoder
+        # A little to the side, so that one encoder's intervals do not hide each other.
+        aside = POINTS_BETWEEN_DECODERS * (place - (len(decoders) - 1) / 2)
+        moved = offset_copy(axes.transData, figure, aside, units="points")
+        style: Any = {"color": f"C{place}", "transform": moved}
+        x, y = rows["position"], rows["cider"]
+        low, high = rows.get("cider_low", y), rows.get("cider_high", y)
+        axes.update_datalim([*zip(x, low, strict=True), *zip(x, high, strict=True)])
+        axes.vlines(x, low, high, alpha=0.6, linewidth=1.2, **style)
+        axes.plot(x, y, marker, label=label, zorder=3, clip_on=False, **style)
+        if len(front := pareto_front(rows, measure)) > 1:
+            axes.step(front["position"], front["cider"], "--", where="post", linewidth=1, **style)
+            any_front = True
+    if any_front:
+        axes.plot([], [], "--", color="0.4", linewidth=1, label="Pareto front")
+    axes.autoscale_view()
 
 
 def positions_on_axis(counts: pd.Series) -> pd.Series:
@@ -70,8 +113,9 @@ def positions_on_axis(counts: pd.Series) -> pd.Series:
 
 
 def save_figure(figure: Figure, path: Path) -> None:
-    with renamed_when_whole(path) as partial:
-        figure.savefig(partial, format="png", dpi=130, metadata={"Software": None})
+    kind = path.suffix[1:] if path.suffix[1:] in _METADATA else "png"
+    with renamed_when_whole(path) as partial, rc_context(_STYLE):
+        figure.savefig(partial, format=kind, dpi=130, metadata=_METADATA[kind])
 
 
 def _name_encoders(axes: Axes, encoders: pd.DataFrame) -> None:
@@ -87,7 +131,8 @@ def _name_encoders(axes: Axes, encoders: pd.DataFrame) -> None:
             textcoords="axes fraction",
             ha="center",
             va="bottom",
-            rotation=90 if len(encoders) > 2 else 0,
+            rotation=90 if len(encoders) > 3 else 0,
             fontsize=9,
+            parse_math=False,
             arrowprops={"arrowstyle": "-", "color": "0.7", "relpos": (0.5, 0), "shrinkB": 0},
         )

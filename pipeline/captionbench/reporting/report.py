@@ -1,18 +1,23 @@
 """Write everything in `metrics/`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from captionbench.datasets.records import BAD_IMAGES, BEYOND_LIMIT
-from captionbench.datasets.settings import DEMO_DIR
+from captionbench.errors import warn
+from captionbench.reporting.analysis import ANALYSIS, Analysis, analyse
 from captionbench.reporting.comparison import Cell, build_comparison, scores_of
-from captionbench.reporting.markdown import FINE_TUNED, as_text, comparison_markdown
-from captionbench.reporting.plots import plot_parameters_against_score
+from captionbench.reporting.evidence import Evidence
+from captionbench.reporting.latex import comparison_latex
+from captionbench.reporting.markdown import as_text, comparison_markdown, lines_markdown
+from captionbench.reporting.notes import ON_UNCERTAINTY, data_title, notes_on
+from captionbench.reporting.page.writing import write_page
+from captionbench.reporting.plots import plot_parameters_against_score, write_vector_plots
 from captionbench.reporting.provenance import PROVENANCE
+from captionbench.reporting.wording import answer, correlation_sentences, doubts
 from captionbench.results import CellResult
 from captionbench.spreadsheets import as_cell
 from captionbench.storage import write_json, write_text
@@ -24,67 +29,44 @@ def write_report(
     curves: Mapping[Cell, Path],
     encoder: str,
     data: Mapping[str, Any],
+    evidence: Evidence | None = None,
 ) -> str:
-    """Return the tables' text. `data` is the data set's summary, with its folder as `dir`."""
-    comparison = build_comparison(results)
-    tables = comparison_markdown(comparison, notes_on(list(results.items()), data))
+    """Return the tables' text. `data` is the data set's summary, with its folder as `dir`.
+
+    The intervals, the tests, the page and the files for papers need `evidence`.
+    """
+    notes = notes_on(list(results.items()), data)
+    epochs = {cell: pd.read_csv(path) for cell, path in curves.items()}
+    if evidence is None:
+        comparison = build_comparison(results)
+        tables = comparison_markdown(comparison, notes)
+    else:
+        analysis = analyse(results, evidence.statistics(), evidence.lines, evidence.groups)
+        comparison, tables = analysis.table, _with_uncertainty(analysis, notes)
+        rates = {label: speed.images_per_second for label, speed in evidence.speeds.items()}
+        timed = comparison.assign(speed=comparison["encoder"].map(rates))
+        ANALYSIS.write_json(folder / "analysis.json", analysis.beyond_the_table())
+        write_text(folder / "paper" / "tables.tex", comparison_latex(analysis))
+        write_vector_plots(timed, folder / "paper")
+        write_page(folder / "report.html", analysis, timed, results, epochs, data, evidence)
+        if not analysis.beats_the_constant:
+            warn(doubts(analysis)[0])
     write_json(folder / "scores.json", scores_of(comparison, encoder))
     write_text(folder / "comparison.csv", as_csv(comparison))
     write_text(folder / "comparison.md", tables)
-    write_text(folder / "curves.csv", as_csv(_gather_curves(curves)))
-    title = "Generated demo set" if _is_demo(data) else PurePath(data["dir"]).name
-    title += " (a subset)" if _is_subset(data) else ""
-    plot_parameters_against_score(comparison, title, folder / "parameters.png")
+    runs = (one.assign(run=f"{c.encoder} {c.decoder} seed {c.seed}") for c, one in epochs.items())
+    write_text(folder / "curves.csv", as_csv(pd.concat(runs)))
+    plot_parameters_against_score(comparison, data_title(data), folder / "parameters.png")
     cells = [{**cell._asdict(), **asdict(result)} for cell, result in results.items()]
     PROVENANCE.write_json(folder / "provenance.json", {"data": data, "cells": cells})
     return tables
 
 
-def notes_on(results: Sequence[tuple[Cell, CellResult]], data: Mapping[str, Any]) -> list[str]:
-    first = results[0][1]
-    seeds = list(dict.fromkeys(str(cell.seed) for cell, _ in results))
-    beams = dict.fromkeys(str(result.search["beam"]) for _, result in results)
-    weights = {c.encoder: r.features["weights"].removesuffix(FINE_TUNED) for c, r in results}
-    name = "the generated demo set" if _is_demo(data) else as_text(data["dir"])
-    tokenizer = first.scorer["tokenizer"]
-    return [
-        f"Data: {name}, {first.split} split, {data['images'][first.split]:,} images"
-        + (" (a subset, by data.limit)." if _is_subset(data) else "."),
-        "Weights: " + as_text("; ".join(f"{label}: {tag}" for label, tag in weights.items())) + ".",
-        f"Beam {', '.join(beams)}; "
-        + (f"seed {seeds[0]}" if len(seeds) == 1 else f"mean over seeds {', '.join(seeds)}")
-        + f"; tokenizer: {tokenizer}"
-        + (", a stand-in for PTB." if tokenizer == "regex" else "."),
-        *_caveats(first, data),
-        "Scores are x100. The best in each column is bold; B-n is BLEU-n.",
-    ]
-
-
-def _caveats(result: CellResult, data: Mapping[str, Any]) -> list[str]:
-    notes = [result.scorer["left_out"]] if "left_out" in result.scorer else []
-    if skipped := data.get("left_out", {}).get(BAD_IMAGES):
-        notes.append(f"Images skipped as missing or unreadable: {skipped:,}.")
-    if cut := data.get("captions_cut"):
-        notes.append(
-            f"Training captions cut at {data['max_caption_words']} words: {cut:,} "
-            f"({cut / data['captions']['train']:.1%})."
-        )
-    return notes
-
-
-def _gather_curves(curves: Mapping[Cell, Path]) -> pd.DataFrame:
-    return pd.concat(
-        pd.read_csv(path).assign(run=f"{cell.encoder} {cell.decoder} seed {cell.seed}")
-        for cell, path in curves.items()
-    )
-
-
-def _is_demo(data: Mapping[str, Any]) -> bool:
-    return PurePath(data["dir"]) == PurePath(DEMO_DIR)
-
-
-def _is_subset(data: Mapping[str, Any]) -> bool:
-    return bool(data.get("left_out", {}).get(BEYOND_LIMIT))
+def _with_uncertainty(analysis: Analysis, notes: list[str]) -> str:
+    remarks = {name: correlation_sentences(found) for name, found in analysis.correlations.items()}
+    opening = list(map(as_text, [answer(analysis), *doubts(analysis)]))
+    tables = comparison_markdown(analysis.table, [*notes, ON_UNCERTAINTY], opening, remarks)
+    return f"{tables}\n{lines_markdown(analysis.lines, analysis.constant_caption)}"
 
 
 def as_csv(table: pd.DataFrame) -> str:

@@ -1,10 +1,8 @@
 """A comparison of systems, with its uncertainty, as tables to read."""
 
-from captionbench.reporting.markdown import TITLES, as_text, markdown_table
+from captionbench.reporting.markdown import LINE_LABELS, TITLES, as_text, markdown_table
 from captionbench.scoring.comparing import Comparison
 from captionbench.scoring.significance import RESAMPLES, Estimate
-
-LINE_LABELS = {"constant": "One constant caption", "human": "One human caption"}
 
 
 def significance_markdown(comparison: Comparison) -> str:

@@ -9,7 +9,7 @@ from captionbench.scoring.reference_lines import (
     one_against_the_others,
 )
 from captionbench.scoring.scorer import Scorer
-from captionbench.scoring.significance import Estimate, estimate
+from captionbench.scoring.significance import Estimate, estimate, units_of
 
 Estimates = dict[str, Estimate]  # by metric
 
@@ -43,9 +43,6 @@ def compare_systems(
     """Every system has a caption for each image of `references`, of which there are two or more."""
     signature: dict[str, str] = {}
 
-    def unit_of(image: str) -> tuple[bool, str]:
-        return (True, groups[image]) if groups and image in groups else (False, image)
-
     def estimated(
         references: References, systems: Mapping[str, Mapping[str, str]]
     ) -> dict[str, Estimates]:
@@ -53,7 +50,7 @@ def compare_systems(
             name: scorer.score(references, {i: captions[i] for i in references}, statistics=True)
             for name, captions in systems.items()
         }
-        first, units = next(iter(scores.values())), list(map(unit_of, references))
+        first, units = next(iter(scores.values())), units_of(references, groups)
         signature.update({**first.signature, **signature})
         by_metric = {
             key: estimate(key, {name: s.statistics[key] for name, s in scores.items()}, units)
@@ -68,5 +65,5 @@ def compare_systems(
     others, taken = one_against_the_others(references)
     if len(taken) > 1:
         lines |= estimated(others, {"human": taken})
-    units = len(set(map(unit_of, references)))
+    units = len(set(units_of(references, groups)))
     return Comparison(tested, lines, constant, len(references), units, signature)

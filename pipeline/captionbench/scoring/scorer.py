@@ -126,10 +126,16 @@ class Scorer:
         self, references: Mapping[ImageId, Sequence[str]], results: Mapping[ImageId, str]
     ) -> float:
         """The corpus CIDEr of `score`, without the time that the other metrics take."""
+        return 100 * float(self.cider_by_image(references, results).corpus)
+
+    def cider_by_image(
+        self, references: Mapping[ImageId, Sequence[str]], results: Mapping[ImageId, str]
+    ) -> Metric:
+        """Not yet × 100."""
         ids = _ids_to_score(references, results)
         tokenized = self._tokenize_references([references[image] for image in ids], False)
         candidates = tokenized.tokenizer.tokenize([results[image] for image in ids])
-        return 100 * float(cider(tokenized.references, candidates).corpus)
+        return cider(tokenized.references, candidates)
 
     @cached_property
     def _tools(self) -> Tools:

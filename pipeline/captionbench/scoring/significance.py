@@ -1,8 +1,9 @@
 """How far scores would move on other images like these, and which differences exceed that."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import accumulate, chain, combinations, pairwise
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -10,7 +11,9 @@ from captionbench.scoring.totals import score_of
 
 RESAMPLES = 4000
 LEVEL = 0.05
+LEAST_UNITS_TO_TRUST = 100  # with fewer, the intervals are too narrow
 _DRAWS_AT_ONCE = 1 << 22
+Name = TypeVar("Name", bound=Hashable)
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,66 @@ class Estimate:
         return self.p < LEVEL
 
 
+@dataclass(frozen=True)
+class Gap:
+    """How far one system is ahead of another, with the 95% interval of that one difference."""
+
+    points: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Resampled(Generic[Name]):
+    """Systems' scores on all images, and on each of the same resamples of them."""
+
+    scores: dict[Name, float]
+    draws: dict[Name, np.ndarray]
+
+    def estimates(self, names: Iterable[Name]) -> dict[Name, Estimate]:
+        """Each is tested against the best of these."""
+        names = list(names)
+        scores, draws = np.array([self.scores[name] for name in names]), self._stacked(names)
+        columns = zip(names, scores, *_middle(draws), _against_the_best(scores, draws), strict=True)
+        return {name: Estimate(*map(float, figures)) for name, *figures in columns}
+
+    def gap(self, first: Name, second: Name) -> Gap:
+        low, high = _middle(self.draws[first] - self.draws[second])
+        return Gap(self.scores[first] - self.scores[second], float(low), float(high))
+
+    def share_first(self, name: Name, among: Iterable[Name]) -> float:
+        """Of the resamples. Systems that tie share the place."""
+        draws = self._stacked(among)
+        top = draws.max(axis=1) - 1e-9
+        return float(((self.draws[name] >= top) / (draws >= top[:, None]).sum(axis=1)).mean())
+
+    def _stacked(self, names: Iterable[Name]) -> np.ndarray:
+        return np.column_stack([self.draws[name] for name in names])
+
+
+def resample(
+    key: str,
+    systems: Mapping[Name, Sequence[np.ndarray]],
+    groups: Sequence[Hashable] | None = None,
+    resamples: int = RESAMPLES,
+    seed: int = 0,
+) -> Resampled[Name]:
+    """For the metric `key`. A system's score is the mean over its runs.
+
+    Each run has a row of statistics for each of the same images. Images with the same label in
+    `groups` are drawn together.
+    """
+    units = _summed_by_group(np.stack([*chain(*systems.values())], axis=1), groups)
+    scores = score_of(key, units.sum(axis=0))
+    draws = score_of(key, _resampled_totals(units, resamples, seed))  # (resamples, runs)
+    ends = accumulate(map(len, systems.values()), initial=0)
+    runs = {name: slice(*span) for name, span in zip(systems, pairwise(ends), strict=True)}
+    return Resampled(
+        {name: float(scores[own].mean()) for name, own in runs.items()},
+        {name: draws[:, own].mean(axis=1) for name, own in runs.items()},
+    )
+
+
 def estimate(
     key: str,
     systems: Mapping[str, np.ndarray],
@@ -34,16 +97,18 @@ def estimate(
     resamples: int = RESAMPLES,
     seed: int = 0,
 ) -> dict[str, Estimate]:
-    """For the metric `key`. Each system has a row of statistics for each of the same images.
+    """As `resample`, for systems of one run each."""
+    runs = {name: [statistics] for name, statistics in systems.items()}
+    return resample(key, runs, groups, resamples, seed).estimates(systems)
 
-    Images with the same label in `groups` are drawn together.
-    """
-    units = _summed_by_group(np.stack(list(systems.values()), axis=1), groups)
-    scores = score_of(key, units.sum(axis=0))
-    resampled = score_of(key, _resampled_totals(units, resamples, seed))  # (resamples, systems)
-    lows, highs = np.quantile(resampled, [LEVEL / 2, 1 - LEVEL / 2], axis=0)
-    columns = zip(systems, scores, lows, highs, _against_the_best(scores, resampled), strict=True)
-    return {name: Estimate(*map(float, figures)) for name, *figures in columns}
+
+def units_of(images: Iterable[str], groups: Mapping[str, str] | None) -> list[tuple[bool, str]]:
+    """What each image is drawn as: its group, or itself if it has none."""
+    return [(True, groups[i]) if groups and i in groups else (False, i) for i in images]
+
+
+def _middle(draws: np.ndarray) -> np.ndarray:
+    return np.quantile(draws, [LEVEL / 2, 1 - LEVEL / 2], axis=0)
 
 
 def _summed_by_group(statistics: np.ndarray, groups: Sequence[Hashable] | None) -> np.ndarray:

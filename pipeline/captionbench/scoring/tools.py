@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from captionbench.installation import setup_command
 from captionbench.scoring.java import find_java
 from captionbench.scoring.spice import parser_version
 from captionbench.scoring.standin_tokenizer import StandInTokenizer
@@ -31,8 +32,8 @@ class Tools:
         if not losses:
             return None
         return (
-            f"{' '.join(losses)} With a network connection, run `make setup` (or "
-            f"`python bootstrap.py setup`), or else {' and '.join(remedies)}."
+            f"{' '.join(losses)} With a network connection, run `{setup_command()}`, or else "
+            f"{' and '.join(remedies)}."
         )
 
 

@@ -4,6 +4,7 @@ import importlib.util
 from dataclasses import dataclass
 
 from captionbench.errors import UserError
+from captionbench.installation import extra_command
 
 
 @dataclass(frozen=True)
@@ -15,10 +16,7 @@ class Workers:
 
     def __post_init__(self) -> None:
         if importlib.util.find_spec("distributed") is None:
-            raise UserError(
-                "Spreading needs Dask. Run `make setup`, or `pip install '.[dask]'` in "
-                "captionbench's folder."
-            )
+            raise UserError(f"Spreading needs the extra [dask]. Run `{extra_command('dask')}`.")
         if self.count is not None and self.scheduler is not None:
             raise UserError("A running cluster has its own workers. Give --workers or --scheduler.")
         if self.count is not None and self.count < 1:

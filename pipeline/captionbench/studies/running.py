@@ -19,8 +19,9 @@ from captionbench.project.folders import ProjectFolders
 from captionbench.project.params import Params
 from captionbench.reporting.comparison import Cell, build_comparison
 from captionbench.reporting.markdown import encoder_label
+from captionbench.reporting.notes import ON_UNCERTAINTY, notes_on
 from captionbench.reporting.provenance import PROVENANCE
-from captionbench.reporting.report import as_csv, notes_on
+from captionbench.reporting.report import as_csv
 from captionbench.results import CellResult
 from captionbench.spreading.settings import Workers
 from captionbench.storage import write_text
@@ -31,7 +32,8 @@ from captionbench.studies.paper_figures import beside, read_figures
 from captionbench.studies.tables import notes_on_settings, study_markdown
 from captionbench.studies.workspace import Workspace
 
-OUTPUTS = ("study.md", "study.csv", "examples.md", "beams.png", "parameters.png")
+OF_ONE_RUN = ("analysis.json", "report.html")
+OUTPUTS = ("study.md", "study.csv", "examples.md", "beams.png", "parameters.png", *OF_ONE_RUN)
 
 
 def run_study(
@@ -53,14 +55,24 @@ def run_study(
 
                 workspace.set_parameters(values)
                 work_ahead(workspace.dvc, workers, params.runtime.device)
-            runs = []
+            runs, tables = [], []
             for beam in study.beams or [params.caption.beam]:
                 workspace.set_parameters(merged(values, {"caption": {"beam": beam}}))
                 workspace.dvc.reproduce()
                 runs.append(PROVENANCE.read_json(workspace.root / "metrics" / "provenance.json"))
-            return _write_outputs(study, values, params, runs, figures, workspace, folder)
+                tables.append(_table(runs[-1], workspace).assign(beam=beam))
+            scores = pd.concat(tables, ignore_index=True)
+            scores = scores if figures is None else beside(scores, figures)
+            return _write_outputs(study, values, params, runs, scores, workspace, folder)
     except Timeout:
         raise UserError(f"The study {study.name} is already running. Wait for it.") from None
+
+
+def _table(run: Mapping[str, Any], workspace: Workspace) -> pd.DataFrame:
+    """Names come from the record, since the CSV's are made safe for spreadsheets."""
+    table = build_comparison(dict(map(_as_result, run["cells"])))
+    written = pd.read_csv(workspace.root / "metrics" / "comparison.csv")
+    return table.join(written.drop(columns=table.columns))
 
 
 def _write_outputs(
@@ -68,31 +80,32 @@ def _write_outputs(
     values: Mapping[str, Any],
     params: Params,
     runs: list[dict[str, Any]],
-    figures: pd.DataFrame | None,
+    scores: pd.DataFrame,
     workspace: Workspace,
     folder: Path,
 ) -> str:
     results = [dict(map(_as_result, run["cells"])) for run in runs]
-    tables = [
-        build_comparison(r).assign(beam=next(iter(r.values())).search["beam"]) for r in results
-    ]
-    scores = pd.concat(tables, ignore_index=True)
-    if figures is not None:
-        scores = beside(scores, figures)
     data = runs[0]["data"]
     notes = notes_on([pair for run in results for pair in run.items()], data)
+    notes += [] if study.beams else [ON_UNCERTAINTY]
     text = study_markdown(study, scores, notes + notes_on_settings(study, values))
 
     for name in OUTPUTS:  # An earlier run may have made one that this run does not.
         (folder / name).unlink(missing_ok=True)
+    shutil.rmtree(folder / "paper", ignore_errors=True)
     write_text(folder / "study.md", text)
     write_text(folder / "study.csv", as_csv(scores))
     cells = [cell for run in runs for cell in run["cells"]]
     PROVENANCE.write_json(folder / "provenance.json", {"data": data, "cells": cells})
     if study.beams:
         plot_beams(scores, folder / "beams.png")
-    elif len(params.encoders) > 1:
-        shutil.copy(workspace.root / "metrics" / "parameters.png", folder)
+    else:
+        made = workspace.root / "metrics"
+        for name in [*OF_ONE_RUN, *["parameters.png"] * (len(params.encoders) > 1)]:
+            if (made / name).is_file():  # Stages from an older release make no page.
+                shutil.copyfile(made / name, folder / name)
+        if (made / "paper").is_dir():
+            shutil.copytree(made / "paper", folder / "paper")
     if study.examples:
         write_text(folder / "examples.md", _examples(study, params, results[-1], workspace, folder))
     return text

@@ -9,9 +9,10 @@ from captionbench.reporting.comparison import score_columns
 from captionbench.reporting.markdown import (
     TITLES,
     as_text,
-    best_in_bold,
+    cider_uncertainty,
     encoder_label,
     markdown_table,
+    marked_scores,
     millions,
 )
 from captionbench.studies.definition import Study
@@ -27,14 +28,16 @@ def study_markdown(study: Study, scores: pd.DataFrame, notes: Sequence[str]) -> 
         )
     scores = scores.assign(label=list(map(encoder_label, scores["encoder"], scores["weights"])))
     if study.beams:
-        headings = ["label", "decoder"]
+        headings, test = ["label", "decoder"], "none"  # Beams are not tested against each other.
+    elif study.rows == "encoders":
+        headings, test = ["decoder"], "p"
     else:
-        headings = ["decoder"] if study.rows == "encoders" else ["encoder"]
+        headings, test = ["encoder"], "p_decoders"
     parts = [f"# {as_text(study.title)}", "\n".join(f"- {note}" for note in notes)]
     for names, rows in scores.groupby(headings, sort=False):
         if study.rows == "encoders" and not study.beams:
             rows = rows.sort_values(["encoder_params", "encoder"])
-        columns = {**_row_names(study, rows), **_score_cells(rows)}
+        columns = {**_row_names(study, rows), **_score_cells(rows, test)}
         parts += [f"## {as_text(', '.join(names))}", markdown_table(columns)]
     return "\n\n".join(parts) + "\n"
 
@@ -87,12 +90,13 @@ def _row_names(study: Study, rows: pd.DataFrame) -> dict[str, list[str]]:
     }
 
 
-def _score_cells(rows: pd.DataFrame) -> dict[str, list[str]]:
+def _score_cells(rows: pd.DataFrame, test: str) -> dict[str, list[str]]:
     columns = {}
     for key in score_columns(rows):
         published = rows.get(f"paper_{key.removesuffix('_spacy')}", [None] * len(rows))
         columns[TITLES[key]] = [
             ours if pd.isna(theirs) else f"{ours} ({theirs:.1f})"
-            for ours, theirs in zip(best_in_bold(rows[key]), published, strict=True)
+            for ours, theirs in zip(marked_scores(rows, key, test), published, strict=True)
         ]
+        columns |= cider_uncertainty(rows) if key == "cider" else {}
     return columns

@@ -4,6 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from captionbench.installation import in_virtual_environment
 from captionbench.scoring.fetch.missing import fetch_missing
 from captionbench.scoring.fetch.wanted import wanted_tools
 from captionbench.scoring.official_spice import JAVA_VERSIONS
@@ -16,8 +17,8 @@ def main() -> None:
         "--official-spice", action="store_true", help="also if the Java at hand is too new for it"
     )
     arguments = parser.parse_args()
-    if sys.prefix == sys.base_prefix:
-        parser.error("this installs into a virtual environment; run `python bootstrap.py setup`")
+    if not in_virtual_environment():
+        parser.error("this installs into a virtual environment, and none is active")
     tools = wanted_tools(JAVA_VERSIONS if arguments.official_spice else None)
     fetch_missing(tools, Path(sys.prefix), retry=not arguments.no_retry)
 

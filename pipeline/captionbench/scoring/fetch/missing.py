@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from captionbench.installation import setup_command
+
 
 class FetchError(Exception):
     """One way to get a tool failed. The message is for the log."""
@@ -44,7 +46,7 @@ def _fetch(tool: WantedTool, venv: Path, failure_log: Path) -> None:
     failure_log.write_text("\n".join(failures), encoding="utf-8")
     print(
         f"Could not fetch {tool.title}; carrying on without it. "
-        f"`make setup` tries again; the causes are in {failure_log}."
+        f"`{setup_command()}` tries again; the causes are in {failure_log}."
     )
 
 

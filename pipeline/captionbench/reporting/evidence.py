@@ -1,0 +1,47 @@
+"""What the intervals and the page are made from, beyond the scores."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from captionbench.datasets.vocabulary import Vocabulary
+from captionbench.features.speed import Speed
+from captionbench.reporting.comparison import Cell
+from captionbench.result_arrays import (
+    ATTENTION_FILE,
+    STATISTICS_FILE,
+    Statistics,
+    WordMaps,
+    read_attention,
+    read_statistics,
+)
+from captionbench.scoring.stored_lines import Lines
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`folders` hold the cells' results. `references` are of the scored split."""
+
+    folders: Mapping[Cell, Path]
+    lines: Lines
+    groups: Mapping[str, str]
+    references: Mapping[str, Sequence[str]]
+    train: Mapping[str, Sequence[str]]
+    vocabulary: Vocabulary
+    photos: Mapping[str, Path]
+    speeds: Mapping[str, Speed]
+
+    def statistics(self) -> dict[Cell, Statistics]:
+        return {cell: self.statistics_of(cell) for cell in self.folders}
+
+    def statistics_of(self, cell: Cell) -> Statistics:
+        return read_statistics(self.folders[cell] / STATISTICS_FILE)
+
+    def captions_of(self, cell: Cell) -> dict[str, str]:
+        rows = json.loads((self.folders[cell] / "captions.json").read_text(encoding="utf-8"))
+        return {row["image_id"]: row["caption"] for row in rows}
+
+    def attention_of(self, cell: Cell) -> dict[str, WordMaps]:
+        path = self.folders[cell] / ATTENTION_FILE
+        return read_attention(path) if path.is_file() else {}

@@ -1,0 +1,91 @@
+"""The comparison as booktabs tables, one a decoder, to `\\input` into a paper."""
+
+import re
+from collections.abc import Sequence
+
+import pandas as pd
+
+from captionbench.reporting.analysis import Analysis
+from captionbench.reporting.comparison import score_columns
+from captionbench.reporting.markdown import LINE_LABELS, TITLES, encoder_label, marks, millions
+
+_SPELT_OUT = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+}
+_SHORT_TITLES = {"meteor": "M", "rouge_l": "R-L", "spice_spacy": "SPICE$^*$"}
+_STYLES = {"best": r"\textbf{%s}", "level": r"\underline{%s}", "": "%s"}
+
+
+def comparison_latex(analysis: Analysis) -> str:
+    decoders = analysis.table.groupby("decoder", sort=False)
+    tables = [_table(name, rows, analysis) for name, rows in decoders]
+    return "\n\n".join([r"% Needs \usepackage{booktabs}.", *tables]) + "\n"
+
+
+def as_latex(text: str) -> str:
+    return re.sub(r"[\\~^<>|#$%&_{}]", lambda m: _SPELT_OUT.get(m[0], "\\" + m[0]), text)
+
+
+def _table(decoder: str, rows: pd.DataFrame, analysis: Analysis) -> str:
+    rows = rows.sort_values(["encoder_params", "encoder"])
+    keys = [key for key in score_columns(rows) if key != "val_cider"]
+    labels = map(encoder_label, rows["encoder"], rows["weights"])
+    columns = [list(map(as_latex, labels)), list(map(millions, rows["encoder_params"]))]
+    for key in keys:
+        cells = [
+            _STYLES[mark] % f"{v:.1f}" for v, mark in zip(rows[key], marks(rows, key), strict=True)
+        ]
+        if key == "cider":
+            cells = list(map(_with_margin, cells, rows["cider_low"], rows["cider_high"]))
+        columns.append(cells)
+    lines = []
+    for name, found in analysis.lines.items():
+        texts = {key: f"{found[key].score:.1f}" if key in found else "" for key in keys}
+        texts["cider"] = _with_margin(texts["cider"], found["cider"].low, found["cider"].high)
+        lines.append([rf"\emph{{{LINE_LABELS[name]}}}", "", *texts.values()])
+    return "\n".join(
+        [
+            r"\begin{table*}",
+            r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
+            rf"\caption{{{_caption(decoder, rows, analysis)}}}",
+            rf"\label{{tab:captionbench-{decoder}}}",
+            rf"\begin{{tabular}}{{l{'r' * (1 + len(keys))}}}",
+            r"\toprule",
+            _line(["Encoder", "Params", *(_SHORT_TITLES.get(key, TITLES[key]) for key in keys)]),
+            r"\midrule",
+            *map(_line, zip(*columns, strict=True)),
+            r"\midrule",
+            *map(_line, lines),
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{table*}",
+        ]
+    )
+
+
+def _caption(decoder: str, rows: pd.DataFrame, analysis: Analysis) -> str:
+    seeds, split = rows["seeds"].iloc[0], rows["split"].iloc[0]
+    return (
+        rf"The decoder \texttt{{{as_latex(decoder)}}} on {analysis.images:,} "
+        f"{'validation' if split == 'val' else split} images, "
+        f"{'one seed' if seeds == 1 else f'mean of {seeds} seeds'}. Parameters are in millions; "
+        f"B-$n$ is BLEU-$n$, {'M is METEOR, ' * ('meteor' in rows)}R-L is ROUGE-L, and "
+        r"$\pm$ is half the 95\% bootstrap interval."
+        + r" The best is bold; underlined scores cannot be told from it by a paired test at 5\%, "
+        "corrected for multiple comparisons."
+        * (len(rows) > 1)
+        + r" $^*$With spaCy's parser, and so not the official SPICE." * ("spice_spacy" in rows)
+    )
+
+
+def _with_margin(text: str, low: float, high: float) -> str:
+    return rf"{text}\,{{\scriptsize$\pm${(high - low) / 2:.1f}}}"
+
+
+def _line(cells: Sequence[str]) -> str:
+    return " & ".join(cells) + r" \\"

@@ -1,0 +1,61 @@
+"""What a reader of the tables must know of the data and settings."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import PurePath
+from typing import Any
+
+from captionbench.datasets.records import BAD_IMAGES, BEYOND_LIMIT
+from captionbench.datasets.settings import DEMO_DIR
+from captionbench.reporting.comparison import Cell
+from captionbench.reporting.markdown import FINE_TUNED, LEVEL_MARK, as_text
+from captionbench.results import CellResult
+
+ON_UNCERTAINTY = (
+    f"{LEVEL_MARK} cannot be told from the best, by a paired test at 5% for its whole column. The "
+    "test and the intervals cover the choice of images, not of seeds."
+)
+
+
+def notes_on(results: Sequence[tuple[Cell, CellResult]], data: Mapping[str, Any]) -> list[str]:
+    first = results[0][1]
+    seeds = list(dict.fromkeys(str(cell.seed) for cell, _ in results))
+    beams = dict.fromkeys(str(result.search["beam"]) for _, result in results)
+    weights = {c.encoder: r.features["weights"].removesuffix(FINE_TUNED) for c, r in results}
+    name = "the generated demo set" if is_demo(data) else as_text(data["dir"])
+    tokenizer = first.scorer["tokenizer"]
+    return [
+        f"Data: {name}, {first.split} split, {data['images'][first.split]:,} images"
+        + (" (a subset, by data.limit)." if is_subset(data) else "."),
+        "Weights: " + as_text("; ".join(f"{label}: {tag}" for label, tag in weights.items())) + ".",
+        f"Beam {', '.join(beams)}; "
+        + (f"seed {seeds[0]}" if len(seeds) == 1 else f"mean over seeds {', '.join(seeds)}")
+        + f"; tokenizer: {tokenizer}"
+        + (", a stand-in for PTB." if tokenizer == "regex" else "."),
+        *caveats(first, data),
+        "Scores are x100. The best in each column is bold; B-n is BLEU-n.",
+    ]
+
+
+def caveats(result: CellResult, data: Mapping[str, Any]) -> list[str]:
+    notes = [result.scorer["left_out"]] if "left_out" in result.scorer else []
+    if skipped := data.get("left_out", {}).get(BAD_IMAGES):
+        notes.append(f"Images skipped as missing or unreadable: {skipped:,}.")
+    if cut := data.get("captions_cut"):
+        notes.append(
+            f"Training captions cut at {data['max_caption_words']} words: {cut:,} "
+            f"({cut / data['captions']['train']:.1%})."
+        )
+    return notes
+
+
+def data_title(data: Mapping[str, Any]) -> str:
+    title = "Generated demo set" if is_demo(data) else PurePath(data["dir"]).name or data["dir"]
+    return title + " (a subset)" * is_subset(data)
+
+
+def is_demo(data: Mapping[str, Any]) -> bool:
+    return PurePath(data["dir"]) == PurePath(DEMO_DIR)
+
+
+def is_subset(data: Mapping[str, Any]) -> bool:
+    return bool(data.get("left_out", {}).get(BEYOND_LIMIT))

@@ -1,0 +1,123 @@
+"""Photos worth a look, each with its references and every model's caption."""
+
+import base64
+import io
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from captionbench.datasets.photos import UnreadablePhoto, open_photo
+from captionbench.datasets.subset import shuffled
+from captionbench.reporting.comparison import Cell
+from captionbench.reporting.evidence import Evidence
+from captionbench.result_arrays import WordMaps
+from captionbench.results import CellResult
+from captionbench.scoring.totals import score_of
+
+PHOTO_SIDE = 448
+
+
+@dataclass(frozen=True)
+class Caption:
+    """`parts` spell its text. Each has its word's weights in base64, or none."""
+
+    model: str
+    cider: float
+    resize: str
+    parts: list[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Card:
+    """`source` is the photo as a data URL; empty if it cannot be read."""
+
+    name: str
+    source: str
+    references: Sequence[str]
+    captions: list[Caption]
+
+
+class Gallery:
+    def __init__(
+        self,
+        results: Mapping[Cell, CellResult],
+        captions: Mapping[Cell, Mapping[str, str]],
+        evidence: Evidence,
+    ) -> None:
+        self._results, self._captions, self._evidence = results, captions, evidence
+        self._ciders = {}
+        for cell in results:
+            found = evidence.statistics_of(cell)
+            scores = score_of("cider", found.rows["cider"])
+            self._ciders[cell] = dict(zip(found.images, scores, strict=True))
+
+    def shelves(self, count: int) -> dict[str, list[Card]]:
+        """`count` photos of each kind, or fewer where the split is small. None is shown twice."""
+        orders = self._orders()
+        count = min(count, math.ceil(len(self._evidence.references) / len(orders)))
+        chosen: dict[str, list[str]] = {}
+        for title, order in orders.items():
+            taken = {image for images in chosen.values() for image in images}
+            chosen[title] = list(islice((image for image in order if image not in taken), count))
+        cards = self._cards([image for images in chosen.values() for image in images])
+        return {title: [cards[i] for i in images] for title, images in chosen.items() if images}
+
+    def _orders(self) -> dict[str, list[str]]:
+        images, split = shuffled(self._evidence.references), self._evidence.vocabulary.split
+        ranked = sorted(images, key=lambda image: sum(c[image] for c in self._ciders.values()))
+        orders = {"Best": ranked[::-1], "Worst": ranked}
+        if len(self._captions) > 1:
+            orders["Most disagreement"] = sorted(
+                images, key=lambda i: agreement([split(c[i]) for c in self._captions.values()])
+            )
+        return {**orders, "At random": images}
+
+    def _cards(self, images: Sequence[str]) -> dict[str, Card]:
+        evidence = self._evidence
+        cards = {
+            i: Card(i, _data_url(evidence.photos[i]), evidence.references[i], []) for i in images
+        }
+        for cell, result in self._results.items():
+            # Where imported regions lie in their photo is not known.
+            resize = (result.features.get("preprocessing") or {}).get("resize", "")
+            maps = evidence.attention_of(cell) if resize else {}
+            for image, card in cards.items():
+                parts = _parts(self._captions[cell][image], maps.get(image))
+                model = f"{cell.encoder} · {cell.decoder}"
+                card.captions.append(Caption(model, self._ciders[cell][image], resize, parts))
+        return cards
+
+
+def agreement(captions: Sequence[Sequence[str]]) -> float:
+    """The mean, over pairs of captions, of the share of their words that both have."""
+    words = list({word for caption in captions for word in caption})
+    has = np.array([[word in own for word in words] for own in map(set, captions)], float)
+    both = has @ has.T
+    either = both.diagonal() + both.diagonal()[:, None] - both
+    return float((both / either.clip(min=1))[np.triu_indices(len(captions), 1)].mean().round(9))
+
+
+def _parts(caption: str, maps: WordMaps | None) -> list[tuple[str, str]]:
+    parts, done = [], 0
+    for word, weights in zip(*maps, strict=True) if maps else ():
+        if (start := caption.find(word, done)) >= 0:  # The sign for a space is not in the text.
+            parts += [(caption[done:start], ""), (word, base64.b64encode(weights).decode())]
+            done = start + len(word)
+    return [part for part in [*parts, (caption[done:], "")] if part[0]]
+
+
+def _data_url(path: Path) -> str:
+    """Saved anew, so without the camera's and the place's metadata."""
+    try:
+        photo = open_photo(path, least_side=PHOTO_SIDE)
+    except UnreadablePhoto:
+        return ""
+    photo.thumbnail((PHOTO_SIDE, PHOTO_SIDE))
+    photo.info.clear()
+    saved = io.BytesIO()
+    photo.save(saved, "JPEG", quality=82)
+    return f"data:image/jpeg;base64,{base64.b64encode(saved.getvalue()).decode()}"

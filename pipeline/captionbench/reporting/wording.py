@@ -1,0 +1,105 @@
+"""An analysis in plain sentences, for the tables and the page alike."""
+
+from collections.abc import Mapping
+
+from captionbench.errors import some_of
+from captionbench.reporting.analysis import PREDICTORS, Analysis
+from captionbench.reporting.choice import Rival
+from captionbench.scoring.correlation import RankCorrelation
+from captionbench.scoring.significance import LEAST_UNITS_TO_TRUST, LEVEL, Gap
+
+
+def answer(analysis: Analysis) -> str:
+    """One sentence."""
+    choice, rival = analysis.choice, analysis.choice.rival
+    rows = analysis.table.set_index(["encoder", "decoder"])
+    best = rows.loc[choice.encoder, choice.decoder]
+    name, score = f"{choice.encoder} with {choice.decoder}", f"CIDEr {best['val_cider']:.1f}"
+    if rival is None:
+        interval = _interval(best["val_cider_low"], best["val_cider_high"])
+        verb = "is best on validation" if len(rows) > 1 else "is the only model, so it is best"
+        return f"{name} {verb} ({score}, {interval}); no other encoder was compared."
+    opening = f"{name} is best on validation ({score})"
+    if choice.smallest != choice.encoder:
+        return (
+            f"{opening}, and the smallest encoder that is not measurably worse is "
+            f"{rival.encoder}, {_behind(rival)}."
+        )
+    if rival.p < LEVEL:
+        return (
+            f"{opening}, and every other encoder is measurably worse: the nearest, "
+            f"{rival.encoder}, is {_behind(rival)}."
+        )
+    return (
+        f"{opening}, and no smaller encoder is among those not measurably worse; the runner-up, "
+        f"{rival.encoder}, is {_behind(rival)}, which can be chance."
+    )
+
+
+def support(analysis: Analysis) -> list[str]:
+    """What else bears on the answer."""
+    choice, rival, table = analysis.choice, analysis.choice.rival, analysis.table
+    best = table.set_index(["encoder", "decoder"]).loc[choice.encoder, choice.decoder]
+    sentences = []
+    if rival:
+        share = min(choice.share_first, 0.99)
+        sentences.append(
+            f"{choice.encoder} comes first in {'over ' * (share < choice.share_first)}{share:.0%} "
+            "of the resamples of the validation images."
+        )
+    if len(choice.level_encoders) > 1:
+        sentences.append(f"They cannot tell it from {some_of(choice.level_encoders, 8)}.")
+    if choice.level_decoders:
+        others = some_of(choice.level_decoders, 8)
+        sentences.append(f"Under this encoder, {choice.decoder} cannot be told from {others}.")
+    elif (table["encoder"] == choice.encoder).sum() > 1:
+        sentences.append("Under this encoder, every other decoder is measurably worse.")
+    if best["split"] == "test":
+        sentences.append(
+            f"On the test split, which had no part in the choice, it scores {best['cider']:.1f} "
+            f"({_interval(best['cider_low'], best['cider_high'])})"
+            + (f", {_lead(rival.on_test, rival.encoder)}." if rival and rival.on_test else ".")
+        )
+    if rival and best["seeds"] == 1:
+        sentences.append("Each model was trained once, and another seed would move its score too.")
+    return sentences
+
+
+def doubts(analysis: Analysis) -> list[str]:
+    found = []
+    if not analysis.beats_the_constant:
+        found.append(
+            "No model beats one constant caption on CIDEr, so none has shown that it uses the "
+            "photo. Train on more images, or check that the captions belong to their photos."
+        )
+    if analysis.units < LEAST_UNITS_TO_TRUST:
+        noun = "groups" if analysis.units < analysis.images else "images"
+        found.append(f"With only {analysis.units} {noun}, the intervals are somewhat too narrow.")
+    return found
+
+
+def correlation_sentences(correlations: Mapping[str, RankCorrelation]) -> list[str]:
+    return [
+        f"Rank correlation of CIDEr with {PREDICTORS[predictor]}, over {found.points} encoders: "
+        f"{found.rho:.2f} (95% interval {found.low:.2f} to {found.high:.2f}; {p_value(found.p)})."
+        for predictor, found in correlations.items()
+    ]
+
+
+def p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}" if p < 0.1 else f"p = {p:.2f}"
+
+
+def _interval(low: float, high: float) -> str:
+    return f"95% interval {low:.1f} to {high:.1f}"
+
+
+def _behind(rival: Rival) -> str:
+    # No interval: that of one difference may leave out zero where the corrected test does not.
+    return f"{rival.on_validation.points:.1f} points behind ({p_value(rival.p)})"
+
+
+def _lead(gap: Gap, other: str) -> str:
+    if gap.points < 0:
+        return f"{-gap.points:.1f} behind {other} ({-gap.high:.1f} to {-gap.low:.1f})"
+    return f"{gap.points:.1f} ahead of {other} ({gap.low:.1f} to {gap.high:.1f})"

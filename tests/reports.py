@@ -1,0 +1,96 @@
+"""Result folders as the score stage leaves them, for models of a known quality."""
+
+import numpy as np
+from PIL import Image
+
+from captionbench.datasets.vocabulary import build_vocabulary
+from captionbench.features.speed import Speed
+from captionbench.reporting.comparison import Cell
+from captionbench.reporting.evidence import Evidence
+from captionbench.reporting.report import write_report
+from captionbench.result_arrays import (
+    ATTENTION_FILE,
+    STATISTICS_FILE,
+    Statistics,
+    write_attention,
+    write_statistics,
+)
+from captionbench.results import CellResult
+from captionbench.scoring.stored_lines import Lines
+from captionbench.scoring.totals import mean_statistics
+from captionbench.storage import write_json
+from captionbench.training.curves import Epoch, write_curve
+
+KEYS = ("rouge_l", "cider", "val_cider")
+
+
+def write_toy_report(
+    folder,
+    encoders,
+    decoders=("nic", "attention"),
+    seeds=(0,),
+    images=200,
+    text="a dog runs",
+    constant=5,
+    groups=None,
+    name="photos",
+    resize="squash",
+    side=2,
+):
+    """`encoders` gives each one's millions of parameters, validation CIDEr and test CIDEr.
+
+    A later decoder adds 5 points, and a later seed 1. Word n attends to region n alone.
+    """
+    random = np.random.default_rng(0)
+    ids = [f"{n} {text}.jpg" for n in range(images)]
+    difficulty = random.uniform(-15, 15, images)
+
+    def rows(score):
+        values = difficulty + random.uniform(-15, 15, images)
+        return mean_statistics((values - values.mean() + score) / 100)
+
+    Image.fromarray(random.integers(100, 255, (200, 400, 3), np.uint8)).save(folder / "photo.png")
+    write_curve(folder / "curve.csv", [Epoch(n, n, 4 / n, 3 / n, 10.0 * n) for n in (1, 2, 3)])
+    results, folders, words = {}, {}, text.split()
+    for number, (encoder, (size, val, test)) in enumerate(encoders.items()):
+        for place, decoder in enumerate(decoders):
+            for seed in seeds:
+                cell, gain = Cell(encoder, decoder, seed), 5 * place + seed
+                scores = {"rouge_l": 45.0, "cider": test + gain, "val_cider": val + gain}
+                own = folders[cell] = folder / f"{number}-{place}-{seed}"
+                statistics = Statistics(ids, {key: rows(scores[key]) for key in KEYS}, ids)
+                write_statistics(own / STATISTICS_FILE, statistics)
+                write_json(own / "captions.json", [{"image_id": i, "caption": text} for i in ids])
+                if decoder == "attention":
+                    maps = np.eye(side * side)[np.arange(len(words)) % side**2]
+                    write_attention(own / ATTENTION_FILE, dict.fromkeys(ids, (words, maps)))
+                features = {
+                    "weights": "random" if encoder == "untrained" else f"{encoder}.v1",
+                    "parameters": size and int(size * 1e6),
+                    "top5_error": size and 30 / size**0.4,
+                    "preprocessing": {"resize": resize, "size": 224},
+                }
+                scorer = {"tokenizer": "ptb"}
+                results[cell] = CellResult(
+                    scores, 4000, "test", features, {}, {}, {"beam": 3}, scorer
+                )
+    line = Statistics(ids, {"rouge_l": rows(20), "cider": rows(constant)})
+    references = {image: [text, f"photo number {n}"] for n, image in enumerate(ids)}
+    evidence = Evidence(
+        folders,
+        Lines(text, {"constant": line}),
+        {image: groups(n) for n, image in enumerate(ids)} if groups else {},
+        references,
+        {"train.jpg": [text]},
+        build_vocabulary([text]),
+        dict.fromkeys(ids, folder / "photo.png"),
+        {
+            label: Speed(500 / (sizes[0] or 1), 100, "CPU", "fp32")
+            for label, sizes in encoders.items()
+        },
+    )
+    data = {"dir": name, "images": {"test": images}, "captions": {"test": 2 * images}}
+    data |= {"annotation_format": "table", "digest": "0", "vocabulary": 7}
+    curves = dict.fromkeys(results, folder / "curve.csv")
+    write_report(folder / "metrics", results, curves, next(iter(encoders)), data, evidence)
+    return folder / "metrics"
