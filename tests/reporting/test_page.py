@@ -160,12 +160,17 @@ def test_27_encoders_fit_the_window_and_no_name_covers_another(open_page, many, 
     boxes = chart.locator(".named text").evaluate_all(
         "all => all.map(t => t.getBoundingClientRect())"
     )
-    assert len(boxes) >= 2
+    assert len(boxes) >= 20
     for place, a in enumerate(boxes):
         for b in boxes[:place]:
             across = min(a["right"], b["right"]) - max(a["left"], b["left"])
             down = min(a["bottom"], b["bottom"]) - max(a["top"], b["top"])
             assert min(across, down) <= 3  # the halo around the letters
+    assert chart.locator(".point text").nth(6).text_content() == "1"
+    assert page.locator("tbody tr").first.inner_text().split()[:2] == [
+        "encoder_of_a_long_name6",
+        "1",
+    ]
     chart.locator(".point").first.press("ArrowRight")
     assert (
         chart.locator(".readout").inner_text().startswith("encoder_of_a_long_name1: CIDEr 47.0 (")

@@ -17,6 +17,7 @@ CURVES = {
     "train_loss": "Training loss",
 }
 MOST_TICKS, MOST_POINTS_A_CURVE = 6, 100
+MOST_NAMED_POINTS = 8  # More are numbered, since a name among them would seem to be any one's.
 COLOURS, DASHES = 8, 4  # as many as page.css has
 
 
@@ -46,7 +47,7 @@ class Axis:
 
 @dataclass(frozen=True)
 class Point:
-    name: str
+    label: str
     description: str
     x: float
     y: float
@@ -76,7 +77,7 @@ class Chart:
 
 
 def score_charts(rows: pd.DataFrame) -> list[Chart]:
-    """For one decoder. They share their vertical axis."""
+    """For one decoder, with `rows` in the order of its table. They share their vertical axis."""
     y = Axis([*rows["cider"], *rows["cider_low"], *rows["cider_high"]])
     return [_score_chart(rows, measure, y) for measure in MEASURES if len(placed(rows, measure))]
 
@@ -85,9 +86,11 @@ def _score_chart(rows: pd.DataFrame, measure: Measure, y: Axis) -> Chart:
     shown, front = placed(rows, measure), pareto_front(rows, measure)
     values = shown[measure.column] / measure.unit
     x = Axis(values, measure.logarithmic)
+    numbers = {index: number for number, index in enumerate(rows.index, 1)}
+    crowded = len(rows) > MOST_NAMED_POINTS
     points = {
         row.Index: Point(
-            row.encoder,
+            str(numbers[row.Index]) if crowded else row.encoder,
             f"{row.encoder}: CIDEr {row.cider:.1f} ({row.cider_low:.1f} to {row.cider_high:.1f}) "
             f"at {values[row.Index]:,.1f}",
             x.place(values[row.Index]),
@@ -103,6 +106,8 @@ def _score_chart(rows: pd.DataFrame, measure: Measure, y: Axis) -> Chart:
     corners = " ".join(f"{p.x},{p.y} {end},{p.y}" for p, end in zip(steps, ends, strict=True))
     absent = list(rows["encoder"].drop(shown.index))
     remark = f"Not shown, for want of {measure.noun}: {some_of(absent, 3)}." if absent else ""
+    if crowded:
+        remark = f"Numbered as in the table. On the front: {', '.join(front['encoder'])}. {remark}"
     line = Line("", corners, "front")
     return Chart(measure.title, "CIDEr", x, y, [line], list(points.values()), remark)
 

@@ -98,8 +98,8 @@ for (const button of all("th button")) button.addEventListener("click", () => so
 for (const button of all(".legend button")) button.addEventListener("click", () => pickOut(button));
 for (const readout of all(".readout")) {
   const plot = readout.parentElement.querySelector(".plot");
-  const say = (text) => (readout.textContent = text);
-  makeBrowsable(all(".point", plot), (point) => say(point.getAttribute("aria-label")), () => say(readout.dataset.rest));
+  const describe = (point) => (readout.textContent = point.getAttribute("aria-label"));
+  makeBrowsable(all(".point", plot), describe, () => (readout.textContent = ""));
   new ResizeObserver(() => placeNames(plot)).observe(readout.parentElement);
 }
 for (const caption of all(".caption")) {

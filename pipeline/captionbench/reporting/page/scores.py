@@ -6,6 +6,7 @@ import pandas as pd
 
 from captionbench.reporting.comparison import score_columns
 from captionbench.reporting.markdown import LINE_LABELS, TITLES, encoder_label, marks
+from captionbench.reporting.page.charts import MOST_NAMED_POINTS
 from captionbench.reporting.page.tables import Entry, Table, number, table_of
 from captionbench.scoring.significance import Estimate
 
@@ -13,7 +14,6 @@ LEADING = ("val_cider", "cider")
 
 
 def scores_table(rows: pd.DataFrame, lines: Mapping[str, Mapping[str, Estimate]]) -> Table:
-    rows = rows.sort_values("val_cider", ascending=False, kind="stable")
     others = [key for key in score_columns(rows) if key not in LEADING]
     marked = {key: marks(rows, key) for key in score_columns(rows)}
     body: list[dict[str, Entry | str]] = []
@@ -25,6 +25,7 @@ def scores_table(rows: pd.DataFrame, lines: Mapping[str, Mapping[str, Estimate]]
         body.append(
             {
                 "Encoder": encoder_label(row["encoder"], row["weights"]),
+                "No.": number(place + 1 if len(rows) > MOST_NAMED_POINTS else None, ".0f"),
                 **{TITLES[key]: scores[key] for key in LEADING},
                 "p": _p(row.get("cider_p"), row["cider"] == rows["cider"].max()),
                 "Seed SD": number(row.get("cider_sd")),

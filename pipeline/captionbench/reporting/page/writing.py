@@ -92,7 +92,7 @@ def _first_seeds(table: pd.DataFrame, results: Mapping[Cell, CellResult]) -> dic
 
 def _decoders(analysis: Analysis, table: pd.DataFrame) -> list[dict[str, Any]]:
     """The best first."""
-    groups = sorted(table.groupby("decoder"), key=lambda group: -group[1]["val_cider"].max())
+    ranked = table.sort_values("val_cider", ascending=False, kind="stable")
     return [
         {
             "name": name,
@@ -100,7 +100,7 @@ def _decoders(analysis: Analysis, table: pd.DataFrame) -> list[dict[str, Any]]:
             "charts": score_charts(rows),
             "correlations": correlation_sentences(analysis.correlations.get(name, {})),
         }
-        for name, rows in groups
+        for name, rows in ranked.groupby("decoder", sort=False)
     ]
 
 
