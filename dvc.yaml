@@ -106,6 +106,16 @@ stages:
     matrix:
       encoder: ${compare}
 
+  # It has nothing to do unless a variant is an ensemble. The results change with their models.
+  ensemble:
+    cmd: python stages/run.py ensemble
+    deps:
+      - data/fingerprints/ensembles.json
+      - data/prepared
+      - data/run/results
+      - data/compare/results
+    outs: [data/ensembles]
+
   report:
     cmd: python stages/run.py report
     deps:
@@ -113,6 +123,7 @@ stages:
       - data/prepared
       - data/run/results
       - data/compare/results
+      - data/ensembles
     metrics:
       - metrics/scores.json: {cache: false}
     outs:

@@ -36,6 +36,7 @@ model:
   pooling: none
   alignment: newest_first
   recurrent: true
+  layers: 2
 
 train:
   epochs: auto
@@ -78,4 +79,7 @@ runtime:
 
 # Encoders or decoders with settings of their own, to list like any other name. For example:
 #   small_attention: {decoder: attention, model: {hidden_size: 64}}
+#   longer: {decoder: attention, self_critical: {epochs: 12}}
+# An ensemble is in the table without being listed:
+#   together: {ensemble: all}
 variants: {}

@@ -10,6 +10,7 @@ from captionbench.storage import file_digest
 from captionbench.training.curves import write_curve
 from layout import (
     FOLDERS,
+    MODEL_FILE,
     PREPARED,
     data_folder,
     feature_inputs,
@@ -25,7 +26,7 @@ def main(encoder: str, decoder: str, seed: str) -> None:
     fingerprint = read_fingerprint(f"finetune/{decoder}")
     row = read_fingerprint(f"encoders/{encoder}")
     settings = parse_section(FinetuneSettings, fingerprint["finetune"], "finetune")
-    model_file = model_folder(encoder, decoder, seed) / "model.safetensors"
+    model_file = model_folder(encoder, decoder, seed) / MODEL_FILE
     extract = ExtractSettings(**row["extract"]).located(FOLDERS.resolve)
     inputs = [feature_inputs(encoder), fingerprint, file_digest(model_file), text_digests()]
     progress = FOLDERS.progress(inputs)

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import torch
+
 from captionbench.datasets.images import read_images
 from captionbench.datasets.vocabulary import read_vocabulary
 from captionbench.features.cache import FeatureCache
@@ -10,8 +12,8 @@ from captionbench.project.belonging import check_cache, check_model, check_vocab
 from layout import PREPARED, features_file, read_fingerprint
 
 
-def own_cache(encoder: str) -> FeatureCache:
-    cache = FeatureCache(features_file(encoder))
+def own_cache(encoder: str, path: Path | None = None) -> FeatureCache:
+    cache = FeatureCache(path or features_file(encoder))
     row, images = read_fingerprint(f"encoders/{encoder}"), read_images(PREPARED / "images.json")
     check_cache(cache, encoder, row, images)
     return cache
@@ -25,3 +27,14 @@ def own_model(path: Path, decoder: str, seed: int | str) -> CaptionModel:
     prepared = PREPARED / "vocabulary.json"
     check_vocabulary(path, model.vocabulary, read_vocabulary(prepared), str(prepared))
     return model
+
+
+def scored_model_and_cache(
+    model_file: Path, cache_file: Path, encoder: str, decoder: str, seed: int, device: torch.device
+) -> tuple[CaptionModel, FeatureCache]:
+    """A fine-tuned model has features of its own, in the place of `cache_file`."""
+    model = own_model(model_file, decoder, seed)
+    model.decoder.to(device)
+    if "finetune" in model.training_record:
+        return model, FeatureCache(model_file.with_name("features.h5"))
+    return model, own_cache(encoder, cache_file)

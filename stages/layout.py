@@ -16,6 +16,8 @@ STAGES = Path(__file__).resolve().parent
 CHECKOUT = STAGES.parent
 FINGERPRINTS = CHECKOUT / "data" / "fingerprints"
 PREPARED = CHECKOUT / "data" / "prepared"
+ENSEMBLES = CHECKOUT / "data" / "ensembles"
+MODEL_FILE, SECOND_CURVE_FILE = "model.safetensors", "self_critical.csv"
 # Under `dvc exp run --temp`, the checkout is a copy without the user's data.
 FOLDERS = ProjectFolders(
     Path(os.environ.get("DVC_ROOT", CHECKOUT)), AHEAD_OF_DVC in os.environ, CHECKOUT / "dvc.lock"
@@ -41,8 +43,12 @@ def data_folder() -> Path:
     return FOLDERS.resolve(parse_section(DataSettings, read_params().get("data", {}), "data").dir)
 
 
+def side_of(encoder: str, first_encoder: str) -> Path:
+    return CHECKOUT / "data" / ("run" if encoder == first_encoder else "compare")
+
+
 def features_file(encoder: str) -> Path:
-    """This and the next three are relative to data/run or data/compare."""
+    """This and the next five are relative to the encoder's side."""
     return Path("features", f"{encoder}.h5")
 
 
@@ -52,6 +58,10 @@ def model_folder(encoder: str, decoder: str, seed: int | str) -> Path:
 
 def tuned_folder(encoder: str, decoder: str, seed: int | str) -> Path:
     return model_folder(encoder, decoder, f"{seed}-tuned")
+
+
+def scored_model(encoder: str, decoder: str, seed: int, tuned: bool) -> Path:
+    return (tuned_folder if tuned else model_folder)(encoder, decoder, seed) / MODEL_FILE
 
 
 def result_folder(encoder: str, decoder: str, seed: int | str) -> Path:

@@ -9,6 +9,7 @@ from captionbench.datasets.groups import read_image_groups
 from captionbench.datasets.images import read_images
 from captionbench.datasets.summary import SUMMARY
 from captionbench.datasets.vocabulary import read_vocabulary
+from captionbench.ensembles.settings import ENSEMBLE
 from captionbench.errors import warn
 from captionbench.features.speed import read_speed
 from captionbench.reporting.comparison import Cell
@@ -19,13 +20,16 @@ from captionbench.results import read_result
 from captionbench.scoring.stored_lines import read_lines
 from layout import (
     CHECKOUT,
+    ENSEMBLES,
     FOLDERS,
     PREPARED,
+    SECOND_CURVE_FILE,
     data_folder,
     lines_folder,
     model_folder,
     read_fingerprint,
     result_folder,
+    side_of,
     speed_file,
     tuned_folder,
 )
@@ -37,15 +41,20 @@ def main() -> None:
     cells = [Cell(*cell) for cell in product(grid["encoders"], grid["decoders"], grid["seeds"])]
 
     def side(cell: Cell) -> Path:
-        return CHECKOUT / "data" / ("run" if cell.encoder == grid["encoder"] else "compare")
+        return side_of(cell.encoder, grid["encoder"])
 
     folders = {cell: side(cell) / result_folder(*cell) for cell in cells}
+    for label in grid["ensembles"]:
+        folders[Cell(label, ENSEMBLE, grid["seeds"][0])] = ENSEMBLES / label
     results = {cell: read_result(folder / "result.json") for cell, folder in folders.items()}
     curves = {c: side(c) / model_folder(*c) / "curve.csv" for c in cells}
     for cell in cells:
         if cell.decoder in grid["finetuned"]:
             phase = cell._replace(decoder=f"{cell.decoder} fine-tuning")
             curves[phase] = side(cell) / tuned_folder(*cell) / "curve.csv"
+        elif "self_critical" in results[cell].training:
+            phase = cell._replace(decoder=f"{cell.decoder} self-critical")
+            curves[phase] = curves[cell].with_name(SECOND_CURVE_FILE)
     data = {"dir": grid["data_dir"], **SUMMARY.read_json(PREPARED / "summary.json")}
     speeds = {label: read_speed(speed_file(label)) for label in grid["encoders"]}
     root = data_folder()

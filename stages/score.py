@@ -1,8 +1,10 @@
 """Caption and score all of one encoder's cells, with one start of the Java scorer."""
 
+from collections.abc import Mapping
 from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from captionbench.datasets.captions import read_captions
 from captionbench.datasets.vocabulary import read_vocabulary
@@ -15,50 +17,62 @@ from layout import (
     FOLDERS,
     PREPARED,
     feature_inputs,
+    features_file,
     lines_folder,
-    model_folder,
     read_fingerprint,
     read_runtime,
     result_folder,
-    tuned_folder,
+    scored_model,
 )
+
+
+class Scoring:
+    """What scoring any model takes. `inputs` is a digest of it."""
+
+    def __init__(self, fingerprint: Mapping[str, Any]) -> None:
+        self.settings = ScoreSettings(**fingerprint["score"])
+        self.search = CaptionSettings(**fingerprint["caption"])
+        splits: list[str] = ["val", self.settings.split]
+        self.references = {name: read_captions(PREPARED / f"{name}.json") for name in splits}
+        self.tokenizer = read_vocabulary(PREPARED / "vocabulary.json").tokenizer
+        self.inputs = content_digest([fingerprint, self.references, self.tokenizer])
+
+    def scorer(self) -> Scorer:
+        settings = self.settings.located(FOLDERS.resolve)
+        return Scorer(settings.spice, None, settings.corenlp, settings.spice_cache, self.tokenizer)
 
 
 def main(encoder: str) -> None:
     fingerprint = read_fingerprint("score")
-    scoring = fingerprint["scoring"]
-    settings, search = ScoreSettings(**scoring["score"]), CaptionSettings(**scoring["caption"])
-    splits: list[str] = ["val", settings.split]
-    references = {name: read_captions(PREPARED / f"{name}.json") for name in splits}
-    tokenizer = read_vocabulary(PREPARED / "vocabulary.json").tokenizer
-    shared_inputs = content_digest([feature_inputs(encoder), scoring, references, tokenizer])
+    scoring = Scoring(fingerprint["scoring"])
+    references, split = scoring.references, scoring.settings.split
+    shared_inputs = content_digest([feature_inputs(encoder), scoring.inputs])
 
     def make(scorer: Scorer, decoder: str, seed: int, model_file: Path, folder: Path) -> None:
         scorer.warm_up()
         # Deferred: the JVM starts meanwhile, and cells that are already scored need no torch.
         from captionbench.evaluation import evaluate
-        from captionbench.features.cache import FeatureCache
         from captionbench.hardware import pick_device
-        from inputs import own_cache, own_model
+        from inputs import scored_model_and_cache
 
-        model = own_model(model_file, decoder, seed)
-        model.decoder.to(pick_device(read_runtime().device))
-        tuned = decoder in fingerprint["finetuned"]
-        cache = FeatureCache(model_file.with_name("features.h5")) if tuned else own_cache(encoder)
+        model, cache = scored_model_and_cache(
+            model_file,
+            features_file(encoder),
+            encoder,
+            decoder,
+            seed,
+            pick_device(read_runtime().device),
+        )
         label = f"{encoder} {decoder}"
-        evaluate(model, cache, references, settings.split, search, scorer, folder, label)
+        evaluate(model, cache, references, split, scoring.search, scorer, folder, label)
 
-    settings = settings.located(FOLDERS.resolve)
-    with Scorer(settings.spice, None, settings.corenlp, settings.spice_cache, tokenizer) as scorer:
+    with scoring.scorer() as scorer:
         for decoder, seed in product(fingerprint["decoders"], fingerprint["seeds"]):
-            folder_of = tuned_folder if decoder in fingerprint["finetuned"] else model_folder
-            model_file = folder_of(encoder, decoder, seed) / "model.safetensors"
+            model_file = scored_model(encoder, decoder, seed, decoder in fingerprint["finetuned"])
             inputs = [shared_inputs, fingerprint["decoder_code"][decoder], file_digest(model_file)]
             work = partial(make, scorer, decoder, seed, model_file)
             FOLDERS.produce(result_folder(encoder, decoder, seed), inputs, work, keep=True)
         # The same for every encoder, so only the first of them scores these.
-        train, scored = read_captions(PREPARED / "train.json"), references[settings.split]
-        lines = partial(write_lines, scorer=scorer, train=train, references=scored)
-        FOLDERS.produce(
-            lines_folder(encoder), [scoring, train, scored, tokenizer], lines, keep=True
-        )
+        train = read_captions(PREPARED / "train.json")
+        lines = partial(write_lines, scorer=scorer, train=train, references=references[split])
+        FOLDERS.produce(lines_folder(encoder), [scoring.inputs, train], lines, keep=True)

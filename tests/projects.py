@@ -20,6 +20,8 @@ FIRST, SECOND = "test_resnet", "test_convnext"
 BIN = Path(sys.executable).parent
 # No JVM starts in so little memory, which is as good as having none.
 NO_JAVA = {"_JAVA_OPTIONS": "-Xmx1k"}
+# `ensemble` has no work in a project without ensembles.
+ALWAYS_QUICK = {"preflight", "ensemble"}
 
 
 class Project:
@@ -110,4 +112,4 @@ class Project:
 
 
 def stages_run(output):
-    return set(re.findall(r"Running stage '([^']+)'", output)) - {"preflight"}
+    return set(re.findall(r"Running stage '([^']+)'", output)) - ALWAYS_QUICK

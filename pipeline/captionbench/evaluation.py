@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from captionbench.attending import attention_while_writing
 from captionbench.features.cache import FeatureCache
@@ -22,11 +23,13 @@ from captionbench.scoring.totals import mean_statistics
 from captionbench.search_settings import CaptionSettings
 from captionbench.storage import write_json
 
+References = Mapping[str, Mapping[str, Sequence[str]]]
+
 
 def evaluate(
     model: CaptionModel,
     cache: FeatureCache,
-    references: Mapping[str, Mapping[str, Sequence[str]]],
+    references: References,
     split: str,
     search: CaptionSettings,
     scorer: Scorer,
@@ -40,26 +43,47 @@ def evaluate(
         for name, images in references.items():
             found = model.caption(model.read_features(cache, list(images)), search, bar.update)
             captions[name] = dict(zip(images, found, strict=True))
-    scores = scorer.score(references[split], captions[split], statistics=True)
-    validation = scorer.cider_by_image(references["val"], captions["val"])
-    result = CellResult(
-        scores={**scores.corpus, "val_cider": 100 * float(validation.corpus)},
-        decoder_params=sum(parameter.numel() for parameter in model.decoder.parameters()),
-        split=split,
+    write_scores(
+        folder,
+        captions,
+        references,
+        split,
+        search,
+        scorer,
+        decoder_params=model.parameter_count,
         features=model.feature_record,
         model={"decoder": model.name, **asdict(model.decoder.config)},
         training=model.training_record,
-        search=asdict(search),
-        scorer=scores.signature,
     )
+    features = model.read_features(cache, list(captions[split]))
+    if maps := attention_while_writing(model, features, list(captions[split].values())):
+        by_image = zip(captions[split], maps, strict=True)
+        write_attention(folder / ATTENTION_FILE, {i: (w, m.numpy()) for i, (w, m) in by_image})
+
+
+def write_scores(
+    folder: Path,
+    captions: Mapping[str, Mapping[str, str]],
+    references: References,
+    split: str,
+    search: CaptionSettings,
+    scorer: Scorer,
+    **description: Any,
+) -> None:
+    """`captions` are by split. `description` has the result's fields that say what wrote them."""
+    scores = scorer.score(references[split], captions[split], statistics=True)
+    validation = scorer.cider_by_image(references["val"], captions["val"])
     coco_results = [{"image_id": image, "caption": text} for image, text in captions[split].items()]
     write_json(folder / "captions.json", coco_results)
     write_per_image(folder / "per_image.csv", scores.per_image)
     rows = {**scores.statistics, "val_cider": mean_statistics(validation.per_image)}
     statistics = Statistics(list(references[split]), rows, list(references["val"]))
     write_statistics(folder / STATISTICS_FILE, statistics)
-    features = model.read_features(cache, list(captions[split]))
-    if maps := attention_while_writing(model, features, list(captions[split].values())):
-        by_image = zip(captions[split], maps, strict=True)
-        write_attention(folder / ATTENTION_FILE, {i: (w, m.numpy()) for i, (w, m) in by_image})
+    result = CellResult(
+        scores={**scores.corpus, "val_cider": 100 * float(validation.corpus)},
+        split=split,
+        search=asdict(search),
+        scorer=scores.signature,
+        **description,
+    )
     write_result(folder / "result.json", result)

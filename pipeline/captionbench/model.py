@@ -34,6 +34,10 @@ class CaptionModel:
     feature_record: dict[str, Any]
     training_record: dict[str, Any]
 
+    @property
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.decoder.parameters())
+
     def caption(
         self,
         features: Features,

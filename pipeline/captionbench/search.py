@@ -3,17 +3,31 @@
 Shapes: N images still being searched, K beam, V vocabulary.
 """
 
+from typing import Any, Protocol
+
 import torch
 from torch import Tensor
 
 from captionbench.datasets.vocabulary import END, PAD, START, UNK
-from captionbench.decoders.base import Decoder, Memory
+from captionbench.decoders.base import Decoder, State, Step
 from captionbench.decoders.packing import Rows
 from captionbench.decoders.products import time_loop
 
 IMPOSSIBLE = -torch.inf
 # Dropping the finished images makes the host wait for a GPU, so there it is seldom done.
 STEPS_BETWEEN_DROPS = {"cpu": 1, "other": 6}
+
+
+class Writer(Protocol):
+    """A decoder, or an ensemble of them."""
+
+    def start(self, memory: Any, rows: Rows) -> State: ...
+
+    def step(self, memory: Any, rows: Rows, state: State, words: Tensor) -> Step: ...
+
+
+def steps_between_drops(device: torch.device) -> int:
+    return STEPS_BETWEEN_DROPS.get(device.type, STEPS_BETWEEN_DROPS["other"])
 
 
 @torch.no_grad()
@@ -32,37 +46,34 @@ def beam_search(
     best of them, or sooner if no other could overtake it. With `block_repeats`, no run of that
     many words occurs twice.
     """
-    memory = decoder.remember(features)
-    with time_loop():
-        best_words = _search(
-            decoder, memory, len(features), max_words, beam, length_penalty, block_repeats
-        )
-    return [row[: row.index(END)] for row in best_words.tolist()]
+    memory, images = decoder.remember(features), torch.arange(len(features), device=features.device)
+    return search_from(decoder, memory, images, max_words, beam, length_penalty, block_repeats)
 
 
-def _search(
-    decoder: Decoder,
-    memory: Memory,
-    count: int,
+@torch.no_grad()
+@time_loop()
+def search_from(
+    writer: Writer,
+    memory: object,
+    images: Tensor,
     max_words: int,
     beam: int,
     length_penalty: float,
     block_repeats: int,
-) -> Tensor:
-    device = decoder.output.weight.device
-    steps_between_drops = STEPS_BETWEEN_DROPS.get(device.type, STEPS_BETWEEN_DROPS["other"])
-    images = torch.arange(count, device=device)
+) -> list[list[int]]:
+    """`beam_search`, once the writer has remembered `images`, which count up from 0."""
+    device = images.device
     best_words = torch.full((len(images), max_words + 1), PAD, device=device)
     best_scores = torch.full((len(images),), IMPOSSIBLE, device=device)
     ended_counts = torch.zeros_like(images)
 
     # Each image starts with one hypothesis, and has up to K after the first word.
-    state = decoder.start(memory, _rows(images, 1))
+    state = writer.start(memory, _rows(images, 1))
     words = torch.full((len(images), 1, 1), START, device=device)  # (N, K, words so far)
     log_probs = torch.zeros(len(images), 1, device=device)  # (N, K)
     for length in range(1, max_words + 2):
         width = log_probs.shape[1]
-        step = decoder.step(memory, _rows(images, width), state, words[:, :, -1].flatten())
+        step = writer.step(memory, _rows(images, width), state, words[:, :, -1].flatten())
         next_word = _allowed(step.logits.float().log_softmax(dim=1), length, max_words)
         if 0 < block_repeats < length:
             _block_repeats(next_word, words.flatten(0, 1)[:, 1:], block_repeats)
@@ -85,14 +96,14 @@ def _search(
         unfinished = prospect > best_scores[images]
         log_probs = log_probs.where(unfinished[:, None], IMPOSSIBLE)
         parent_rows = torch.arange(len(images), device=device)[:, None] * width + parents
-        if length % steps_between_drops == 0:
+        if length % steps_between_drops(device) == 0:
             going_on = unfinished.nonzero()[:, 0]
             if not len(going_on):
                 break
             images, words, log_probs = images[going_on], words[going_on], log_probs[going_on]
             parent_rows = parent_rows[going_on]
         state = tuple(part.index_select(0, parent_rows.flatten()) for part in step.state)
-    return best_words
+    return [row[: row.index(END)] for row in best_words.tolist()]
 
 
 def _rows(images: Tensor, width: int) -> Rows:

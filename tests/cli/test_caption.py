@@ -16,6 +16,8 @@ from captionbench.datasets.vocabulary import build_vocabulary
 from captionbench.decoders.settings import ModelSettings
 from captionbench.encoders.loading import load_encoder
 from captionbench.encoders.settings import ExtractSettings
+from captionbench.ensembles.ensemble import Ensemble
+from captionbench.ensembles.listing import write_listing
 from captionbench.errors import UserError
 from captionbench.features.cache import FeatureCache
 from captionbench.features.extraction import extract_features
@@ -144,3 +146,28 @@ def test_without_a_model_or_photos_it_says_what_to_give(caption):
     assert "does not exist" in caption("photos", model="gone").stderr
     Path("empty").mkdir()
     assert "empty holds no images" in caption("empty").stderr
+
+
+def test_several_models_write_together_by_their_shares(trained, caption):
+    root, expected = trained
+    files = [root / f"{name}.safetensors" for name in DECODERS]
+    models, cache = list(map(load_model, files)), FeatureCache(root / "features.h5")
+    features = [model.read_features(cache, cache.image_ids) for model in models]
+    together = Ensemble(models, [2, 1, 2]).caption(features)
+    assert together not in expected.values()
+    options = [f"--model={file}" for file in files]
+    result = caption(
+        "photos", "--json", *options, "--share=2", "--share=1", "--share=2", model=None
+    )
+    assert [row["caption"] for row in json.loads(result.stdout)] == together
+    assert "1 weights for 3 members" in caption("photos", *options, "--share=1", model=None).stderr
+
+
+def test_an_ensemble_refuses_a_model_that_has_changed_or_has_other_words(trained, caption):
+    model = load_model(trained[0] / "nic.safetensors")
+    shutil.copy(trained[0] / "my weights.safetensors", ".")
+    model.save(Path("a"))
+    write_listing(Path("both/ensemble.json"), {Path("a"): 1.0})
+    replace(model, vocabulary=replace(model.vocabulary, max_words=3)).save(Path("a"))
+    assert "a, which has changed" in caption("photos", model="both").stderr
+    assert "has another vocabulary than a" in caption("photos", "--model", "a").stderr

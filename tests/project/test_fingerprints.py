@@ -105,3 +105,20 @@ def test_content_counts_and_time_stamps_and_line_endings_do_not(root):
     photo.write_text("CONTENT")
     os.utime(photo, (0, 0))
     assert changed(before, fingerprints(root)) == {"prepare"}
+
+
+@pytest.mark.parametrize(
+    ("file", "expected"),
+    [
+        ("captionbench/self_critical/reward.py", {"decoders/nic_sc"}),
+        ("stages/self_critical.py", {"decoders/nic_sc"}),
+        ("captionbench/ensembles/fitting.py", {"ensembles"}),
+        ("captionbench/scoring/meteor.py", {"score", "ensembles"}),
+    ],
+)
+def test_a_second_phase_and_an_ensemble_have_code_of_their_own(root, file, expected):
+    grid = {"decoders": ["nic", "nic_sc"], "variants": {"both": {"ensemble": "all"}}}
+    before = fingerprints(root, **grid)
+    with (root / file).open("a") as stream:
+        stream.write("# changed\n")
+    assert changed(before, fingerprints(root, **grid)) == expected

@@ -1,4 +1,4 @@
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 
 import pytest
@@ -6,6 +6,7 @@ from ruamel.yaml import YAML
 
 from captionbench.errors import UserError
 from captionbench.project.params import SECTIONS, parse_params
+from captionbench.self_critical.settings import SelfCriticalSettings
 
 ROOT = Path(__file__).resolve().parents[2]
 GRID = {"encoder": "resnet18", "compare": ["resnet50"], "decoders": ["nic"], "seeds": [0]}
@@ -95,3 +96,54 @@ def test_a_variant_changes_only_its_own_settings():
 def test_a_bad_setting_is_named_with_its_remedy(change, message):
     with pytest.raises(UserError, match=message):
         parse_params({**GRID, **change})
+
+
+def test_any_decoder_has_a_self_critical_row_with_the_same_first_phase():
+    variants = {
+        "wide": {"decoder": "nic", "model": {"hidden_size": 64}},
+        "long": {"decoder": "nic", "self_critical": {"epochs": 20}},
+        "gru_sc": {"decoder": "lstm"},
+    }
+    labels = ["nic", "nic_sc", "wide_sc", "long", "gru_sc"]
+    rows = parse_params({**GRID, "decoders": labels, "variants": variants}).decoders
+    assert rows["nic_sc"] == replace(rows["nic"], self_critical=SelfCriticalSettings())
+    assert rows["long"] == replace(rows["nic"], self_critical=SelfCriticalSettings(epochs=20))
+    assert (rows["wide_sc"].model.hidden_size, bool(rows["wide_sc"].self_critical)) == (64, True)
+    assert (rows["gru_sc"].name, rows["gru_sc"].self_critical) == ("lstm", None)
+
+
+def test_an_ensembles_member_stands_for_all_cells_that_match():
+    listed = [{"encoder": "resnet50"}, {"encoder": "resnet18", "decoder": "nic", "seed": 1}]
+    variants = {"pair": {"ensemble": listed, "weights": [3, 1]}, "every": {"ensemble": "all"}}
+    pair, every = parse_params({**GRID, "seeds": [0, 1], "variants": variants}).ensembles.values()
+    assert dict(zip(pair.members, pair.weights, strict=True)) == {
+        ("resnet50", "nic", 0): 0.375,
+        ("resnet50", "nic", 1): 0.375,
+        ("resnet18", "nic", 1): 0.25,
+    }
+    assert (len(every.members), every.weights) == (4, None)
+
+
+@pytest.mark.parametrize(
+    ("variant", "changes", "message"),
+    [
+        ({"ensemble": [{"encoder": "vgg16"}]}, {}, "encoder vgg16, which is not in the table"),
+        ({"ensemble": [{"seed": 0}, {"encoder": "resnet18"}]}, {}, "resnet18 nic seed 0 twice"),
+        ({"ensemble": "all"}, {"compare": []}, "has one member"),
+        ({"ensemble": ["resnet18"]}, {}, "a mapping with keys from: encoder, decoder, seed"),
+        ({"ensemble": "every"}, {}, "Set it to all, or to a list"),
+        ({"ensemble": "all", "weights": [1, 2]}, {}, "2 weights for 1 members"),
+        ({"ensemble": "all", "weights": "best"}, {}, "'fit' or 'equal'"),
+        ({"ensemble": "all"}, {"decoders": ["nic", "v"]}, "v is an ensemble"),
+        ({"decoder": "nic", "self_critical": {"samples": 1}}, {}, "no other sample"),
+        ({"decoder": "nic", "self_critical": {"epoch": 1}}, {}, "'self_critical.epochs'"),
+        (
+            {"decoder": "nic", "self_critical": True},
+            {"decoders": ["v"], "finetune": {"decoders": ["v"]}},
+            "fine-tuning would undo",
+        ),
+    ],
+)
+def test_a_bad_ensemble_or_second_phase_is_named(variant, changes, message):
+    with pytest.raises(UserError, match=message):
+        parse_params({**GRID, "variants": {"v": variant}, **changes})

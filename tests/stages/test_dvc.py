@@ -37,7 +37,8 @@ def test_first_run_without_java_finishes_with_one_warning_and_the_table(project,
     metrics = json.loads(project.read("metrics/scores.json"))["nic"]
     assert set(metrics) == {"bleu1", "bleu2", "bleu3", "bleu4", "rouge_l", "cider", "val_cider"}
     assert metrics["bleu1"] > 5
-    assert not re.search(r"\.(h5|safetensors|jpg|html)$", project.git("ls-files"), re.MULTILINE)
+    committed = project.git("ls-files", "data", "metrics")
+    assert not re.search(r"\.(h5|safetensors|jpg|html)$", committed, re.MULTILINE)
     page = project.read("metrics/report.html")
     assert "Random weights" in page
     assert page.count("data:image/jpeg") == 4
@@ -170,6 +171,39 @@ def test_fine_tuning_is_a_step_of_its_own_whose_encoder_captions(project):
     (cell,) = json.loads(project.read("metrics/provenance.json"))["cells"]
     encoder = project.root / f"data/run/models/{FIRST}/nic/seed0-tuned/encoder.safetensors"
     assert cell["features"]["tuned_sha256"] == file_digest(encoder)
+
+
+def test_a_self_critical_row_reuses_its_first_phase_and_joins_an_ensemble(project):
+    def trainings(output):
+        return set(re.findall(r"^((?:train|self-critical) .*) \(cpu", output, re.MULTILINE))
+
+    listed = [{"encoder": FIRST, "decoder": "tuned"}, {"encoder": SECOND, "decoder": "nic"}]
+    variants = {
+        "tuned": {"decoder": "nic", "self_critical": {"epochs": 2}},
+        "pair": {"ensemble": listed, "weights": [2, 1]},
+        "fitted": {"ensemble": "all"},
+    }
+    project.edit_params({"variants": variants, "compare": [SECOND], "decoders": ["tuned", "nic"]})
+    output = project.dvc("repro")
+    assert {name for name in trainings(output) if FIRST in name} == {f"self-critical {FIRST} tuned"}
+    assert sum(name.startswith("train") for name in trainings(output)) <= 1
+    assert f"{FIRST} (random weights, self-critical)" in output
+    assert f"pair is 67% {FIRST} tuned seed 0, 33% {SECOND} nic seed 0." in output
+    assert re.search(rf"{SECOND} with tuned scores \S+ CIDEr against its first phase, nic", output)
+    assert "The ensemble pair scores" in project.read("metrics/report.html")
+    table = pd.read_csv(project.root / "metrics/comparison.csv", index_col="encoder")
+    assert table.loc["fitted", "val_cider"] == table["val_cider"].drop("pair").max()
+    assert list(json.loads(project.read("metrics/scores.json"))) == [
+        "tuned",
+        "nic",
+        "pair",
+        "fitted",
+    ]
+
+    given = json.loads(project.read("data/ensembles/pair/captions.json"))
+    photos = [str(project.photos / "images" / row["image_id"]) for row in given]
+    output = project.run("captionbench", "caption", *photos, "--model", "data/ensembles/pair")
+    assert re.findall(r"\t(.*)", output) == [row["caption"] for row in given]
 
 
 def test_imported_features_and_a_transformers_model_share_a_table(project):

@@ -1,7 +1,7 @@
-"""A trained model with the encoder that it was trained on: from photos to captions."""
+"""Trained models with the encoders that they were trained on: from photos to captions."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -11,23 +11,28 @@ from torch import Tensor
 
 from captionbench.attending import attention_while_writing
 from captionbench.captioning.own_encoder import load_with_encoder
+from captionbench.captioning.viewer import Viewer
 from captionbench.datasets.photos import UnreadablePhoto
-from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import Encoder
-from captionbench.features.extraction import batch_size_for, encoded
+from captionbench.ensembles.ensemble import SAME_WORDS, Ensemble
+from captionbench.ensembles.listing import LISTING_FILE, read_listing
+from captionbench.ensembles.settings import shares_of
+from captionbench.errors import UserError
+from captionbench.features.extraction import batch_size_for
 from captionbench.finetuning.tuned_model import MODEL_FILE
-from captionbench.hardware import pick_device, pick_precision
+from captionbench.hardware import pick_device
 from captionbench.model import CaptionModel
 from captionbench.prefetch import prefetched
 from captionbench.runtime import RuntimeSettings
 from captionbench.search_settings import CaptionSettings
+from captionbench.storage import content_digest
 
 PathLike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
 class Captioned:
-    """`pixels` are what the encoder saw, and `features` what the decoder read."""
+    """`pixels` are what the first model's encoder saw, and `features` what its decoder read."""
 
     path: Path
     caption: str
@@ -36,18 +41,27 @@ class Captioned:
 
 
 class Captioner:
+    """With `others`, the models write as an ensemble. `shares` are the weights of all of them."""
+
     def __init__(
         self,
         model: CaptionModel,
         encoder: Encoder,
         search: CaptionSettings | None = None,
         device: str = "auto",
+        others: Sequence[tuple[CaptionModel, Encoder]] = (),
+        shares: Sequence[float] | None = None,
     ) -> None:
         self.model, self.search = model, search or CaptionSettings()
-        self._encoder, self._runtime = encoder, RuntimeSettings(device)
-        self._device = pick_device(device)
-        self._fast: FastEncoder | None = None
-        model.decoder.to(self._device).eval()
+        self._runtime, self._device = RuntimeSettings(device), pick_device(device)
+        members = [(model, encoder), *others]
+        self.ensemble = Ensemble([member for member, _ in members], shares)
+        # By the features that they make: models of one encoder run it once.
+        self._viewers: dict[str, Viewer] = {}
+        self._viewer_names = [content_digest(member.feature_record) for member, _ in members]
+        for name, (member, own) in zip(self._viewer_names, members, strict=True):
+            self._viewers.setdefault(name, Viewer(own, member.feature_record, self._device))
+            member.decoder.to(self._device).eval()
 
     def caption(self, photos: PathLike | Iterable[PathLike]) -> list[str]:
         """A caption for each photo. One that cannot be read raises `UnreadablePhoto`."""
@@ -60,7 +74,7 @@ class Captioner:
 
     def each(self, photos: Iterable[PathLike]) -> Iterator[Captioned | UnreadablePhoto]:
         """In order, as they are done, with the error in the place of a photo that has one."""
-        size = batch_size_for(self._device, self._encoder.preprocessing)
+        size = min(batch_size_for(self._device, v.preprocessing) for v in self._viewers.values())
         loaded = prefetched(self._load, map(Path, photos), self._runtime.worker_count)
         while batch := list(islice(loaded, size)):
             good = [item for item in batch if isinstance(item, tuple)]
@@ -68,40 +82,56 @@ class Captioner:
             yield from (next(done) if isinstance(item, tuple) else item for item in batch)
 
     def attention(self, found: Captioned) -> list[tuple[str, Tensor]]:
-        """Each word with its weights over the regions, row by row. Empty if the model has none."""
+        """Each word with the first model's weights over the regions, row by row. Or empty."""
         maps = attention_while_writing(self.model, found.features[None], [found.caption])
         return list(zip(*maps[0], strict=True)) if maps else []
 
-    def _load(self, path: Path) -> tuple[Path, Tensor] | UnreadablePhoto:
+    def _load(self, path: Path) -> tuple[Path, dict[str, Tensor]] | UnreadablePhoto:
         try:
-            return path, self._encoder.preprocessing.load(path)
+            return path, {name: v.preprocessing.load(path) for name, v in self._viewers.items()}
         except UnreadablePhoto as error:
             return error
 
-    def _caption(self, photos: list[tuple[Path, Tensor]]) -> list[Captioned]:
-        pixels = torch.stack([pixels for _, pixels in photos])
-        if self._fast is None:
-            # The training features' precision, unless this device would only emulate it.
-            same = pick_precision(self._device) == self.model.feature_record.get("precision")
-            precision = pick_precision(self._device) if same else "fp32"
-            self._fast = FastEncoder(self._encoder, pixels, self._device, precision)
-        regions, pooled = map(torch.cat, zip(*encoded(self._fast, [pixels]), strict=True))
-        # In half precision, as the cache gives them.
-        means = regions.float().mean(dim=1).half()
-        features = {"regions": regions, "region_mean": means, "pooled": pooled}[
-            self.model.decoder.reads
-        ]
-        captions = self.model.caption(features, self.search)
-        rows = zip(photos, captions, features, strict=True)
-        return [Captioned(path, text, seen, read) for (path, seen), text, read in rows]
+    def _caption(self, photos: list[tuple[Path, dict[str, Tensor]]]) -> list[Captioned]:
+        made = {
+            name: viewer.features(torch.stack([pixels[name] for _, pixels in photos]))
+            for name, viewer in self._viewers.items()
+        }
+        members = zip(self._viewer_names, self.ensemble.models, strict=True)
+        features = [made[name][model.decoder.reads] for name, model in members]
+        rows = zip(photos, self.ensemble.caption(features, self.search), features[0], strict=True)
+        first = self._viewer_names[0]
+        return [Captioned(path, text, seen[first], read) for (path, seen), text, read in rows]
 
 
 def load(
-    model: PathLike,
+    model: PathLike | Sequence[PathLike],
     weights: PathLike | None = None,
     search: CaptionSettings | None = None,
     device: str = "auto",
+    shares: Sequence[float] | None = None,
 ) -> Captioner:
-    """`model` is a model's file or folder. `weights` is for an encoder's that were on disk."""
-    path = Path(model) / MODEL_FILE if Path(model).is_dir() else Path(model)
-    return Captioner(*load_with_encoder(path, Path(weights) if weights else None), search, device)
+    """`model` is a model's or an ensemble's file or folder, or several, which `shares` weigh.
+
+    `weights` is for an encoder's that were on disk.
+    """
+    paths = [Path(model)] if isinstance(model, str | os.PathLike) else list(map(Path, model))
+    listed = [1.0] * len(paths) if shares is None else shares
+    files = [
+        (file, share * weight)
+        for path, share in zip(paths, shares_of(listed, len(paths), "--share"), strict=True)
+        for file, weight in _model_files(path).items()
+    ]
+    first, *others = (load_with_encoder(f, Path(weights) if weights else None) for f, _ in files)
+    for (file, _), (other, _) in zip(files[1:], others, strict=True):
+        if other.vocabulary != first[0].vocabulary:
+            raise UserError(f"{file} has another vocabulary than {files[0][0]}. {SAME_WORDS}")
+    return Captioner(*first, search, device, others, [share for _, share in files])
+
+
+def _model_files(path: Path) -> dict[Path, float]:
+    if (path / LISTING_FILE).is_file():
+        path /= LISTING_FILE
+    if path.suffix == ".json":
+        return read_listing(path)
+    return {path / MODEL_FILE if path.is_dir() else path: 1.0}

@@ -21,7 +21,10 @@ def caption(
     ],
     model: Annotated[
         list[Path] | None,
-        typer.Option(metavar="PATH", help="By default, the project's best on validation."),
+        typer.Option(
+            metavar="PATH",
+            help="By default, the project's best on validation. Several write as an ensemble.",
+        ),
     ] = None,
     as_json: Annotated[
         bool, typer.Option("--json", help="Print a list of {image, caption} and nothing else.")
@@ -41,6 +44,10 @@ def caption(
     ] = None,
     beam: Annotated[int | None, typer.Option(min=1, max=1000, help="As caption.beam.")] = None,
     device: Annotated[str, typer.Option(help="As runtime.device.")] = "auto",
+    share: Annotated[
+        list[float] | None,
+        typer.Option(metavar="WEIGHT", help="One for each --model. By default they are equal."),
+    ] = None,
 ) -> None:
     """Caption photos with a trained model. The status is 1 if any could not be read."""
     from captionbench.captioning.outputs import check_outputs, coco_ids, photos_in
@@ -51,7 +58,7 @@ def caption(
         named = photos_in(photos)
         check_outputs(coco, ids, attention)
         image_ids = coco_ids(named, ids) if coco else {}
-        captioner = _captioner(model or [], weights, beam, device)
+        captioner = _captioner(model or [], share or None, weights, beam, device)
         captions: dict[Path, str] = {}
         repeats = Counter(named.values())
         for number, found in enumerate(captioner.each(named), 1):
@@ -65,7 +72,7 @@ def caption(
                 if not (maps := captioner.attention(found)):
                     raise UserError(
                         f"--attention needs a decoder that attends, and this is "
-                        f"{captioner.model.name}. Name an `attention` model with --model."
+                        f"{captioner.model.name}. Name an `attention` model as the first --model."
                     )
                 name = named[found.path] + (f".{number}" if repeats[named[found.path]] > 1 else "")
                 save_attention(attention / f"{name}.png", found.pixels, maps)
@@ -86,28 +93,29 @@ def caption(
 
 
 def _captioner(
-    models: list[Path], weights: Path | None, beam: int | None, device: str
+    models: list[Path],
+    shares: list[float] | None,
+    weights: Path | None,
+    beam: int | None,
+    device: str,
 ) -> "Captioner":
     from captionbench.project.best_model import best_model
     from captionbench.project.dvc_project import find_project
     from captionbench.search_settings import CaptionSettings
 
-    if len(models) > 1:
-        raise UserError(f"--model is given {len(models)} times. Name one model.")
-    if models:
-        path, search = models[0], CaptionSettings()
-    else:
+    search = CaptionSettings()
+    if not models:
         try:
             root = find_project(Path.cwd())
         except UserError as error:
             raise UserError(f"{error} Or name a model with --model.") from None
         best = best_model(root)
-        path, search, weights = best.folder, best.search, weights or best.weights
-        print(f"Model: {path} (validation CIDEr {best.val_cider:.1f})", file=sys.stderr)
+        models, search, weights = [best.folder], best.search, weights or best.weights
+        print(f"Model: {best.folder} (validation CIDEr {best.val_cider:.1f})", file=sys.stderr)
 
     from captionbench.captioning.captioner import load
 
-    captioner = load(path, weights, replace(search, beam=beam or search.beam), device)
+    captioner = load(models, weights, replace(search, beam=beam or search.beam), device, shares)
     if captioner.model.feature_record["weights"].startswith("random"):
         warn("This model's encoder has random weights, so its captions show little of a photo.")
     return captioner

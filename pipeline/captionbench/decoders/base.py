@@ -35,6 +35,7 @@ class DecoderConfig:
     pooling: str = "none"
     alignment: str = "newest_first"
     recurrent: bool = True
+    layers: int = 2
 
 
 class Step(NamedTuple):

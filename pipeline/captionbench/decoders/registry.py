@@ -34,6 +34,7 @@ DECODERS = {
     "cnnl_lstm": Entry("captionbench.decoders.cnnl:CnnlLstm", LANGUAGE_CNN),
     "cnnl_gru": Entry("captionbench.decoders.cnnl:CnnlGru", LANGUAGE_CNN),
     "cnnl_rhn": Entry("captionbench.decoders.cnnl:CnnlRhn", LANGUAGE_CNN),
+    "transformer": Entry("captionbench.decoders.transformer:Transformer", ("layers",)),
 }
 
 

@@ -19,12 +19,14 @@ class ModelSettings:
     pooling: Literal["none", "max", "parallel_max"] = "none"
     alignment: Literal["newest_first", "oldest_first"] = "newest_first"
     recurrent: bool = True
+    layers: int = 2
 
     def __post_init__(self) -> None:
         check_range("model.hidden_size", self.hidden_size, 8, 8192)
         check_range("model.dropout", self.dropout, 0, 0.95)
         check_range("model.feature_dropout", self.feature_dropout, 0, 0.95)
         check_range("model.attention_penalty", self.attention_penalty, 0, 1000)
+        check_range("model.layers", self.layers, 1, 48)
         check_range("model.window", self.window, 1, 256)
         for kernel in self.kernels:
             check_range("A size in model.kernels", kernel, 1, 256)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import torch
@@ -21,7 +21,7 @@ from captionbench.training.curves import Epoch
 from captionbench.training.epochs import Run
 from captionbench.training.loop import TrainingData
 from captionbench.training.optimiser import Optimiser
-from captionbench.training.recipe import Recipe
+from captionbench.training.recipe import Recipe, recorded_recipe
 
 
 def finetune(
@@ -50,7 +50,7 @@ def finetune(
     )
     run = Run(f"finetune {name}", model, data.val, earlier["seed"], precision, checkpoint)
     recipe = replace(
-        Recipe(**{field.name: earlier[field.name] for field in fields(Recipe)}),
+        recorded_recipe(earlier),
         epochs=settings.epochs,
         learning_rate=settings.decoder_learning_rate,
     )

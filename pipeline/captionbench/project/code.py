@@ -57,8 +57,16 @@ def _imports(path: Path, name: str) -> Iterator[str]:
 
 @cache
 def _import_nodes(source: str, path: Path) -> list[ast.Import | ast.ImportFrom]:
-    nodes = ast.walk(ast.parse(source, path))
+    module = ast.parse(source, path)
+    module.body = [node for node in module.body if not _is_for_type_checkers(node)]
+    nodes = ast.walk(module)
     return [node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)]
+
+
+def _is_for_type_checkers(node: ast.stmt) -> bool:
+    return (
+        isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING" and not node.orelse
+    )
 
 
 def _source(path: Path) -> str:

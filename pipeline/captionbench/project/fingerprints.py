@@ -35,6 +35,24 @@ def make_fingerprints(
     decoder_code = {
         label: code("train", DECODERS[row.name].module) for label, row in params.decoders.items()
     }
+    scoring = {
+        **code("score"),
+        "caption": asdict(params.caption),
+        "score": asdict(params.score),
+        # So that installing a missing tool brings its metric.
+        "java": tools.java is not None,
+        "parser": tools.parser if params.score.spice == "spacy" else None,
+    }
+
+    def second_phase(row: DecoderRow) -> dict[str, Any]:
+        if not row.self_critical:
+            return {}
+        return {"self_critical": {**code("self_critical"), "settings": asdict(row.self_critical)}}
+
+    ensembles: dict[str, Any] = {"rows": {k: asdict(row) for k, row in params.ensembles.items()}}
+    if params.ensembles:
+        ensembles |= code("ensemble", *(DECODERS[r.name].module for r in params.decoders.values()))
+        ensembles |= {"scoring": scoring, "encoder": params.encoder, "finetuned": list(tuned)}
     return {
         "prepare": {**code("prepare"), **_data(params, folders)},
         **{
@@ -42,7 +60,7 @@ def make_fingerprints(
             for label, row in params.encoders.items()
         },
         **{
-            f"decoders/{label}": {**decoder_code[label], **_decoder(row)}
+            f"decoders/{label}": {**decoder_code[label], **_decoder(row), **second_phase(row)}
             for label, row in params.decoders.items()
         },
         **{
@@ -53,24 +71,15 @@ def make_fingerprints(
             }
             for label, row in tuned.items()
         },
-        "score": {
-            "scoring": {
-                **code("score"),
-                "caption": asdict(params.caption),
-                "score": asdict(params.score),
-                # So that installing a missing tool brings its metric.
-                "java": tools.java is not None,
-                "parser": tools.parser if params.score.spice == "spacy" else None,
-            },
-            "decoder_code": decoder_code,
-            **grid,
-        },
+        "score": {"scoring": scoring, "decoder_code": decoder_code, **grid},
+        "ensembles": ensembles,
         "report": {
             **code("report"),
             "page": assets_digest("reporting/page"),
             "data_dir": params.data.dir,
             "encoder": params.encoder,
             "encoders": list(params.encoders),
+            "ensembles": list(params.ensembles),
             **grid,
         },
     }
@@ -98,7 +107,9 @@ def _encoder(row: EncoderRow | ImportSettings, folders: ProjectFolders) -> dict[
 
 
 def _decoder(row: DecoderRow) -> dict[str, Any]:
+    """The first phase, which a self-critical row shares with its plain one."""
     content = asdict(row)
+    del content["self_critical"]
     for key in unused_settings(row.name):
         del content["model"][key]
     return content

@@ -1,8 +1,8 @@
 """All parameters, checked, with each row label resolved to a name and its settings."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +11,20 @@ from captionbench.decoders.registry import DECODERS, unknown_decoder
 from captionbench.decoders.settings import ModelSettings
 from captionbench.encoders.registry import check_encoder, is_encoder, unknown_encoder
 from captionbench.encoders.settings import ExtractSettings
+from captionbench.ensembles.settings import (
+    ENSEMBLE,
+    EnsembleRow,
+    EnsembleSettings,
+    resolve_ensemble,
+)
 from captionbench.errors import UserError
 from captionbench.features.import_settings import ImportSettings
 from captionbench.finetuning.settings import FinetuneSettings
-from captionbench.project.rows import DecoderRow, EncoderRow, parse_variants
+from captionbench.project.rows import SELF_CRITICAL_SUFFIX, DecoderRow, EncoderRow, parse_variants
 from captionbench.runtime import RuntimeSettings
 from captionbench.scoring.settings import ScoreSettings
 from captionbench.search_settings import CaptionSettings
+from captionbench.self_critical.settings import SelfCriticalSettings
 from captionbench.settings import cast_value, check_keys, check_range, parse_section
 from captionbench.training.settings import TrainSettings
 
@@ -47,6 +54,7 @@ class Params:
     caption: CaptionSettings
     score: ScoreSettings
     runtime: RuntimeSettings
+    ensembles: dict[str, EnsembleSettings] = field(default_factory=dict)
 
 
 def parse_params(values: object, memo_folder: Path | None = None) -> Params:
@@ -60,7 +68,11 @@ def parse_params(values: object, memo_folder: Path | None = None) -> Params:
     variants = parse_variants(given, memo_folder)
 
     def encoder_row(label: str, setting: str) -> EncoderRow | ImportSettings:
-        rows = {name: row for name, row in variants.items() if not isinstance(row, DecoderRow)}
+        rows = {
+            name: row
+            for name, row in variants.items()
+            if isinstance(row, EncoderRow | ImportSettings)
+        }
         if label not in rows and not is_encoder(label, memo_folder):
             raise unknown_encoder(label, setting, memo_folder, tuple(rows))
         if ":" in label and os.name == "nt":
@@ -75,24 +87,50 @@ def parse_params(values: object, memo_folder: Path | None = None) -> Params:
 
     def decoder_row(label: str) -> DecoderRow:
         rows = {name: row for name, row in variants.items() if isinstance(row, DecoderRow)}
+        base = label.removesuffix(SELF_CRITICAL_SUFFIX)
+        if label not in rows and base != label and (base in rows or base in DECODERS):
+            return replace(decoder_row(base), self_critical=SelfCriticalSettings())
         if label not in rows and label not in DECODERS:
             raise unknown_decoder(label, "decoders", tuple(rows))
         return rows.get(label) or DecoderRow(label, sections["model"], sections["train"])
 
     encoder = cast_value(str, given["encoder"], "encoder")
+    others = cast_value(tuple[str, ...], given["compare"], "compare")
+    decoder_labels = _filled_list(given, "decoders", str)
+    ensembles = {label: row for label, row in variants.items() if isinstance(row, EnsembleRow)}
+    _check_ensemble_labels(ensembles, [encoder, *others], decoder_labels)
     encoders = {encoder: encoder_row(encoder, "encoder")}
-    for label in cast_value(tuple[str, ...], given["compare"], "compare"):
+    for label in others:
         encoders[label] = encoder_row(label, "compare")
-    decoders = {label: decoder_row(label) for label in _filled_list(given, "decoders", str)}
+    decoders = {label: decoder_row(label) for label in decoder_labels}
     seeds = _filled_list(given, "seeds", int)
     for seed, as_typed in zip(seeds, dict.fromkeys(given["seeds"]), strict=False):
         check_range("A seed in seeds", seed, 0, 2**32 - 1)
         if str(seed) != str(as_typed):  # DVC names the model's folder by the seed as typed
             raise UserError(f"seeds holds {as_typed!r}. Write it as {seed}.")
     shared = {key: sections[key] for key in ("data", "finetune", "caption", "score", "runtime")}
+    grid = {"encoder": tuple(encoders), "decoder": tuple(decoders), "seed": seeds}
+    shared["ensembles"] = {
+        label: resolve_ensemble(row, grid, f"variants.{label}") for label, row in ensembles.items()
+    }
     params = Params(encoder, encoders, decoders, seeds, **shared)
     _check_finetuning(params)
     return params
+
+
+def _check_ensemble_labels(
+    ensembles: Collection[str], encoders: Sequence[str], decoders: Sequence[str]
+) -> None:
+    for label in ensembles:
+        if label in (*encoders, *decoders):
+            raise UserError(
+                f"{label} is an ensemble, which is in the table as soon as it is in variants. "
+                "Take it out of encoder, compare and decoders."
+            )
+        if ENSEMBLE in decoders:
+            raise UserError(
+                f"variants.{ENSEMBLE} has the name of the table of ensembles. Give it another name."
+            )
 
 
 def _check_finetuning(params: Params) -> None:
@@ -100,6 +138,11 @@ def _check_finetuning(params: Params) -> None:
         if label not in params.decoders:
             raise UserError(
                 f"finetune.decoders names '{label}', which is not in decoders. List it in both."
+            )
+        if params.decoders[label].self_critical:
+            raise UserError(
+                f"finetune.decoders names '{label}', whose self-critical phase fine-tuning would "
+                "undo. Take it out of finetune.decoders."
             )
     for label, row in params.encoders.items():
         if params.finetune.decoders and isinstance(row, ImportSettings):

@@ -10,17 +10,21 @@ from captionbench.decoders.registry import DECODERS, unknown_decoder
 from captionbench.decoders.settings import ModelSettings
 from captionbench.encoders.registry import is_encoder, unknown_encoder
 from captionbench.encoders.settings import ExtractSettings
+from captionbench.ensembles.settings import EnsembleRow, parse_ensemble
 from captionbench.errors import UserError
 from captionbench.features.import_settings import ImportSettings
+from captionbench.self_critical.settings import SelfCriticalSettings
 from captionbench.settings import cast_value, check_keys, parse_section
 from captionbench.training.settings import TrainSettings
 
 # The key that says what a variant varies, and the keys that may go with it.
 VARIANT_KEYS = {
     "encoder": ("extract",),
-    "decoder": ("model", "train"),
+    "decoder": ("model", "train", "self_critical"),
     "features": ("ids", "parameters"),
+    "ensemble": ("weights",),
 }
+SELF_CRITICAL_SUFFIX = "_sc"
 
 
 @dataclass(frozen=True)
@@ -34,9 +38,10 @@ class DecoderRow:
     name: str
     model: ModelSettings
     train: TrainSettings
+    self_critical: SelfCriticalSettings | None = None
 
 
-Row = EncoderRow | DecoderRow | ImportSettings
+Row = EncoderRow | DecoderRow | ImportSettings | EnsembleRow
 
 
 def parse_variants(given: Mapping[str, Any], memo_folder: Path | None) -> dict[str, Row]:
@@ -62,12 +67,15 @@ def _parse_variant(label: object, given: Mapping[str, Any], memo_folder: Path | 
     kinds = [kind for kind in VARIANT_KEYS if kind in variant]
     if len(kinds) != 1:
         raise UserError(
-            f"{where} must say what it varies. Give it either encoder or decoder, or features."
+            f"{where} must say what it varies. Give it either encoder or decoder, or features or "
+            "ensemble."
         )
     (kind,) = kinds
     check_keys(variant, [kind, *VARIANT_KEYS[kind]], where)
     if kind == "features":
         return parse_section(ImportSettings, variant, where)
+    if kind == "ensemble":
+        return parse_ensemble(variant, where)
     name = cast_value(str, variant[kind], f"{where}.{kind}")
 
     def changed(settings: type, section: str) -> Any:
@@ -84,4 +92,10 @@ def _parse_variant(label: object, given: Mapping[str, Any], memo_folder: Path | 
         return EncoderRow(name, changed(ExtractSettings, "extract"))
     if name not in DECODERS:
         raise unknown_decoder(name, f"{where}.decoder")
-    return DecoderRow(name, changed(ModelSettings, "model"), changed(TrainSettings, "train"))
+    second_phase = variant.get("self_critical", False)
+    if isinstance(second_phase, bool):
+        second_phase = SelfCriticalSettings() if second_phase else None
+    else:
+        second_phase = changed(SelfCriticalSettings, "self_critical")
+    model, train = changed(ModelSettings, "model"), changed(TrainSettings, "train")
+    return DecoderRow(name, model, train, second_phase)

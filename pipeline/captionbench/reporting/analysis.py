@@ -1,13 +1,14 @@
 """The comparison with its uncertainty: intervals, tests, correlations and reference lines."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import pandas as pd
 
 from captionbench.reporting.choice import Choice, choose
 from captionbench.reporting.comparison import DECIMALS, Cell, Row, build_comparison, score_columns
+from captionbench.reporting.gains import Gain, gains_of
 from captionbench.result_arrays import Statistics
 from captionbench.results import CellResult
 from captionbench.scoring.correlation import RankCorrelation, rank_correlation
@@ -33,6 +34,7 @@ class Analysis:
     constant_caption: str
     images: int
     units: int
+    gains: list[Gain] = field(default_factory=list)
 
     @property
     def beats_the_constant(self) -> bool:
@@ -54,7 +56,7 @@ def analyse(
     table = build_comparison(results)
     seeds: dict[Row, list[Cell]] = {}
     for cell in results:
-        seeds.setdefault(Row(cell.encoder, cell.decoder), []).append(cell)
+        seeds.setdefault(cell.row, []).append(cell)
     first = next(iter(statistics.values()))
     resampled, columns = {}, dict[str, pd.Series]()
     for key in score_columns(table):
@@ -65,14 +67,16 @@ def analyse(
         columns[f"{key}_sd"] = pd.Series(spread).round(DECIMALS)
     table = pd.concat([table, pd.DataFrame(columns).dropna(axis=1, how="all")], axis=1)
     on_test = resampled["cider"] if table["split"].iloc[0] == "test" else None
+    single_models = table[table["members"] == 0]
     return Analysis(
         table,
-        choose(table, resampled["val_cider"], on_test),
-        _correlations(table),
+        choose(single_models, resampled["val_cider"], on_test),
+        _correlations(single_models),
         {name: _line(found, groups) for name, found in lines.statistics.items()},
         lines.constant_caption,
         len(first.images),
         len(set(units_of(first.images, groups))),
+        gains_of(results, resampled["cider"], resampled["val_cider"]),
     )
 
 
@@ -117,4 +121,6 @@ def _rounded(value: Any) -> Any:
     """So that the last bits of another machine's arithmetic do not show in git."""
     if isinstance(value, dict):
         return {key: _rounded(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return list(map(_rounded, value))
     return round(value, 4) if isinstance(value, float) else value

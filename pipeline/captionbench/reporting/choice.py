@@ -36,7 +36,8 @@ class Choice:
 
 
 def choose(table: pd.DataFrame, val: Resampled[Row], test: Resampled[Row] | None) -> Choice:
-    ranked = sorted(val.scores, key=lambda row: -val.scores[row])
+    """Among the rows of `table`."""
+    ranked = sorted(map(Row, table["encoder"], table["decoder"]), key=lambda row: -val.scores[row])
     best = ranked[0]
     encoders = val.estimates(row for row in ranked if row.decoder == best.decoder)
     decoders = val.estimates(row for row in ranked if row.encoder == best.encoder)

@@ -1,7 +1,7 @@
 """The comparison: one row per encoder and decoder, with the mean over seeds."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -12,15 +12,26 @@ SCORE_KEYS = (*METRIC_KEYS, "val_cider")
 DECIMALS = 3
 
 
+class Row(NamedTuple):
+    encoder: str
+    decoder: str
+
+
 class Cell(NamedTuple):
+    """An ensemble has its name in the place of the encoder, and the first seed."""
+
     encoder: str
     decoder: str
     seed: int
 
+    @property
+    def row(self) -> Row:
+        return Row(self.encoder, self.decoder)
 
-class Row(NamedTuple):
-    encoder: str
-    decoder: str
+
+def members_of(result: CellResult) -> list[dict[str, Any]]:
+    """Each one's encoder, decoder, seed and weight. Empty unless it is an ensemble's result."""
+    return result.model.get("members", [])
 
 
 def build_comparison(results: Mapping[Cell, CellResult]) -> pd.DataFrame:
@@ -43,6 +54,8 @@ def build_comparison(results: Mapping[Cell, CellResult]) -> pd.DataFrame:
                 **{key: round(means[key], DECIMALS) for key in SCORE_KEYS if key in means},
                 "split": first.split,
                 "tokenizer": first.scorer["tokenizer"],
+                "self_critical": "self_critical" in first.training,
+                "members": len(members_of(first)),
             }
         )
     # Imported features may come with no count, which would turn the others into floats.
@@ -54,6 +67,10 @@ def score_columns(comparison: pd.DataFrame) -> list[str]:
 
 
 def scores_of(comparison: pd.DataFrame, encoder: str) -> dict[str, dict[str, float]]:
-    """`{decoder: {metric: value}}`, in which the encoder's name is no part of a key."""
-    rows = comparison[comparison["encoder"] == encoder].set_index("decoder")
+    """`{decoder: {metric: value}}`, in which the encoder's name is no part of a key.
+
+    Each ensemble follows, under its own name.
+    """
+    own = comparison[comparison["encoder"] == encoder].set_index("decoder")
+    rows = pd.concat([own, comparison[comparison["members"] > 0].set_index("encoder")])
     return {name: row.dropna().to_dict() for name, row in rows[score_columns(rows)].iterrows()}

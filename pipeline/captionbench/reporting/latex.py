@@ -7,7 +7,14 @@ import pandas as pd
 
 from captionbench.reporting.analysis import Analysis
 from captionbench.reporting.comparison import score_columns
-from captionbench.reporting.markdown import LINE_LABELS, TITLES, encoder_label, marks, millions
+from captionbench.reporting.markdown import (
+    LINE_LABELS,
+    TITLES,
+    marks,
+    millions,
+    row_labels,
+    row_title,
+)
 
 _SPELT_OUT = {
     "\\": r"\textbackslash{}",
@@ -34,8 +41,7 @@ def as_latex(text: str) -> str:
 def _table(decoder: str, rows: pd.DataFrame, analysis: Analysis) -> str:
     rows = rows.sort_values(["encoder_params", "encoder"])
     keys = [key for key in score_columns(rows) if key != "val_cider"]
-    labels = map(encoder_label, rows["encoder"], rows["weights"])
-    columns = [list(map(as_latex, labels)), list(map(millions, rows["encoder_params"]))]
+    columns = [list(map(as_latex, row_labels(rows))), list(map(millions, rows["encoder_params"]))]
     for key in keys:
         cells = [
             _STYLES[mark] % f"{v:.1f}" for v, mark in zip(rows[key], marks(rows, key), strict=True)
@@ -56,7 +62,9 @@ def _table(decoder: str, rows: pd.DataFrame, analysis: Analysis) -> str:
             rf"\label{{tab:captionbench-{decoder}}}",
             rf"\begin{{tabular}}{{l{'r' * (1 + len(keys))}}}",
             r"\toprule",
-            _line(["Encoder", "Params", *(_SHORT_TITLES.get(key, TITLES[key]) for key in keys)]),
+            _line(
+                [row_title(rows), "Params", *(_SHORT_TITLES.get(key, TITLES[key]) for key in keys)]
+            ),
             r"\midrule",
             *map(_line, zip(*columns, strict=True)),
             r"\midrule",
@@ -70,15 +78,19 @@ def _table(decoder: str, rows: pd.DataFrame, analysis: Analysis) -> str:
 
 def _caption(decoder: str, rows: pd.DataFrame, analysis: Analysis) -> str:
     seeds, split = rows["seeds"].iloc[0], rows["split"].iloc[0]
+    subject = rf"The decoder \texttt{{{as_latex(decoder)}}}"
+    runs = ", one seed" if seeds == 1 else f", mean of {seeds} seeds"
+    if rows["members"].any():
+        subject, runs = "Ensembles", ""
     return (
-        rf"The decoder \texttt{{{as_latex(decoder)}}} on {analysis.images:,} "
-        f"{'validation' if split == 'val' else split} images, "
-        f"{'one seed' if seeds == 1 else f'mean of {seeds} seeds'}. Parameters are in millions; "
+        f"{subject} on {analysis.images:,} "
+        f"{'validation' if split == 'val' else split} images{runs}. Parameters are in millions; "
         f"B-$n$ is BLEU-$n$, {'M is METEOR, ' * ('meteor' in rows)}R-L is ROUGE-L, and "
         r"$\pm$ is half the 95\% bootstrap interval."
         + r" The best is bold; underlined scores cannot be told from it by a paired test at 5\%, "
         "corrected for multiple comparisons."
         * (len(rows) > 1)
+        + " Self-critical models were trained on CIDEr itself." * bool(rows["self_critical"].any())
         + r" $^*$With spaCy's parser, and so not the official SPICE." * ("spice_spacy" in rows)
     )
 

@@ -45,10 +45,21 @@ def as_text(text: str) -> str:
     return re.sub(special, r"\\\g<0>", " ".join(text.split()))
 
 
-def encoder_label(encoder: str, weights: str) -> str:
+def row_labels(rows: pd.DataFrame, column: str = "encoder") -> list[str]:
+    """The names in `column`, marked for how their models were trained."""
+    tuned_to_cider = rows.get("self_critical", [False] * len(rows))
+    return list(map(encoder_label, rows[column], rows["weights"], tuned_to_cider))
+
+
+def encoder_label(encoder: str, weights: str, self_critical: bool = False) -> str:
     base, tuned, _ = weights.partition(FINE_TUNED)
     flags = ["random weights"] * (base == "random") + ["fine-tuned"] * bool(tuned)
+    flags += ["self-critical"] * self_critical
     return f"{encoder} ({', '.join(flags)})" if flags else encoder
+
+
+def row_title(rows: pd.DataFrame) -> str:
+    return "Ensemble" if any(rows.get("members", ())) else "Encoder"
 
 
 def millions(count: float) -> str:
@@ -56,9 +67,8 @@ def millions(count: float) -> str:
 
 
 def _table(rows: pd.DataFrame) -> str:
-    labels = map(encoder_label, rows["encoder"], rows["weights"])
     columns = {
-        "Encoder": [as_text(label) for label in labels],
+        row_title(rows): list(map(as_text, row_labels(rows))),
         "Params (M)": list(map(millions, rows["encoder_params"])),
     }
     for key in score_columns(rows):

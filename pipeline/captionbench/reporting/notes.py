@@ -1,12 +1,12 @@
 """What a reader of the tables must know of the data and settings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
 from captionbench.datasets.records import BAD_IMAGES, BEYOND_LIMIT
 from captionbench.datasets.settings import DEMO_DIR
-from captionbench.reporting.comparison import Cell
+from captionbench.reporting.comparison import Cell, members_of
 from captionbench.reporting.markdown import FINE_TUNED, LEVEL_MARK, as_text
 from captionbench.results import CellResult
 
@@ -14,13 +14,21 @@ ON_UNCERTAINTY = (
     f"{LEVEL_MARK} cannot be told from the best, by a paired test at 5% for its whole column. The "
     "test and the intervals cover the choice of images, not of seeds."
 )
+ON_SELF_CRITICAL = (
+    "Self-critical rows were trained on CIDEr itself, which flatters them on it. "
+    "Check their other metrics too."
+)
 
 
 def notes_on(results: Sequence[tuple[Cell, CellResult]], data: Mapping[str, Any]) -> list[str]:
     first = results[0][1]
     seeds = list(dict.fromkeys(str(cell.seed) for cell, _ in results))
     beams = dict.fromkeys(str(result.search["beam"]) for _, result in results)
-    weights = {c.encoder: r.features["weights"].removesuffix(FINE_TUNED) for c, r in results}
+    weights = {
+        cell.encoder: result.features["weights"].removesuffix(FINE_TUNED)
+        for cell, result in results
+        if not members_of(result)
+    }
     name = "the generated demo set" if is_demo(data) else as_text(data["dir"])
     tokenizer = first.scorer["tokenizer"]
     return [
@@ -32,8 +40,24 @@ def notes_on(results: Sequence[tuple[Cell, CellResult]], data: Mapping[str, Any]
         + f"; tokenizer: {tokenizer}"
         + (", a stand-in for PTB." if tokenizer == "regex" else "."),
         *caveats(first, data),
+        *map(as_text, notes_on_methods(results)),
         "Scores are x100. The best in each column is bold; B-n is BLEU-n.",
     ]
+
+
+def notes_on_methods(results: Iterable[tuple[Cell, CellResult]]) -> list[str]:
+    """What self-critical rows and ensembles are, where the table has them."""
+    notes = []
+    for cell, result in results:
+        if members := members_of(result):
+            parts = (
+                f"{m['weight']:.0%} {m['encoder']} {m['decoder']} seed {m['seed']}" for m in members
+            )
+            fitted = " The weights were fitted on validation, so that score is a little high."
+            notes.append(f"{cell.encoder} is {', '.join(parts)}.{fitted * result.model['fitted']}")
+        elif "self_critical" in result.training:
+            notes.append(ON_SELF_CRITICAL)
+    return list(dict.fromkeys(notes))
 
 
 def caveats(result: CellResult, data: Mapping[str, Any]) -> list[str]:

@@ -89,6 +89,7 @@ def _draw_decoders(figure: Figure, axes: Axes, shown: pd.DataFrame, measure: Mea
     for place, ((decoder, rows), marker) in enumerate(zip(decoders, cycle("osD^vPX*<>"))):
         tuned = rows["weights"].str.endswith(FINE_TUNED).any()
         label = f"{decoder} (fine-tuned)" if tuned else decoder
+        label += " (self-critical)" * all(rows.get("self_critical", [False]))
         # A little to the side, so that one encoder's intervals do not hide each other.
         aside = POINTS_BETWEEN_DECODERS * (place - (len(decoders) - 1) / 2)
         moved = offset_copy(axes.transData, figure, aside, units="points")

@@ -17,10 +17,12 @@ from captionbench.reporting.notes import ON_UNCERTAINTY, data_title, notes_on
 from captionbench.reporting.page.writing import write_page
 from captionbench.reporting.plots import plot_parameters_against_score, write_vector_plots
 from captionbench.reporting.provenance import PROVENANCE
-from captionbench.reporting.wording import answer, correlation_sentences, doubts
+from captionbench.reporting.wording import answer, correlation_sentences, doubts, gain_sentences
 from captionbench.results import CellResult
 from captionbench.spreadsheets import as_cell
 from captionbench.storage import write_json, write_text
+
+ONLY_WHERE_USED = ("self_critical", "members")
 
 
 def write_report(
@@ -64,12 +66,16 @@ def write_report(
 
 def _with_uncertainty(analysis: Analysis, notes: list[str]) -> str:
     remarks = {name: correlation_sentences(found) for name, found in analysis.correlations.items()}
+    for gain, sentence in zip(analysis.gains, gain_sentences(analysis.gains), strict=True):
+        remarks.setdefault(gain.decoder, []).append(as_text(sentence))
     opening = list(map(as_text, [answer(analysis), *doubts(analysis)]))
     tables = comparison_markdown(analysis.table, [*notes, ON_UNCERTAINTY], opening, remarks)
     return f"{tables}\n{lines_markdown(analysis.lines, analysis.constant_caption)}"
 
 
 def as_csv(table: pd.DataFrame) -> str:
+    unused = [name for name in ONLY_WHERE_USED if name in table and not table[name].any()]
+    table = table.drop(columns=unused)
     texts = table.select_dtypes(exclude="number")
     safe = texts.map(lambda value: as_cell(value) if isinstance(value, str) else value)
     return table.assign(**dict(safe.items())).to_csv(index=False, lineterminator="\n")

@@ -1,10 +1,11 @@
 """An analysis in plain sentences, for the tables and the page alike."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from captionbench.errors import some_of
 from captionbench.reporting.analysis import PREDICTORS, Analysis
 from captionbench.reporting.choice import Rival
+from captionbench.reporting.gains import Gain
 from captionbench.scoring.correlation import RankCorrelation
 from captionbench.scoring.significance import LEAST_UNITS_TO_TRUST, LEVEL, Gap
 
@@ -12,14 +13,16 @@ from captionbench.scoring.significance import LEAST_UNITS_TO_TRUST, LEVEL, Gap
 def answer(analysis: Analysis) -> str:
     """One sentence."""
     choice, rival = analysis.choice, analysis.choice.rival
-    rows = analysis.table.set_index(["encoder", "decoder"])
+    rows = analysis.table[analysis.table["members"] == 0].set_index(["encoder", "decoder"])
     best = rows.loc[choice.encoder, choice.decoder]
     name, score = f"{choice.encoder} with {choice.decoder}", f"CIDEr {best['val_cider']:.1f}"
+    top = "best" if len(rows) == len(analysis.table) else "the best single model"
+    score += ", which it was trained on" * bool(best["self_critical"])
     if rival is None:
         interval = _interval(best["val_cider_low"], best["val_cider_high"])
-        verb = "is best on validation" if len(rows) > 1 else "is the only model, so it is best"
+        verb = f"is {top} on validation" if len(rows) > 1 else "is the only model, so it is best"
         return f"{name} {verb} ({score}, {interval}); no other encoder was compared."
-    opening = f"{name} is best on validation ({score})"
+    opening = f"{name} is {top} on validation ({score})"
     if choice.smallest != choice.encoder:
         return (
             f"{opening}, and the smallest encoder that is not measurably worse is "
@@ -84,6 +87,20 @@ def correlation_sentences(correlations: Mapping[str, RankCorrelation]) -> list[s
         f"{found.rho:.2f} (95% interval {found.low:.2f} to {found.high:.2f}; {p_value(found.p)})."
         for predictor, found in correlations.items()
     ]
+
+
+def gain_sentences(gains: Iterable[Gain]) -> list[str]:
+    sentences = []
+    for gain in gains:
+        row, start = f"{gain.encoder} with {gain.decoder}", f"its first phase, {gain.over_decoder}"
+        if gain.encoder != gain.over_encoder:
+            row = f"The ensemble {gain.encoder}"
+            start = f"its best member on validation, {gain.over_encoder} with {gain.over_decoder}"
+        sentences.append(
+            f"{row} scores {gain.points:+.1f} CIDEr against {start} "
+            f"({_interval(gain.low, gain.high)}; {p_value(gain.p)})."
+        )
+    return sentences
 
 
 def p_value(p: float) -> str:

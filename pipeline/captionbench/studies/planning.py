@@ -23,7 +23,10 @@ def plan_parameters(
     first, *others = dict.fromkeys(encoders or study.encoders)
     grid = {"encoder": first, "compare": others, "decoders": list(study.decoders)}
     values = merged(project, {**grid, "finetune": {"decoders": []}})
-    values["variants"] = {**(project.get("variants") or {}), **study.variants}
+    # The project's ensembles are of its own grid.
+    own = (project.get("variants") or {}).items()
+    values["variants"] = {k: v for k, v in own if not isinstance(v, Mapping) or "ensemble" not in v}
+    values["variants"].update(study.variants)
     if not own_recipe:
         values = merged(values, study.recipe)
     for override in overrides:

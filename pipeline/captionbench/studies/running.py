@@ -17,14 +17,16 @@ from captionbench.datasets.subset import shuffled
 from captionbench.errors import UserError
 from captionbench.project.folders import ProjectFolders
 from captionbench.project.params import Params
-from captionbench.reporting.comparison import Cell, build_comparison
-from captionbench.reporting.markdown import encoder_label
+from captionbench.reporting.comparison import Cell, build_comparison, members_of
+from captionbench.reporting.gains import Gain
+from captionbench.reporting.markdown import as_text, encoder_label
 from captionbench.reporting.notes import ON_UNCERTAINTY, notes_on
 from captionbench.reporting.provenance import PROVENANCE
 from captionbench.reporting.report import as_csv
+from captionbench.reporting.wording import gain_sentences
 from captionbench.results import CellResult
 from captionbench.spreading.settings import Workers
-from captionbench.storage import write_text
+from captionbench.storage import read_json_if_whole, write_text
 from captionbench.studies.beam_plot import plot_beams
 from captionbench.studies.definition import Study, merged
 from captionbench.studies.examples import examples_markdown
@@ -72,7 +74,7 @@ def _table(run: Mapping[str, Any], workspace: Workspace) -> pd.DataFrame:
     """Names come from the record, since the CSV's are made safe for spreadsheets."""
     table = build_comparison(dict(map(_as_result, run["cells"])))
     written = pd.read_csv(workspace.root / "metrics" / "comparison.csv")
-    return table.join(written.drop(columns=table.columns))
+    return table.join(written.drop(columns=table.columns, errors="ignore"))
 
 
 def _write_outputs(
@@ -87,7 +89,10 @@ def _write_outputs(
     results = [dict(map(_as_result, run["cells"])) for run in runs]
     data = runs[0]["data"]
     notes = notes_on([pair for run in results for pair in run.items()], data)
-    notes += [] if study.beams else [ON_UNCERTAINTY]
+    if not study.beams:
+        analysis = read_json_if_whole(workspace.root / "metrics" / "analysis.json") or {}
+        gains = gain_sentences(Gain(**gain) for gain in analysis.get("gains", ()))
+        notes += [ON_UNCERTAINTY, *map(as_text, gains)]
     text = study_markdown(study, scores, notes + notes_on_settings(study, values))
 
     for name in OUTPUTS:  # An earlier run may have made one that this run does not.
@@ -131,7 +136,8 @@ def _examples(
         image: _link(paths[image], folder) for image in shuffled(references)[: study.examples]
     }
     captions = {}
-    for cell in sorted(results, key=lambda cell: list(params.decoders).index(cell.decoder)):
+    single_models = (cell for cell, result in results.items() if not members_of(result))
+    for cell in sorted(single_models, key=lambda cell: list(params.decoders).index(cell.decoder)):
         if cell.seed == params.seeds[0]:
             file = workspace.captions_file(*cell, first_encoder=params.encoder)
             rows = json.loads(file.read_text(encoding="utf-8"))

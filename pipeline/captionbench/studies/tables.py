@@ -10,10 +10,11 @@ from captionbench.reporting.markdown import (
     TITLES,
     as_text,
     cider_uncertainty,
-    encoder_label,
     markdown_table,
     marked_scores,
     millions,
+    row_labels,
+    row_title,
 )
 from captionbench.studies.definition import Study
 
@@ -26,7 +27,7 @@ def study_markdown(study: Study, scores: pd.DataFrame, notes: Sequence[str]) -> 
             f"In brackets: {as_text(study.paper.source)}. They compare with ours only on that data"
             + (", and their SPICE is the official one." if "spice_spacy" in scores else ".")
         )
-    scores = scores.assign(label=list(map(encoder_label, scores["encoder"], scores["weights"])))
+    scores = scores.assign(label=row_labels(scores))
     if study.beams:
         headings, test = ["label", "decoder"], "none"  # Beams are not tested against each other.
     elif study.rows == "encoders":
@@ -77,15 +78,14 @@ def _row_names(study: Study, rows: pd.DataFrame) -> dict[str, list[str]]:
         return {"Beam": list(map(str, rows["beam"]))}
     if study.rows == "encoders":
         return {
-            "Encoder": list(map(as_text, rows["label"])),
+            row_title(rows): list(map(as_text, rows["label"])),
             "Params (M)": list(map(millions, rows["encoder_params"])),
             "Top-5 error": [
                 "" if pd.isna(error) else f"{error:.2f}" for error in rows["top5_error"]
             ],
         }
-    labels = map(encoder_label, rows["decoder"], rows["weights"])  # which marks their weights
     return {
-        "Decoder": list(map(as_text, labels)),
+        "Decoder": list(map(as_text, row_labels(rows, "decoder"))),
         "Params (M)": list(map(millions, rows["decoder_params"])),
     }
 

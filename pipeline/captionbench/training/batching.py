@@ -39,6 +39,13 @@ class Batches(ABC):
     def batches(
         self, batch_images: int, random: np.random.Generator | None = None
     ) -> Iterator[tuple[Tensor, PackedCaptions]]:
+        batches = self.image_batches(batch_images, random)
+        for images, features in zip(batches, self.features_of(batches), strict=True):
+            yield features, pack_captions([self.words[image] for image in images], self.device)
+
+    def image_batches(
+        self, batch_images: int, random: np.random.Generator | None = None
+    ) -> list[np.ndarray]:
         """Every image once, shuffled if `random` is given.
 
         A batch takes as many steps as its longest caption has words, so images are grouped by
@@ -50,8 +57,7 @@ class Batches(ABC):
         batches = np.array_split(order, self.batch_count(batch_images))
         if random:
             batches = [batches[index] for index in random.permutation(len(batches))]
-        for images, features in zip(batches, self.features_of(batches), strict=True):
-            yield features, pack_captions([self.words[image] for image in images], self.device)
+        return batches
 
 
 class Examples(Batches):

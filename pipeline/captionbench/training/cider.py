@@ -1,65 +1,130 @@
-"""CIDEr-D (Vedantam et al., 2015) for choosing checkpoints.
+"""CIDEr-D (Vedantam et al., 2015), for choosing checkpoints and as a reward.
 
 It equals pycocoevalcap's on the same words. It is written again so that training needs no more
-than torch, and so that the references are weighed once, not after every epoch.
+than torch, and so that a batch of sampled captions takes milliseconds.
+
+Shapes: C captions, K candidates for an image, M its references, G n-grams, O their four orders.
 """
 
 import math
-from collections import Counter
-from collections.abc import Sequence
-from statistics import fmean
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import chain, count
+from typing import NamedTuple
+
+import numpy as np
 
 LONGEST_NGRAM = 4
 LENGTH_SIGMA = 6.0
-Words = Sequence[str]
-Ngram = tuple[str, ...]
+IMAGES_AT_ONCE = 256
+# An n-gram is known by a 64-bit hash. Any two of COCO's millions are unlikely to share one.
+MIXER = np.uint64(0x9E3779B97F4A7C15)
+Words = Sequence[Hashable]
+
+
+class _Ngrams(NamedTuple):
+    """Each caption's distinct n-grams, all (G,)."""
+
+    caption: np.ndarray
+    key: np.ndarray
+    order: np.ndarray
+    times: np.ndarray
 
 
 class CiderD:
+    """The document frequencies are those of all the references, whichever images are scored."""
+
     def __init__(self, references: Sequence[Sequence[Words]]) -> None:
-        self._log_images = math.log(len(references))
-        self._images_with: Counter[Ngram] = Counter()
-        for captions in references:
-            self._images_with.update({ngram for words in captions for ngram in _ngrams(words)})
-        self._references = [[self._weigh(words) for words in captions] for captions in references]
+        self._numbers: dict[Hashable, int] = defaultdict(count(1).__next__)
+        self._references = [list(map(self._numbered, captions)) for captions in references]
+        once_per_image = []
+        for images in _in_parts(len(references)):
+            captions, image_of, _ = self._references_of(images)
+            ngrams = _ngrams(captions)
+            once_per_image.append(ngrams.key[_distinct(image_of[ngrams.caption], ngrams.key)[0]])
+        self._keys, self._images_with = np.unique(
+            np.concatenate(once_per_image), return_counts=True
+        )
 
     def score(self, candidates: Sequence[Words]) -> float:
         """The mean over images, × 100, of one candidate for each."""
-        pairs = zip(map(self._weigh, candidates), self._references, strict=True)
-        return 1000 * fmean(fmean(own.similarity(ref) for ref in refs) for own, refs in pairs)
+        if len(candidates) != len(self._references):
+            raise ValueError(f"{len(candidates)} candidates for {len(self._references)} images")
+        parts = _in_parts(len(candidates))
+        each = [self.scores(images, [[candidates[i]] for i in images]) for images in parts]
+        return 100 * float(np.concatenate(each).mean())
 
-    def _weigh(self, words: Words) -> "_Weighted":
-        weights = {
-            ngram: count * (self._log_images - math.log(max(1, self._images_with[ngram])))
-            for ngram, count in _ngrams(words).items()
-        }
-        return _Weighted(weights, len(words))
+    def scores(self, images: Sequence[int], candidates: Sequence[Sequence[Words]]) -> np.ndarray:
+        """(images, K), on pycocoevalcap's scale. `images` are places in the references."""
+        references, image_of, place_of = self._references_of(images)
+        per_image = len(candidates[0])
+        own = [self._numbered(words) for captions in candidates for words in captions]
+        # The candidates take the first K places of each image, and its references the rest.
+        own_image, own_place = np.divmod(np.arange(len(own)), per_image)
+        image_of, place_of = np.r_[own_image, image_of], np.r_[own_place, place_of + per_image]
+        ngrams, places = _ngrams(own + references), place_of.max() + 1
+        image, place = image_of[ngrams.caption], place_of[ngrams.caption]
+        weight = ngrams.times * self._rarity(ngrams.key)
+
+        norms = np.zeros((places, len(images), LONGEST_NGRAM))
+        np.add.at(norms, (place, image, ngrams.order), weight**2)
+        norms = np.sqrt(norms, where=norms > 0, out=np.ones_like(norms))
+        # The reference implementation's length is the number of bigrams.
+        lengths = np.zeros((places, len(images)))
+        lengths[place_of, image_of] = [max(0, len(words) - 1) for words in own + references]
+        apart = lengths[:per_image, None] - lengths[per_image:]  # (K, M, images)
+
+        first, column = _distinct(image, ngrams.key)
+        table = np.zeros((places, len(first)))
+        table[place, column] = weight
+        shared = table[:per_image].any(axis=0) & table[per_image:].any(axis=0)
+        table, image, order = table[:, shared], image[first][shared], ngrams.order[first][shared]
+        norms = norms[:, image, order]
+        clipped = np.minimum(table[:per_image, None], table[per_image:]) / norms[:per_image, None]
+        terms = clipped * (table / norms)[per_image:]  # (K, M, G)
+        terms *= np.exp(-(apart**2) / (2 * LENGTH_SIGMA**2))[..., image]
+        totals = [np.bincount(image, row, len(images)) for row in terms.sum(axis=1)]
+        reference_counts = np.bincount(image_of[len(own) :])
+        return 10 * np.transpose(totals) / LONGEST_NGRAM / reference_counts[:, None]
+
+    def _numbered(self, words: Words) -> list[int]:
+        return [self._numbers[word] for word in words]
+
+    def _references_of(
+        self, images: Sequence[int]
+    ) -> tuple[list[list[int]], np.ndarray, np.ndarray]:
+        """In one list, with each one's place in `images` and its place in that image."""
+        found = [self._references[image] for image in images]
+        places = np.array([(i, j) for i, own in enumerate(found) for j in range(len(own))])
+        return list(chain(*found)), places[:, 0], places[:, 1]
+
+    def _rarity(self, keys: np.ndarray) -> np.ndarray:
+        start, end = (np.searchsorted(self._keys, keys, side) for side in ("left", "right"))
+        images_with = np.ones(len(keys))
+        images_with[end > start] = self._images_with[start[end > start]]
+        return math.log(len(self._references)) - np.log(images_with)
 
 
-class _Weighted:
-    """A caption as tf-idf weights of its n-grams."""
-
-    def __init__(self, weights: dict[Ngram, float], words: int) -> None:
-        self.weights = weights
-        self.length = max(0, words - 1)  # the reference implementation counts bigrams
-        self.norms = {
-            n: math.hypot(*(weight for ngram, weight in weights.items() if len(ngram) == n))
-            for n in range(1, LONGEST_NGRAM + 1)
-        }
-
-    def similarity(self, reference: "_Weighted") -> float:
-        cosines = sum(
-            min(weight, other) * other / (self.norms[len(ngram)] * reference.norms[len(ngram)])
-            for ngram, weight in self.weights.items()
-            if (other := reference.weights.get(ngram))
-        )
-        length_factor = math.exp(-((self.length - reference.length) ** 2) / (2 * LENGTH_SIGMA**2))
-        return length_factor * cosines / LONGEST_NGRAM
+def _in_parts(images: int) -> Iterator[range]:
+    return (range(images)[i : i + IMAGES_AT_ONCE] for i in range(0, images, IMAGES_AT_ONCE))
 
 
-def _ngrams(words: Words) -> Counter[Ngram]:
-    return Counter(
-        tuple(words[start : start + n])
-        for n in range(1, LONGEST_NGRAM + 1)
-        for start in range(len(words) - n + 1)
-    )
+def _ngrams(captions: Sequence[Sequence[int]]) -> _Ngrams:
+    lengths = np.array([len(words) for words in captions])
+    words = np.fromiter(chain(*captions), np.uint64)
+    caption = np.repeat(np.arange(len(captions)), lengths)
+    words_left = lengths.cumsum()[caption] - np.arange(len(words))
+    keys = np.zeros((LONGEST_NGRAM, len(words)), np.uint64)
+    for order in range(LONGEST_NGRAM):  # Before the first, keys[-1] is still zero.
+        mixed = (keys[order - 1] + np.roll(words, -order)) * MIXER
+        keys[order] = mixed ^ (mixed >> np.uint64(32))
+    orders, starts = (np.arange(LONGEST_NGRAM)[:, None] < words_left).nonzero()
+    caption, key = caption[starts], keys[orders, starts]
+    first, which = _distinct(caption, key)
+    return _Ngrams(caption[first], key[first], orders[first], np.bincount(which))
+
+
+def _distinct(owners: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each distinct pair of owner and key is first found, and which pair is in each place."""
+    pairs = keys + owners.astype(np.uint64) * MIXER
+    return np.unique(pairs, return_index=True, return_inverse=True)[1:]

@@ -2,15 +2,15 @@
 
 import copy
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import nn
+from torch import Tensor, nn
 from tqdm import tqdm
 
 from captionbench.datasets.words import split_words
@@ -26,7 +26,7 @@ from captionbench.training.batching import Batches, Examples
 from captionbench.training.checkpoints import Checkpoint, History
 from captionbench.training.cider import CiderD
 from captionbench.training.curves import Epoch
-from captionbench.training.loss import summed_cross_entropy
+from captionbench.training.objective import Loss, Objective, TeacherForcing
 from captionbench.training.optimiser import Optimiser
 from captionbench.training.recipe import Recipe
 
@@ -48,6 +48,7 @@ class Run:
     seed: int
     precision: Precision
     checkpoint: Path | None = None
+    objective: Objective = field(default_factory=TeacherForcing)
 
     def epochs(
         self,
@@ -71,11 +72,12 @@ class Run:
             while not _is_over(history, recipe):
                 number = len(history.curve) + 1
                 random = np.random.default_rng([self.seed, number])
-                train_loss = _train_epoch(decoder, train, recipe, optimiser, precision, random, bar)
+                losses = self.objective.losses(decoder, train, recipe, precision, random)
+                train_loss = _train_epoch(losses, optimiser, bar)
                 val = validation()
                 val_loss = _validation_loss(decoder, val, recipe, precision)
                 if not math.isfinite(train_loss + val_loss):
-                    _report_divergence(label, number, history.best)
+                    _report_divergence(label, number, history.best, self.objective.rate_setting)
                     break
                 found = self.model.caption(val.features, VALIDATION_SEARCH)
                 val_cider = cider.score(list(map(split, found)))
@@ -96,7 +98,13 @@ class Run:
         if self.checkpoint is None:
             return None
         model = [self.model.name, asdict(self.model.decoder.config), self.model.feature_record]
-        run = [asdict(recipe), self.seed, self.precision, train.device.type]
+        run = [
+            asdict(recipe),
+            self.seed,
+            self.precision,
+            train.device.type,
+            self.objective.identity,
+        ]
         identity = content_digest([model, run, train.words, dict(self.val_captions)])
         return Checkpoint(self.checkpoint, identity, trained, optimiser, train.device)
 
@@ -112,29 +120,16 @@ def _merit(epoch: Epoch, recipe: Recipe) -> tuple[float, float]:
     return epoch.val_cider if recipe.stop_on == "cider" else 0, -epoch.val_loss
 
 
-def _train_epoch(
-    decoder: Decoder,
-    examples: Batches,
-    recipe: Recipe,
-    optimiser: Optimiser,
-    precision: Precision,
-    random: np.random.Generator,
-    bar: tqdm,
-) -> float:
-    """The mean loss per word, with label smoothing and without the decoder's penalty."""
-    decoder.train()
-    total, words = torch.zeros((), device=examples.device), 0
-    for features, captions in examples.batches(recipe.batch_images, random):
-        with autocast(examples.device, precision):
-            logits, penalty = decoder(features, captions)
-        loss = summed_cross_entropy(logits, captions.targets, recipe.label_smoothing)
-        optimiser.step((loss + penalty) / len(logits))
-        total += loss.detach()
-        words += len(logits)
+def _train_epoch(losses: Iterable[Loss], optimiser: Optimiser, bar: tqdm) -> float:
+    total: Tensor | float = 0.0
+    count = 0
+    for loss in losses:
+        optimiser.step(loss.minimised)
+        total, count = total + loss.shown, count + loss.items
         bar.update()
         if optimiser.steps_done % STEPS_BETWEEN_RELEASES == 0:
             release_freed_memory()
-    return float(total) / words
+    return float(total) / count
 
 
 @torch.no_grad()
@@ -151,10 +146,10 @@ def _validation_loss(
     return float(total) / words
 
 
-def _report_divergence(label: str, epoch: int, best: Epoch | None) -> None:
+def _report_divergence(label: str, epoch: int, best: Epoch | None, rate_setting: str) -> None:
     message = (
         f"{label}: the loss is not finite in epoch {epoch}. "
-        "Lower train.learning_rate, or set train.precision to fp32."
+        f"Lower {rate_setting}, or set train.precision to fp32."
     )
     if best is None:
         raise UserError(message)

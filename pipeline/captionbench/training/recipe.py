@@ -1,6 +1,7 @@
 """What `auto` means for a training set of a given size."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
@@ -46,6 +47,10 @@ def choose_recipe(settings: TrainSettings, images: int, captions: int) -> Recipe
     values = {field.name: getattr(settings, field.name) for field in fields(Recipe)}
     values.update(epochs=epochs, batch_images=batch_images, patience=patience)
     return Recipe(**values)
+
+
+def recorded_recipe(training_record: Mapping[str, Any]) -> Recipe:
+    return Recipe(**{field.name: training_record[field.name] for field in fields(Recipe)})
 
 
 def choose_config(

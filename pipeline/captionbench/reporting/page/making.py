@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from captionbench.features.speed import Speed
-from captionbench.reporting.comparison import Cell
+from captionbench.reporting.comparison import Cell, members_of
 from captionbench.reporting.markdown import FINE_TUNED
 from captionbench.reporting.page.tables import Entry, Table, number, table_of
 from captionbench.results import CellResult
@@ -30,6 +30,8 @@ def data_facts(data: Mapping[str, Any], result: CellResult) -> dict[str, str]:
 def encoders_table(results: Mapping[Cell, CellResult], speeds: Mapping[str, Speed]) -> Table:
     rows: dict[str, dict[str, Entry | str]] = {}
     for cell, result in results.items():
+        if members_of(result):
+            continue
         record, speed = result.features, speeds.get(cell.encoder)
         preprocessing = record.get("preprocessing") or {}
         rows[cell.encoder] = {
@@ -48,7 +50,9 @@ def encoders_table(results: Mapping[Cell, CellResult], speeds: Mapping[str, Spee
 
 
 def models_table(results: Mapping[Cell, CellResult]) -> Table:
-    return table_of([_model(cell, result) for cell, result in results.items()])
+    return table_of(
+        [_model(cell, result) for cell, result in results.items() if not members_of(result)]
+    )
 
 
 def _model(cell: Cell, result: CellResult) -> dict[str, Entry | str]:
@@ -68,6 +72,7 @@ def _model(cell: Cell, result: CellResult) -> dict[str, Entry | str]:
         "Rate": number(training.get("learning_rate"), "g"),
         "Precision": training.get("precision", ""),
         "Fine-tuned": "yes" * result.features["weights"].endswith(FINE_TUNED),
+        "Self-critical epochs": number(training.get("self_critical", {}).get("epochs"), ".0f"),
         "Beam": number(search["beam"], ".0f"),
         "Length penalty": number(search.get("length_penalty"), "g"),
     }

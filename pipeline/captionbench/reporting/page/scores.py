@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from captionbench.reporting.comparison import score_columns
-from captionbench.reporting.markdown import LINE_LABELS, TITLES, encoder_label, marks
+from captionbench.reporting.markdown import LINE_LABELS, TITLES, marks, row_labels, row_title
 from captionbench.reporting.page.charts import MOST_NAMED_POINTS
 from captionbench.reporting.page.tables import Entry, Table, number, table_of
 from captionbench.scoring.significance import Estimate
@@ -16,6 +16,7 @@ LEADING = ("val_cider", "cider")
 def scores_table(rows: pd.DataFrame, lines: Mapping[str, Mapping[str, Estimate]]) -> Table:
     others = [key for key in score_columns(rows) if key not in LEADING]
     marked = {key: marks(rows, key) for key in score_columns(rows)}
+    title, labels = row_title(rows), row_labels(rows)
     body: list[dict[str, Entry | str]] = []
     for place, row in enumerate(rows.to_dict("records")):
         scores = {
@@ -24,7 +25,7 @@ def scores_table(rows: pd.DataFrame, lines: Mapping[str, Mapping[str, Estimate]]
         }
         body.append(
             {
-                "Encoder": encoder_label(row["encoder"], row["weights"]),
+                title: labels[place],
                 "No.": number(place + 1 if len(rows) > MOST_NAMED_POINTS else None, ".0f"),
                 **{TITLES[key]: scores[key] for key in LEADING},
                 "p": _p(row.get("cider_p"), row["cider"] == rows["cider"].max()),
@@ -36,7 +37,7 @@ def scores_table(rows: pd.DataFrame, lines: Mapping[str, Mapping[str, Estimate]]
             }
         )
     foot = [
-        {"Encoder": LINE_LABELS[name]}
+        {title: LINE_LABELS[name]}
         | {TITLES[key]: _score(e.score, e.low, e.high) for key, e in found.items()}
         for name, found in lines.items()
     ]

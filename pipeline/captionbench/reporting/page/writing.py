@@ -14,13 +14,19 @@ from captionbench.errors import some_of
 from captionbench.reporting.analysis import Analysis
 from captionbench.reporting.comparison import Cell, Row
 from captionbench.reporting.evidence import Evidence
-from captionbench.reporting.notes import caveats, data_title, is_demo, is_subset
+from captionbench.reporting.notes import caveats, data_title, is_demo, is_subset, notes_on_methods
 from captionbench.reporting.page.charts import curve_charts, score_charts
 from captionbench.reporting.page.diversity import diversity_table
 from captionbench.reporting.page.gallery import Gallery
 from captionbench.reporting.page.making import data_facts, encoders_table, models_table
 from captionbench.reporting.page.scores import scores_table
-from captionbench.reporting.wording import answer, correlation_sentences, doubts, support
+from captionbench.reporting.wording import (
+    answer,
+    correlation_sentences,
+    doubts,
+    gain_sentences,
+    support,
+)
 from captionbench.results import CellResult
 from captionbench.scoring.correlation import LEAST_POINTS
 from captionbench.scoring.significance import RESAMPLES
@@ -61,6 +67,7 @@ def write_page(
         "diversity": diversity_table(captions, evidence),
         "facts": data_facts(data, next(iter(runs.values()))),
         "caveats": caveats(next(iter(runs.values())), data),
+        "methods": notes_on_methods(runs.items()),
         "encoders": encoders_table(runs, evidence.speeds),
         "models": models_table(results),
         "style": Markup((HERE / "page.css").read_text(encoding="utf-8")),
@@ -84,7 +91,7 @@ def write_page(
 
 def _first_seeds(table: pd.DataFrame, results: Mapping[Cell, CellResult]) -> dict[Cell, CellResult]:
     """One run of each row, from the best on validation down."""
-    first = {Row(cell.encoder, cell.decoder): cell for cell in reversed(list(results))}
+    first = {cell.row: cell for cell in reversed(list(results))}
     ranked = table.sort_values("val_cider", ascending=False, kind="stable")
     cells = (first[Row(row.encoder, row.decoder)] for row in ranked.itertuples())
     return {cell: results[cell] for cell in cells}
@@ -99,6 +106,7 @@ def _decoders(analysis: Analysis, table: pd.DataFrame) -> list[dict[str, Any]]:
             "table": scores_table(rows, analysis.lines),
             "charts": score_charts(rows),
             "correlations": correlation_sentences(analysis.correlations.get(name, {})),
+            "gains": gain_sentences(gain for gain in analysis.gains if gain.decoder == name),
         }
         for name, rows in ranked.groupby("decoder", sort=False)
     ]

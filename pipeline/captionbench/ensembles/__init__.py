@@ -1,0 +1,1 @@
+"""Several trained models that write one caption together."""

@@ -1,0 +1,48 @@
+"""What a self-critical phase adds to its first phase, and an ensemble to its best member."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+
+from captionbench.reporting.comparison import Cell, Row, members_of
+from captionbench.results import CellResult
+from captionbench.scoring.significance import Resampled
+
+
+@dataclass(frozen=True)
+class Gain:
+    """A row's lead in CIDEr, with the interval and the paired test of that one difference."""
+
+    encoder: str
+    decoder: str
+    over_encoder: str
+    over_decoder: str
+    points: float
+    low: float
+    high: float
+    p: float
+
+
+def gains_of(
+    results: Mapping[Cell, CellResult], scored: Resampled[Row], val: Resampled[Row]
+) -> list[Gain]:
+    """A self-critical row whose first phase is not in the table has none."""
+    starts: dict[Row, Row] = {}
+    for cell, result in results.items():
+        if members := members_of(result):
+            rows = (Row(member["encoder"], member["decoder"]) for member in members)
+            starts[cell.row] = max(rows, key=val.scores.__getitem__)
+        elif "self_critical" in result.training:
+            first_phase = {k: v for k, v in result.training.items() if k != "self_critical"}
+            for other, theirs in results.items():
+                alike = (theirs.model, theirs.training) == (result.model, first_phase)
+                if alike and other.encoder == cell.encoder:
+                    starts.setdefault(cell.row, other.row)
+    return [
+        Gain(
+            *row,
+            *start,
+            **asdict(scored.gap(row, start)),
+            p=min(found.p for found in scored.estimates([row, start]).values()),
+        )
+        for row, start in starts.items()
+    ]

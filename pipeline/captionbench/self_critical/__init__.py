@@ -1,0 +1,1 @@
+"""A second phase of training, which rewards sampled captions with CIDEr-D."""

@@ -1,0 +1,122 @@
+"""Self-critical sequence training (Rennie et al., 2017), from a trained decoder."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from captionbench.decoders.base import Decoder
+from captionbench.decoders.packing import pack_captions
+from captionbench.hardware import autocast, pick_device, pick_precision
+from captionbench.model import CaptionModel
+from captionbench.runtime import RuntimeSettings
+from captionbench.self_critical.reward import Reward
+from captionbench.self_critical.sampling import sample_captions, writable
+from captionbench.self_critical.settings import SelfCriticalSettings
+from captionbench.settings import Precision
+from captionbench.training.batching import Batches
+from captionbench.training.curves import Epoch
+from captionbench.training.epochs import Run
+from captionbench.training.loop import TrainingData
+from captionbench.training.objective import Loss
+from captionbench.training.optimiser import Optimiser
+from captionbench.training.recipe import Recipe, recorded_recipe
+
+
+def train_self_critically(
+    model: CaptionModel,
+    data: TrainingData,
+    settings: SelfCriticalSettings | None = None,
+    runtime: RuntimeSettings | None = None,
+    precision: Precision = "auto",
+    label: str = "",
+    progress: Path | None = None,
+) -> tuple[CaptionModel, list[Epoch]]:
+    """Change `model`'s decoder in place. The curve's training loss is minus the mean reward."""
+    settings, runtime = settings or SelfCriticalSettings(), runtime or RuntimeSettings()
+    device, earlier = pick_device(runtime.device), model.training_record
+    precision, decoder = pick_precision(device, precision), model.decoder.to(device)
+    recipe = replace(
+        recorded_recipe(earlier),
+        epochs=settings.epochs,
+        patience=settings.epochs,
+        learning_rate=settings.learning_rate,
+        weight_decay=0.0,
+        schedule="one_cycle",
+        stop_on="cider",
+    )
+    train, val = data.examples(decoder.reads, runtime)
+    reward = Reward(data.train.values(), model.vocabulary)
+    run = Run(
+        f"self-critical {label or model.name}",
+        model,
+        data.val,
+        earlier["seed"],
+        precision,
+        progress and progress / "self_critical.safetensors",
+        SelfCritical(settings, reward, model.vocabulary.max_words),
+    )
+    torch.manual_seed(run.seed)
+    steps_per_epoch = train.batch_count(recipe.batch_images)
+    optimiser = Optimiser(decoder, recipe, steps_per_epoch, scale_loss=precision == "fp16")
+    best, curve = run.epochs(recipe, optimiser, train, lambda: val, decoder)
+    record = {**asdict(settings), "best": asdict(best)}
+    return replace(model, training_record={**earlier, "self_critical": record}), curve
+
+
+@dataclass(frozen=True)
+class SelfCritical:
+    """Make a sample likelier if its reward is over its baseline, and less likely if under."""
+
+    settings: SelfCriticalSettings
+    reward: Reward
+    max_words: int
+    rate_setting = "self_critical.learning_rate"
+
+    @property
+    def identity(self) -> object:
+        return asdict(self.settings)
+
+    def losses(
+        self,
+        decoder: Decoder,
+        examples: Batches,
+        recipe: Recipe,
+        precision: Precision,
+        random: np.random.Generator,
+    ) -> Iterator[Loss]:
+        # Without dropout, so that the samples are of the very distribution that is changed.
+        decoder.eval()
+        batches = examples.image_batches(recipe.batch_images, random)
+        for images, features in zip(batches, examples.features_of(batches), strict=True):
+            yield self.loss(decoder, images.tolist(), features, precision)
+
+    def loss(
+        self, decoder: Decoder, images: list[int], features: Tensor, precision: Precision = "fp32"
+    ) -> Loss:
+        # Entered anew each time: it would keep weights that sampling had cast without gradients.
+        mixed = partial(autocast, features.device, precision)
+        with mixed():
+            memory = decoder.remember(features)
+            samples = sample_captions(decoder, memory, self.settings.samples, self.max_words)
+        rewards = self.reward(images, samples)
+        if self.settings.baseline == "greedy":
+            with mixed():
+                greedy = sample_captions(decoder, memory, 1, self.max_words, greedy=True)
+            baselines = self.reward(images, greedy)
+        else:  # the mean of the image's other samples (Luo, 2020)
+            baselines = (rewards.sum(axis=1, keepdims=True) - rewards) / (rewards.shape[1] - 1)
+        advantages = torch.from_numpy(rewards - baselines).float().flatten()
+        advantages = advantages.to(features.device, non_blocking=True)
+
+        packed = pack_captions(samples, features.device)
+        with mixed():
+            logits = writable(decoder.teach(memory, packed).logits)
+        surprise = F.cross_entropy(logits, packed.targets, reduction="none")
+        loss = (surprise * advantages[packed.rows.slots[packed.row_of_word]]).mean()
+        return Loss(loss, -float(rewards.sum()), rewards.size)

@@ -1,0 +1,145 @@
+import copy
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from pycocoevalcap.cider.cider import Cider
+
+from builders import make_decoder, make_features, make_training_data
+from captionbench import search
+from captionbench.datasets.vocabulary import END, PAD, SPECIAL_WORDS, START, UNK, Vocabulary
+from captionbench.decoders.packing import pack_captions
+from captionbench.decoders.registry import DECODERS
+from captionbench.decoders.settings import ModelSettings
+from captionbench.model import load_model
+from captionbench.runtime import RuntimeSettings
+from captionbench.self_critical.reward import Reward
+from captionbench.self_critical.sampling import sample_captions, writable
+from captionbench.self_critical.settings import SelfCriticalSettings
+from captionbench.self_critical.training import SelfCritical, train_self_critically
+from captionbench.training.loop import train_decoder
+from captionbench.training.optimiser import Optimiser
+from captionbench.training.settings import TrainSettings
+
+ABC = Vocabulary((*SPECIAL_WORDS, "a", "b", "c"), max_words=5)
+ON_CPU = RuntimeSettings("cpu")
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return make_training_data(tmp_path_factory.mktemp("data") / "features.h5")
+
+
+def half_trained(name, data):
+    settings = TrainSettings(epochs=4, learning_rate=0.02, label_smoothing=0.3, precision="fp32")
+    return train_decoder(name, data, ModelSettings(24, 0, 0), settings, runtime=ON_CPU)[0]
+
+
+# The references are longer than a caption may be, and d and e are not in the vocabulary.
+references = st.lists(st.lists(st.sampled_from("abcde"), min_size=1, max_size=9).map(" ".join))
+samples = st.tuples(st.lists(st.sampled_from("abc"), max_size=5), st.booleans())
+
+
+@given(st.data(), st.lists(references.filter(bool), min_size=2, max_size=6), st.integers(1, 3))
+def test_the_reward_is_pycocoevalcaps_cider_with_an_end_mark(draws, captions, per_image):
+    drawn = [[draws.draw(samples) for _ in range(per_image)] for _ in captions]
+    with_ends = {n: [f"{text} END" for text in texts] for n, texts in enumerate(captions)}
+    expected = [
+        Cider().compute_score(
+            with_ends,
+            {n: [" ".join(words + ["END"] * ends)] for n, (words, ends) in enumerate(one_each)},
+        )[1]
+        for one_each in zip(*drawn, strict=True)
+    ]
+    # A batch of some images still has the document frequencies of all.
+    batch = draws.draw(st.lists(st.sampled_from(range(len(captions))), min_size=1, unique=True))
+    numbers = [
+        [[*map(ABC.words.index, words), *[END] * ends] for words, ends in drawn[image]]
+        for image in batch
+    ]
+    found = Reward(captions, ABC)(batch, numbers)
+    np.testing.assert_allclose(found, np.transpose(expected)[batch], atol=1e-9)
+
+
+def test_a_caption_that_stops_midway_is_worth_less_than_one_that_has_ended():
+    reward = Reward([["a b", "a b c a"], ["c c"], ["b c"]], ABC)
+    ((whole, broken_off),) = reward([0], [[ABC.encode("a b"), ABC.encode("a b c")]])
+    assert whole > broken_off
+
+
+@pytest.mark.parametrize("name", ["nic", "transformer"])
+@pytest.mark.parametrize("steps_between_drops", [1, 6])
+def test_samples_are_as_frequent_as_the_decoder_says(name, steps_between_drops, monkeypatch):
+    monkeypatch.setitem(search.STEPS_BETWEEN_DROPS, "cpu", steps_between_drops)
+    decoder = make_decoder(name, vocabulary_size=6)
+    decoder.output.weight.data *= 3
+    features = make_features(decoder, 2)
+    for image, found in enumerate(sample_captions(decoder, decoder.remember(features), 4000, 2)):
+        counts = Counter(map(tuple, found))
+        assert not {PAD, START, UNK} & {word for words in counts for word in words}
+        packed = pack_captions([list(counts)])
+        log_probs = writable(decoder(features[[image]], packed).logits).log_softmax(dim=1)
+        per_word = log_probs.gather(1, packed.targets[:, None])[:, 0].detach()
+        chances = torch.zeros(len(counts)).index_add(
+            0, packed.rows.slots[packed.row_of_word], per_word
+        )
+        np.testing.assert_allclose(np.divide([*counts.values()], 4000), chances.exp(), atol=0.025)
+
+
+@pytest.mark.parametrize(
+    ("name", "baseline", "device"),
+    [
+        *((name, "samples", "cpu") for name in DECODERS),
+        ("attention", "greedy", "cpu"),
+        pytest.param("attention", "samples", "cuda", marks=pytest.mark.gpu),
+    ],
+)
+def test_the_reward_rises(data, name, baseline, device):
+    settings = SelfCriticalSettings(9, 0.01, baseline=baseline)
+    _, curve = train_self_critically(
+        half_trained(name, data), data, settings, RuntimeSettings(device)
+    )
+    first, *_, last = (-epoch.train_loss for epoch in curve)
+    assert last > 1.3 * first > 0
+
+
+@pytest.mark.parametrize("name", ["attention", "cnnl_rnn", "transformer"])
+def test_in_mixed_precision_every_weight_gets_a_gradient(name):
+    decoder = make_decoder(name, len(ABC))
+    objective = SelfCritical(SelfCriticalSettings(), Reward([["a b"], ["c c"]], ABC), 5)
+    objective.loss(decoder, [0, 1], make_features(decoder, 2), "bf16").minimised.backward()
+    assert [
+        key for key, p in decoder.named_parameters() if p.grad is None or not p.grad.any()
+    ] == []
+
+
+def test_a_stopped_phase_resumes_to_the_same_model(data, tmp_path, monkeypatch, capsys):
+    start, step = half_trained("attention", data), Optimiser.step
+
+    def train(progress=None):
+        settings = SelfCriticalSettings(3, 0.01)
+        return train_self_critically(
+            copy.deepcopy(start), data, settings, ON_CPU, progress=progress
+        )
+
+    def interrupted(optimiser, loss):
+        if optimiser.steps_done == 7:
+            raise KeyboardInterrupt
+        step(optimiser, loss)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(Optimiser, "step", interrupted)
+        train(tmp_path)
+    (resumed, curve), (alone, its_curve) = train(tmp_path), train()
+    assert "resuming after epoch 1" in capsys.readouterr().out
+    assert curve == its_curve
+    resumed.save(tmp_path / "model")
+    saved = load_model(tmp_path / "model")
+    torch.testing.assert_close(
+        saved.decoder.state_dict(), alone.decoder.state_dict(), rtol=0, atol=0
+    )
+    assert saved.training_record.pop("self_critical")["epochs"] == 3
+    assert saved.training_record == start.training_record
