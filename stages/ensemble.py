@@ -6,7 +6,7 @@ from pathlib import Path
 from captionbench.ensembles.listing import LISTING_FILE, write_listing
 from captionbench.ensembles.settings import Member
 from captionbench.results import read_result
-from captionbench.storage import file_digest
+from captionbench.storage import file_digest, write_json
 from layout import (
     ENSEMBLES,
     FOLDERS,
@@ -23,8 +23,8 @@ MOST_TO_FIT = 6  # The time of fitting grows with their number.
 
 
 def main() -> None:
-    ENSEMBLES.mkdir(parents=True, exist_ok=True)
     fingerprint = read_fingerprint("ensembles")
+    write_json(ENSEMBLES / "names.json", list(fingerprint["rows"]))  # DVC warns of an empty folder
     if not fingerprint["rows"]:
         return
     from captionbench.scoring.scorer import Scorer

@@ -136,6 +136,7 @@ def test_an_ensembles_member_stands_for_all_cells_that_match():
         ({"ensemble": "all", "weights": "best"}, {}, "'fit' or 'equal'"),
         ({"ensemble": "all"}, {"decoders": ["nic", "v"]}, "v is an ensemble"),
         ({"decoder": "nic", "self_critical": {"samples": 1}}, {}, "no other sample"),
+        ({"decoder": "nic", "self_critical": {"epochs": 1}}, {"decoders": ["v_sc"]}, "List 'v'"),
         ({"decoder": "nic", "self_critical": {"epoch": 1}}, {}, "'self_critical.epochs'"),
         (
             {"decoder": "nic", "self_critical": True},

@@ -74,8 +74,12 @@ def test_the_answer_is_chosen_on_validation(metrics):
     ("behind", "sizes", "words"),
     [
         (0.2, {"a": 9, "b": 1}, "every other encoder is measurably worse: the nearest, b, is 20.0"),
-        (0.001, {"a": 1, "b": 9}, "the runner-up, b, is 0.1 points behind"),
-        (0.001, {"b": 9}, "which can be chance"),
+        (
+            0.001,
+            {"a": 1, "b": 9},
+            "smallest of the leading encoders; the runner-up, b, is 0.1 points",
+        ),
+        (0.001, {"b": 9}, "(CIDEr 65.0); the runner-up, b"),
     ],
 )
 def test_the_answer_when_no_smaller_encoder_will_do(behind, sizes, words):

@@ -190,7 +190,7 @@ def test_a_self_critical_row_reuses_its_first_phase_and_joins_an_ensemble(projec
     assert f"{FIRST} (random weights, self-critical)" in output
     assert f"pair is 67% {FIRST} tuned seed 0, 33% {SECOND} nic seed 0." in output
     assert re.search(rf"{SECOND} with tuned scores \S+ CIDEr against its first phase, nic", output)
-    assert "The ensemble pair scores" in project.read("metrics/report.html")
+    assert "the ensemble pair scores" in project.read("metrics/report.html")
     table = pd.read_csv(project.root / "metrics/comparison.csv", index_col="encoder")
     assert table.loc["fitted", "val_cider"] == table["val_cider"].drop("pair").max()
     assert list(json.loads(project.read("metrics/scores.json"))) == [

@@ -33,8 +33,11 @@ def data(tmp_path_factory):
     return make_training_data(tmp_path_factory.mktemp("data") / "features.h5")
 
 
-def half_trained(name, data):
-    settings = TrainSettings(epochs=4, learning_rate=0.02, label_smoothing=0.3, precision="fp32")
+def first_phase(name, data):
+    """So much smoothing leaves its samples room to improve."""
+    settings = TrainSettings(
+        8, learning_rate=0.02, label_smoothing=0.4, patience=8, precision="fp32", stop_on="loss"
+    )
     return train_decoder(name, data, ModelSettings(24, 0, 0), settings, runtime=ON_CPU)[0]
 
 
@@ -98,9 +101,9 @@ def test_samples_are_as_frequent_as_the_decoder_says(name, steps_between_drops, 
     ],
 )
 def test_the_reward_rises(data, name, baseline, device):
-    settings = SelfCriticalSettings(9, 0.01, baseline=baseline)
+    settings = SelfCriticalSettings(5, 0.01, baseline=baseline)
     _, curve = train_self_critically(
-        half_trained(name, data), data, settings, RuntimeSettings(device)
+        first_phase(name, data), data, settings, RuntimeSettings(device)
     )
     first, *_, last = (-epoch.train_loss for epoch in curve)
     assert last > 1.3 * first > 0
@@ -117,7 +120,7 @@ def test_in_mixed_precision_every_weight_gets_a_gradient(name):
 
 
 def test_a_stopped_phase_resumes_to_the_same_model(data, tmp_path, monkeypatch, capsys):
-    start, step = half_trained("attention", data), Optimiser.step
+    start, step = first_phase("attention", data), Optimiser.step
 
     def train(progress=None):
         settings = SelfCriticalSettings(3, 0.01)

@@ -35,6 +35,7 @@ def save_attention(path: Path, pixels: Tensor, maps: Sequence[tuple[str, Tensor]
             axes.imshow(shade, extent=extent, interpolation="bicubic")
         axes.set_title(word or " ", parse_math=False, fontfamily=fonts)
         axes.set_axis_off()
+    figure.supxlabel("The brighter a part, the more the decoder looked at it.", fontsize=9)
     with renamed_when_whole(path) as partial, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(partial, format="png", dpi=100, metadata={"Software": None})

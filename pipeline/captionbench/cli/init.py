@@ -34,10 +34,13 @@ def init(
     if available_tools().warning("spacy"):
         steps[setup_command()] = "once: Java and a parser, for METEOR and SPICE"
     steps["captionbench doctor"] = "check the set-up"
+    if data:
+        steps["captionbench check"] = "see how your data is read"
     steps["dvc repro"] = (
         f"compare two encoders on {'your data' if data else 'a generated demo set'}"
     )
     print(f"Made a project in {folder}. Next:\n")
     for command, purpose in steps.items():
         print(f"  {command:<24}  # {purpose}" if purpose else f"  {command}")
-    print(f"\nThe settings are in params.yaml, and the manual is in {SOURCE_FILES / 'docs'}.")
+    print("\nThen open metrics/report.html.")
+    print(f"The settings are in params.yaml, and the manual is in {SOURCE_FILES / 'docs'}.")

@@ -89,6 +89,10 @@ def parse_params(values: object, memo_folder: Path | None = None) -> Params:
         rows = {name: row for name, row in variants.items() if isinstance(row, DecoderRow)}
         base = label.removesuffix(SELF_CRITICAL_SUFFIX)
         if label not in rows and base != label and (base in rows or base in DECODERS):
+            if decoder_row(base).self_critical:
+                raise UserError(
+                    f"decoders names '{label}', but {base} is already self-critical. List '{base}'."
+                )
             return replace(decoder_row(base), self_critical=SelfCriticalSettings())
         if label not in rows and label not in DECODERS:
             raise unknown_decoder(label, "decoders", tuple(rows))

@@ -16,6 +16,7 @@ class Gain:
     decoder: str
     over_encoder: str
     over_decoder: str
+    split: str
     points: float
     low: float
     high: float
@@ -41,6 +42,7 @@ def gains_of(
         Gain(
             *row,
             *start,
+            next(iter(results.values())).split,
             **asdict(scored.gap(row, start)),
             p=min(found.p for found in scored.estimates([row, start]).values()),
         )

@@ -24,13 +24,14 @@ _SPELT_OUT = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
 }
+LONGEST_UNBROKEN = 18
 _SHORT_TITLES = {"meteor": "M", "rouge_l": "R-L", "spice_spacy": "SPICE$^*$"}
 _STYLES = {"best": r"\textbf{%s}", "level": r"\underline{%s}", "": "%s"}
 
 
-def comparison_latex(analysis: Analysis) -> str:
+def comparison_latex(analysis: Analysis, on_ensembles: Sequence[str] = ()) -> str:
     decoders = analysis.table.groupby("decoder", sort=False)
-    tables = [_table(name, rows, analysis) for name, rows in decoders]
+    tables = [_table(name, rows, analysis, on_ensembles) for name, rows in decoders]
     return "\n\n".join([r"% Needs \usepackage{booktabs}.", *tables]) + "\n"
 
 
@@ -38,10 +39,12 @@ def as_latex(text: str) -> str:
     return re.sub(r"[\\~^<>|#$%&_{}]", lambda m: _SPELT_OUT.get(m[0], "\\" + m[0]), text)
 
 
-def _table(decoder: str, rows: pd.DataFrame, analysis: Analysis) -> str:
+def _table(
+    decoder: str, rows: pd.DataFrame, analysis: Analysis, on_ensembles: Sequence[str]
+) -> str:
     rows = rows.sort_values(["encoder_params", "encoder"])
     keys = [key for key in score_columns(rows) if key != "val_cider"]
-    columns = [list(map(as_latex, row_labels(rows))), list(map(millions, rows["encoder_params"]))]
+    columns = [list(map(_wrapping, row_labels(rows))), list(map(millions, rows["encoder_params"]))]
     for key in keys:
         cells = [
             _STYLES[mark] % f"{v:.1f}" for v, mark in zip(rows[key], marks(rows, key), strict=True)
@@ -49,6 +52,8 @@ def _table(decoder: str, rows: pd.DataFrame, analysis: Analysis) -> str:
         if key == "cider":
             cells = list(map(_with_margin, cells, rows["cider_low"], rows["cider_high"]))
         columns.append(cells)
+    caption = [_caption(decoder, rows, analysis)]
+    caption += map(as_latex, on_ensembles if rows["members"].any() else ())
     lines = []
     for name, found in analysis.lines.items():
         texts = {key: f"{found[key].score:.1f}" if key in found else "" for key in keys}
@@ -57,10 +62,10 @@ def _table(decoder: str, rows: pd.DataFrame, analysis: Analysis) -> str:
     return "\n".join(
         [
             r"\begin{table*}",
-            r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
-            rf"\caption{{{_caption(decoder, rows, analysis)}}}",
-            rf"\label{{tab:captionbench-{decoder}}}",
-            rf"\begin{{tabular}}{{l{'r' * (1 + len(keys))}}}",
+            r"\centering\footnotesize\setlength{\tabcolsep}{2.5pt}",
+            rf"\caption{{{' '.join(caption)}}}",
+            rf"\label{{tab:captionbench-{decoder}}}\smallskip",
+            rf"\begin{{tabular}}{{p{{0.24\linewidth}}{'r' * (1 + len(keys))}}}",
             r"\toprule",
             _line(
                 [row_title(rows), "Params", *(_SHORT_TITLES.get(key, TITLES[key]) for key in keys)]
@@ -93,6 +98,13 @@ def _caption(decoder: str, rows: pd.DataFrame, analysis: Analysis) -> str:
         + " Self-critical models were trained on CIDEr itself." * bool(rows["self_critical"].any())
         + r" $^*$With spaCy's parser, and so not the official SPICE." * ("spice_spacy" in rows)
     )
+
+
+def _wrapping(label: str) -> str:
+    """A long name may break after its dots and slashes, so that the table fits the page."""
+    if len(label) <= LONGEST_UNBROKEN:
+        return as_latex(label)
+    return r"\raggedright " + r"\allowbreak{}".join(map(as_latex, re.split(r"(?<=[./_:])", label)))
 
 
 def _with_margin(text: str, low: float, high: float) -> str:

@@ -14,6 +14,7 @@ ON_UNCERTAINTY = (
     f"{LEVEL_MARK} cannot be told from the best, by a paired test at 5% for its whole column. The "
     "test and the intervals cover the choice of images, not of seeds."
 )
+ON_FITTED_WEIGHTS = "Weights that are fitted on validation make that score a little high."
 ON_SELF_CRITICAL = (
     "Self-critical rows were trained on CIDEr itself, which flatters them on it. "
     "Check their other metrics too."
@@ -45,18 +46,21 @@ def notes_on(results: Sequence[tuple[Cell, CellResult]], data: Mapping[str, Any]
     ]
 
 
-def notes_on_methods(results: Iterable[tuple[Cell, CellResult]]) -> list[str]:
-    """What self-critical rows and ensembles are, where the table has them."""
+def notes_on_methods(results: Sequence[tuple[Cell, CellResult]]) -> list[str]:
+    """What ensembles and self-critical rows are, where these results have them."""
+    fitted = any(result.model.get("fitted") for _, result in results)
+    tuned = any("self_critical" in result.training for _, result in results)
+    return notes_on_ensembles(results) + [ON_FITTED_WEIGHTS] * fitted + [ON_SELF_CRITICAL] * tuned
+
+
+def notes_on_ensembles(results: Iterable[tuple[Cell, CellResult]]) -> list[str]:
     notes = []
     for cell, result in results:
         if members := members_of(result):
             parts = (
                 f"{m['weight']:.0%} {m['encoder']} {m['decoder']} seed {m['seed']}" for m in members
             )
-            fitted = " The weights were fitted on validation, so that score is a little high."
-            notes.append(f"{cell.encoder} is {', '.join(parts)}.{fitted * result.model['fitted']}")
-        elif "self_critical" in result.training:
-            notes.append(ON_SELF_CRITICAL)
+            notes.append(f"The ensemble {cell.encoder} is {', '.join(parts)}.")
     return list(dict.fromkeys(notes))
 
 

@@ -13,7 +13,7 @@ from captionbench.reporting.comparison import Cell, build_comparison, scores_of
 from captionbench.reporting.evidence import Evidence
 from captionbench.reporting.latex import comparison_latex
 from captionbench.reporting.markdown import as_text, comparison_markdown, lines_markdown
-from captionbench.reporting.notes import ON_UNCERTAINTY, data_title, notes_on
+from captionbench.reporting.notes import ON_UNCERTAINTY, data_title, notes_on, notes_on_ensembles
 from captionbench.reporting.page.writing import write_page
 from captionbench.reporting.plots import plot_parameters_against_score, write_vector_plots
 from captionbench.reporting.provenance import PROVENANCE
@@ -48,7 +48,8 @@ def write_report(
         rates = {label: speed.images_per_second for label, speed in evidence.speeds.items()}
         timed = comparison.assign(speed=comparison["encoder"].map(rates))
         ANALYSIS.write_json(folder / "analysis.json", analysis.beyond_the_table())
-        write_text(folder / "paper" / "tables.tex", comparison_latex(analysis))
+        latex = comparison_latex(analysis, notes_on_ensembles(results.items()))
+        write_text(folder / "paper" / "tables.tex", latex)
         write_vector_plots(timed, folder / "paper")
         write_page(folder / "report.html", analysis, timed, results, epochs, data, evidence)
         if not analysis.beats_the_constant:

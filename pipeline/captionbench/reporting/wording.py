@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
+import pandas as pd
+
 from captionbench.errors import some_of
 from captionbench.reporting.analysis import PREDICTORS, Analysis
 from captionbench.reporting.choice import Rival
@@ -33,10 +35,9 @@ def answer(analysis: Analysis) -> str:
             f"{opening}, and every other encoder is measurably worse: the nearest, "
             f"{rival.encoder}, is {_behind(rival)}."
         )
-    return (
-        f"{opening}, and no smaller encoder is among those not measurably worse; the runner-up, "
-        f"{rival.encoder}, is {_behind(rival)}, which can be chance."
-    )
+    if pd.notna(best["encoder_params"]):
+        opening += " and the smallest of the leading encoders"
+    return f"{opening}; the runner-up, {rival.encoder}, is {_behind(rival)}, which can be chance."
 
 
 def support(analysis: Analysis) -> list[str]:
@@ -51,7 +52,7 @@ def support(analysis: Analysis) -> list[str]:
             "of the resamples of the validation images."
         )
     if len(choice.level_encoders) > 1:
-        sentences.append(f"They cannot tell it from {some_of(choice.level_encoders, 8)}.")
+        sentences.append(f"Not measurably worse: {some_of(choice.level_encoders, 8)}.")
     if choice.level_decoders:
         others = some_of(choice.level_decoders, 8)
         sentences.append(f"Under this encoder, {choice.decoder} cannot be told from {others}.")
@@ -63,6 +64,10 @@ def support(analysis: Analysis) -> list[str]:
             f"({_interval(best['cider_low'], best['cider_high'])})"
             + (f", {_lead(rival.on_test, rival.encoder)}." if rival and rival.on_test else ".")
         )
+        rows = table[table["decoder"] == choice.decoder]
+        leader = rows.loc[rows["cider"].idxmax()]
+        if rival and leader["encoder"] not in (choice.encoder, rival.encoder):
+            sentences.append(f"The highest there is {leader['encoder']}, at {leader['cider']:.1f}.")
     if rival and best["seeds"] == 1:
         sentences.append("Each model was trained once, and another seed would move its score too.")
     return sentences
@@ -77,7 +82,10 @@ def doubts(analysis: Analysis) -> list[str]:
         )
     if analysis.units < LEAST_UNITS_TO_TRUST:
         noun = "groups" if analysis.units < analysis.images else "images"
-        found.append(f"With only {analysis.units} {noun}, the intervals are somewhat too narrow.")
+        found.append(
+            f"With only {analysis.units} {noun} scored, the intervals are somewhat too narrow; "
+            f"they hold from about {LEAST_UNITS_TO_TRUST}."
+        )
     return found
 
 
@@ -94,10 +102,11 @@ def gain_sentences(gains: Iterable[Gain]) -> list[str]:
     for gain in gains:
         row, start = f"{gain.encoder} with {gain.decoder}", f"its first phase, {gain.over_decoder}"
         if gain.encoder != gain.over_encoder:
-            row = f"The ensemble {gain.encoder}"
-            start = f"its best member on validation, {gain.over_encoder} with {gain.over_decoder}"
+            row = f"the ensemble {gain.encoder}"
+            start = f"its best member, {gain.over_encoder} with {gain.over_decoder}"
         sentences.append(
-            f"{row} scores {gain.points:+.1f} CIDEr against {start} "
+            f"On the {'validation' if gain.split == 'val' else gain.split} split, {row} scores "
+            f"{gain.points:+.1f} CIDEr against {start} "
             f"({_interval(gain.low, gain.high)}; {p_value(gain.p)})."
         )
     return sentences

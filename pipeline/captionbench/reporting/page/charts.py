@@ -109,7 +109,8 @@ def _score_chart(rows: pd.DataFrame, measure: Measure, y: Axis) -> Chart:
     if crowded:
         remark = f"Numbered as in the table. On the front: {', '.join(front['encoder'])}. {remark}"
     line = Line("", corners, "front")
-    return Chart(measure.title, "CIDEr", x, y, [line], list(points.values()), remark)
+    title = measure.title + ", log scale" * measure.logarithmic
+    return Chart(title, "CIDEr", x, y, [line], list(points.values()), remark)
 
 
 def curve_charts(curves: Mapping[Cell, pd.DataFrame]) -> dict[str, list[Chart]]:

@@ -58,8 +58,9 @@ def write_page(
         "analysis": analysis,
         "split": "validation" if table["split"].iloc[0] == "val" else "test",
         "seeds": int(table["seeds"].max()),
+        "beam": next(iter(runs.values())).search["beam"],
         "first_seed": next(iter(runs)).seed,
-        "decoders": _decoders(analysis, table),
+        "decoders": _decoders(analysis, table, runs),
         "curves": curve_charts(curves),
         "least_points": LEAST_POINTS,
         "resamples": RESAMPLES,
@@ -67,7 +68,6 @@ def write_page(
         "diversity": diversity_table(captions, evidence),
         "facts": data_facts(data, next(iter(runs.values()))),
         "caveats": caveats(next(iter(runs.values())), data),
-        "methods": notes_on_methods(runs.items()),
         "encoders": encoders_table(runs, evidence.speeds),
         "models": models_table(results),
         "style": Markup((HERE / "page.css").read_text(encoding="utf-8")),
@@ -97,14 +97,18 @@ def _first_seeds(table: pd.DataFrame, results: Mapping[Cell, CellResult]) -> dic
     return {cell: results[cell] for cell in cells}
 
 
-def _decoders(analysis: Analysis, table: pd.DataFrame) -> list[dict[str, Any]]:
-    """The best first."""
+def _decoders(
+    analysis: Analysis, table: pd.DataFrame, runs: Mapping[Cell, CellResult]
+) -> list[dict[str, Any]]:
+    """The best first, and ensembles last."""
     ranked = table.sort_values("val_cider", ascending=False, kind="stable")
+    ranked = ranked.sort_values("members", key=lambda members: members > 0, kind="stable")
     return [
         {
             "name": name,
             "table": scores_table(rows, analysis.lines),
-            "charts": score_charts(rows),
+            "notes": notes_on_methods([run for run in runs.items() if run[0].decoder == name]),
+            "charts": [] if rows["members"].any() else score_charts(rows),
             "correlations": correlation_sentences(analysis.correlations.get(name, {})),
             "gains": gain_sentences(gain for gain in analysis.gains if gain.decoder == name),
         }

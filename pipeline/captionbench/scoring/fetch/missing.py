@@ -41,6 +41,7 @@ def _fetch(tool: WantedTool, venv: Path, failure_log: Path) -> None:
             continue
         if tool.is_present():
             failure_log.unlink(missing_ok=True)
+            print(f"Installed {tool.title}.")
             return
         failures.append(f"{name}: it was installed, but does not work.\n")
     failure_log.write_text("\n".join(failures), encoding="utf-8")
