@@ -101,7 +101,8 @@ def test_samples_are_as_frequent_as_the_decoder_says(name, steps_between_drops, 
     ],
 )
 def test_the_reward_rises(data, name, baseline, device):
-    settings = SelfCriticalSettings(5, 0.01, baseline=baseline)
+    # The greedy caption beats nearly all of these samples, which makes its gradient noisier.
+    settings = SelfCriticalSettings(5, 0.01, 20 if baseline == "greedy" else 5, baseline)
     _, curve = train_self_critically(
         first_phase(name, data), data, settings, RuntimeSettings(device)
     )
