@@ -13,7 +13,7 @@ from pycocoevalcap.cider.cider import Cider
 from builders import make_training_data
 from captionbench.datasets.vocabulary import build_vocabulary
 from captionbench.datasets.words import split_words
-from captionbench.decoders.registry import DECODERS
+from captionbench.decoders.registry import DECODERS, decoder_class
 from captionbench.decoders.settings import ModelSettings
 from captionbench.errors import UserError
 from captionbench.runtime import RuntimeSettings
@@ -168,3 +168,12 @@ def test_training_does_not_import_pytorchs_compiler(tmp_path):
     )
     command = [sys.executable, "-c", code, tmp_path / "features.h5"]
     assert subprocess.check_output(command, cwd=Path(__file__).parents[1]).strip() == b"[]"
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "expected"),
+    [("nic", "auto", 512), ("transformer", "auto", 256), ("transformer", 384, 384)],
+)
+def test_a_transformer_is_narrower_unless_its_size_is_set(name, size, expected):
+    widest = decoder_class(name).widest_auto_size
+    assert choose_config(ModelSettings(size), 30_000, 100, 8, widest).hidden_size == expected

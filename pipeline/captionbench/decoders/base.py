@@ -51,6 +51,7 @@ class Taught(NamedTuple):
 
 class Decoder(nn.Module, ABC):
     reads: ClassVar[FeatureKind]
+    widest_auto_size: ClassVar[int] = 512
 
     def __init__(self, config: DecoderConfig) -> None:
         super().__init__()

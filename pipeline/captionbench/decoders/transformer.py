@@ -28,6 +28,7 @@ class Transformer(Decoder):
     """Its state is each layer's keys and values of the words so far, (B, words, 2H)."""
 
     reads = "regions"
+    widest_auto_size = 256  # at which it costs about as much as the others at 512
 
     def __init__(self, config: DecoderConfig) -> None:
         super().__init__(config)

@@ -89,6 +89,12 @@ def _measured_sizes(row: EncoderRow, folders: ProjectFolders) -> _Sizes:
 def _decoder_parameters(row: DecoderRow, sizes: _Sizes, images: int) -> int:
     kind = decoder_class(row.name)
     width = sizes.pooled_width if kind.reads == "pooled" else sizes.width
-    config = choose_config(row.model, CAPTIONS_PER_IMAGE * images, min(MOST_WORDS, images), width)
+    config = choose_config(
+        row.model,
+        CAPTIONS_PER_IMAGE * images,
+        min(MOST_WORDS, images),
+        width,
+        kind.widest_auto_size,
+    )
     with torch.device("meta"):
         return sum(parameter.numel() for parameter in kind(config).parameters())

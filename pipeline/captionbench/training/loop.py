@@ -67,7 +67,11 @@ def train_decoder(
     captions = sum(map(len, data.train.values()))
     recipe = choose_recipe(settings, len(data.train), captions)
     config = choose_config(
-        model_settings or ModelSettings(), captions, len(data.vocabulary), train.features.shape[-1]
+        model_settings or ModelSettings(),
+        captions,
+        len(data.vocabulary),
+        train.features.shape[-1],
+        kind.widest_auto_size,
     )
 
     torch.manual_seed(seed)

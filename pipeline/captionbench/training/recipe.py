@@ -54,12 +54,17 @@ def recorded_recipe(training_record: Mapping[str, Any]) -> Recipe:
 
 
 def choose_config(
-    settings: ModelSettings, captions: int, vocabulary_size: int, feature_width: int
+    settings: ModelSettings,
+    captions: int,
+    vocabulary_size: int,
+    feature_width: int,
+    widest: int = 512,
 ) -> DecoderConfig:
     """The papers' size for data like theirs. Less data fills a smaller decoder, in less time."""
     values: dict[str, Any] = asdict(settings)
     if settings.hidden_size == "auto":
-        values["hidden_size"] = 512 if captions >= 20_000 else 256 if captions >= 5000 else 128
+        size = 512 if captions >= 20_000 else 256 if captions >= 5000 else 128
+        values["hidden_size"] = min(size, widest)
     if settings.dropout == "auto":
         values["dropout"] = 0.4 * min(1, values["hidden_size"] / 512)
     return DecoderConfig(vocabulary_size, feature_width, **values)
