@@ -2,36 +2,52 @@
 
 import ast
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from captionbench.storage import content_digest
 
 LIBRARY = Path(__file__).resolve().parents[1]
+_BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
+
+
+class Code:
+    """The source as it is now. Each file is found and read once, for any number of digests."""
+
+    def __init__(self, stage_folder: Path) -> None:
+        self._locate = cache(partial(_locate, stage_folder=stage_folder))
+        self._imports = cache(lambda path, name: list(_imports(path, name)))
+        self._source = cache(_source)
+
+    def digest(self, *modules: str) -> str:
+        """It changes with any of `modules`, and any stage or library module that they import."""
+        sources = self.reachable(*modules)
+        return content_digest({name: self._source(path) for name, path in sources.items()})
+
+    def reachable(self, *modules: str) -> dict[str, Path]:
+        """Found by reading import statements, deferred ones too, so no code is run."""
+        found: dict[str, Path] = {}
+        waiting = list(modules)
+        while waiting:
+            name = waiting.pop()
+            if name not in found and (path := self._locate(name)):
+                found[name] = path
+                waiting += self._imports(path, name)
+        return found
 
 
 def code_digest(stage_folder: Path, *modules: str) -> str:
-    """It changes with any of `modules`, and any stage or library module that they import."""
-    sources = reachable_modules(stage_folder, *modules)
-    return content_digest({name: _source(path) for name, path in sources.items()})
+    return Code(stage_folder).digest(*modules)
+
+
+def reachable_modules(stage_folder: Path, *modules: str) -> dict[str, Path]:
+    return Code(stage_folder).reachable(*modules)
 
 
 def assets_digest(folder: str) -> str:
     """Of the templates, styles and scripts in one of the library's folders."""
     files = (f for f in (LIBRARY / folder).iterdir() if f.suffix in (".html", ".css", ".js"))
     return content_digest({file.name: _source(file) for file in files})
-
-
-def reachable_modules(stage_folder: Path, *modules: str) -> dict[str, Path]:
-    """Found by reading import statements, deferred ones too, so no code is run."""
-    found: dict[str, Path] = {}
-    waiting = list(modules)
-    while waiting:
-        name = waiting.pop()
-        if name not in found and (path := _locate(name, stage_folder)):
-            found[name] = path
-            waiting += _imports(path, name)
-    return found
 
 
 def _locate(name: str, stage_folder: Path) -> Path | None:
@@ -57,13 +73,17 @@ def _imports(path: Path, name: str) -> Iterator[str]:
 
 @cache
 def _import_nodes(source: str, path: Path) -> list[ast.Import | ast.ImportFrom]:
-    module = ast.parse(source, path)
-    module.body = [node for node in module.body if not _is_for_type_checkers(node)]
-    nodes = ast.walk(module)
-    return [node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)]
+    found, waiting = [], list[ast.AST](ast.parse(source, path).body)
+    while waiting:  # Over statements alone, since no expression holds one.
+        node = waiting.pop()
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            found.append(node)
+        elif not _is_for_type_checkers(node):
+            waiting += (child for block in _BLOCKS for child in getattr(node, block, ()))
+    return found
 
 
-def _is_for_type_checkers(node: ast.stmt) -> bool:
+def _is_for_type_checkers(node: ast.AST) -> bool:
     return (
         isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING" and not node.orelse
     )

@@ -12,7 +12,7 @@ from typing import Any
 from captionbench.decoders.registry import DECODERS, unused_settings
 from captionbench.encoders.weight_files import find_weights, weight_file_names
 from captionbench.features.import_settings import ImportSettings
-from captionbench.project.code import assets_digest, code_digest
+from captionbench.project.code import Code, assets_digest
 from captionbench.project.data_folder import open_data_folder
 from captionbench.project.digests import files_digest
 from captionbench.project.folders import ProjectFolders
@@ -26,8 +26,10 @@ def make_fingerprints(
 ) -> dict[str, dict[str, Any]]:
     """By file name, without its suffix."""
 
+    source = Code(stage_folder)
+
     def code(stage: str, *more: str) -> dict[str, str]:
-        return {"code": code_digest(stage_folder, stage, *more)}
+        return {"code": source.digest(stage, *more)}
 
     finetune = asdict(params.finetune)
     tuned = {label: params.decoders[label] for label in finetune.pop("decoders")}
