@@ -50,6 +50,7 @@ def test_each_image_gets_its_own_scores(scorer):
     assert {type(value) for value in values} == {float}
 
 
+@pytest.mark.long
 def test_a_second_call_starts_only_the_tokenizer_for_its_results(scorer, monkeypatch):
     first = scorer.score(REFERENCES, RESULTS)
     commands, popen = [], subprocess.Popen

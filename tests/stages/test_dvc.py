@@ -87,6 +87,7 @@ def test_exp_run_metrics_diff_and_moving_encoders(project):
     pd.testing.assert_frame_equal(moved.sort_index(), table.sort_index())
 
 
+@pytest.mark.long
 def test_a_new_decoder_and_seed_train_only_their_cells(project):
     project.edit_params({"decoders": ["nic", "attention"], "seeds": [0, 1]})
     output = project.dvc("repro")
@@ -100,16 +101,19 @@ def test_a_new_decoder_and_seed_train_only_their_cells(project):
     assert '<span data-map="' in project.read("metrics/report.html")
 
 
+@pytest.mark.long
 def test_a_new_test_caption_only_rescores(project):
     replace_in(project.photos / "captions.txt", "test_0000.jpg#0\t", "test_0000.jpg#0\tLook: ")
     assert stages_run(project.dvc("repro")) == {"prepare", f"score@{FIRST}", "report"}
 
 
+@pytest.mark.long
 def test_a_new_training_caption_retrains_but_extracts_nothing(project):
     replace_in(project.photos / "captions.txt", "train_0000.jpg#0\t", "train_0000.jpg#0\tLook: ")
     assert stages_run(project.dvc("repro", "train")) == {"prepare", f"train@{FIRST}-nic-0"}
 
 
+@pytest.mark.long
 def test_a_new_photo_is_extracted(project):
     features = project.root / f"data/run/features/{FIRST}.h5"
     before = features.read_bytes()
@@ -128,6 +132,7 @@ def test_changed_code_reruns_its_stage_which_gives_the_same_model(project):
     assert new["stages"][stage]["outs"] == old["stages"][stage]["outs"]
 
 
+@pytest.mark.long
 def test_a_queued_run_uses_its_snapshot_of_the_code_and_finds_the_data(project):
     source = project.root / "pipeline/captionbench/reporting/markdown.py"
     replace_in(source, "# Comparison", "# Snapshot")
@@ -163,6 +168,7 @@ def test_with_the_tools_installed_their_metrics_come_without_retraining(project)
     assert "tokenizer: ptb" in output
 
 
+@pytest.mark.long
 def test_fine_tuning_is_a_step_of_its_own_whose_encoder_captions(project):
     project.edit_params({"finetune.decoders": ["nic"], "finetune.epochs": 1})
     output = project.dvc("repro")
@@ -206,6 +212,7 @@ def test_a_self_critical_row_reuses_its_first_phase_and_joins_an_ensemble(projec
     assert re.findall(r"\t(.*)", output) == [row["caption"] for row in given]
 
 
+@pytest.mark.long
 def test_imported_features_and_a_transformers_model_share_a_table(project):
     hf = pytest.importorskip("transformers", reason="needs the extra `hf`")
     config = hf.ResNetConfig(embedding_size=8, hidden_sizes=[8], depths=[1])
@@ -221,6 +228,7 @@ def test_imported_features_and_a_transformers_model_share_a_table(project):
     assert made[:4] == ["made", "imported from made.npy", "nic", ""]
 
 
+@pytest.mark.long
 def test_a_study_shares_the_projects_cache_and_leaves_its_files_alone(project):
     (project.root / "studies/mine.yaml").write_text(
         "{extends: katiyar, decoders: [nic], beams: [1, 3], examples: 2,"
@@ -246,6 +254,7 @@ def test_a_misspelt_name_stops_the_run_before_any_work(project):
     assert stages_run(output) == set()
 
 
+@pytest.mark.long
 def test_a_second_clone_takes_features_from_a_remote(project, tmp_path):
     project.dvc("remote", "add", "--default", "team", str(tmp_path / "remote"))
     project.dvc("push", "--run-cache")

@@ -12,7 +12,7 @@ import pytest
 from projects import FIRST
 
 pytestmark = [
-    pytest.mark.xdist_group("spread"),
+    pytest.mark.xdist_group("dvc"),
     pytest.mark.skipif(sys.platform == "win32", reason="signals a process group"),
 ]
 

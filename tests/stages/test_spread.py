@@ -14,7 +14,7 @@ pytest.importorskip("distributed", reason="needs the extra `dask`")
 from captionbench.spreading.cluster import connected
 from captionbench.spreading.settings import Workers
 
-pytestmark = pytest.mark.xdist_group("spread")
+pytestmark = [pytest.mark.xdist_group("spread"), pytest.mark.long]
 
 ONE_THREAD = {**NO_JAVA, "OMP_NUM_THREADS": "1"}
 
