@@ -1,6 +1,6 @@
 """Caption a split with a trained model, and score the captions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ from captionbench.search_settings import CaptionSettings
 from captionbench.storage import write_json
 
 References = Mapping[str, Mapping[str, Sequence[str]]]
+OnProgress = Callable[[int], object]
 
 
 def evaluate(
@@ -37,40 +38,44 @@ def evaluate(
     label: str = "",
 ) -> None:
     """Write `split`'s captions and scores to `folder`. `references` is by split, and has `val`."""
-    captions = {}
-    label = label or f"{cache.record.get('encoder')} {model.name}"
-    with progress_bar(f"caption {label}", sum(map(len, references.values())), "image") as bar:
-        for name, images in references.items():
-            found = model.caption(model.read_features(cache, list(images)), search, bar.update)
-            captions[name] = dict(zip(images, found, strict=True))
-    write_scores(
-        folder,
-        captions,
+
+    def caption(images: list[str], on_progress: OnProgress) -> list[str]:
+        return model.caption(model.read_features(cache, images), search, on_progress)
+
+    captions = caption_and_score(
+        caption,
         references,
         split,
         search,
         scorer,
+        folder,
+        label or f"{cache.record.get('encoder')} {model.name}",
         decoder_params=model.parameter_count,
         features=model.feature_record,
         model={"decoder": model.name, **asdict(model.decoder.config)},
         training=model.training_record,
     )
-    features = model.read_features(cache, list(captions[split]))
-    if maps := attention_while_writing(model, features, list(captions[split].values())):
-        by_image = zip(captions[split], maps, strict=True)
+    features = model.read_features(cache, list(captions))
+    if maps := attention_while_writing(model, features, list(captions.values())):
+        by_image = zip(captions, maps, strict=True)
         write_attention(folder / ATTENTION_FILE, {i: (w, m.numpy()) for i, (w, m) in by_image})
 
 
-def write_scores(
-    folder: Path,
-    captions: Mapping[str, Mapping[str, str]],
+def caption_and_score(
+    caption: Callable[[list[str], OnProgress], list[str]],
     references: References,
     split: str,
     search: CaptionSettings,
     scorer: Scorer,
+    folder: Path,
+    label: str,
     **description: Any,
-) -> None:
-    """`captions` are by split. `description` has the result's fields that say what wrote them."""
+) -> dict[str, str]:
+    """Return `split`'s captions. `description` has the result's fields that say what wrote them."""
+    captions = {}
+    with progress_bar(f"caption {label}", sum(map(len, references.values())), "image") as bar:
+        for name, images in references.items():
+            captions[name] = dict(zip(images, caption(list(images), bar.update), strict=True))
     scores = scorer.score(references[split], captions[split], statistics=True)
     validation = scorer.cider_by_image(references["val"], captions["val"])
     coco_results = [{"image_id": image, "caption": text} for image, text in captions[split].items()]
@@ -87,3 +92,4 @@ def write_scores(
         **description,
     )
     write_result(folder / "result.json", result)
+    return captions[split]

@@ -7,11 +7,10 @@ from typing import Any
 from captionbench.ensembles.ensemble import Ensemble
 from captionbench.ensembles.fitting import fit_weights
 from captionbench.ensembles.settings import ENSEMBLE, Member
-from captionbench.evaluation import References, write_scores
+from captionbench.evaluation import OnProgress, References, caption_and_score
 from captionbench.features.cache import FeatureCache
 from captionbench.features.streaming import StreamedFeatures
 from captionbench.model import CaptionModel
-from captionbench.progress import progress_bar
 from captionbench.scoring.scorer import Scorer
 from captionbench.search_settings import CaptionSettings
 from captionbench.storage import content_digest
@@ -29,28 +28,30 @@ def evaluate_ensemble(
 ) -> None:
     """As `evaluate` does for one model. Without `weights`, they are fitted on validation."""
 
-    def features(name: str) -> list[StreamedFeatures]:
-        return [m.read_features(cache, list(references[name])) for m, cache in members.values()]
+    def features(images: list[str]) -> list[StreamedFeatures]:
+        return [m.read_features(cache, images) for m, cache in members.values()]
 
     models, fitted = [model for model, _ in members.values()], weights is None
     if weights is None:
-        weights = fit_weights(models, features("val"), references["val"], search, label)
-    ensemble, captions = Ensemble(models, weights), {}
-    with progress_bar(f"caption {label}", sum(map(len, references.values())), "image") as bar:
-        for name, images in references.items():
-            found = ensemble.caption(features(name), search, bar.update)
-            captions[name] = dict(zip(images, found, strict=True))
+        weights = fit_weights(
+            models, features(list(references["val"])), references["val"], search, label
+        )
+    ensemble = Ensemble(models, weights)
+
+    def caption(images: list[str], on_progress: OnProgress) -> list[str]:
+        return ensemble.caption(features(images), search, on_progress)
 
     used = {m: weight for m, weight in zip(members, ensemble.weights, strict=True) if weight}
     models = [members[member][0] for member in used]
     tuned_to_cider = sum("self_critical" in model.training_record for model in models)
-    write_scores(
-        folder,
-        captions,
+    caption_and_score(
+        caption,
         references,
         split,
         search,
         scorer,
+        folder,
+        label,
         decoder_params=sum(model.parameter_count for model in models),
         features=_encoders_together([model.feature_record for model in models]),
         model={
