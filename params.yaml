@@ -29,7 +29,7 @@ model:
   hidden_size: auto
   dropout: auto
   feature_dropout: 0.2
-  attention_penalty: 1.0
+  attention_penalty: 0.0
   window: 16
   kernels: [5, 5, 3, 3, 3]
   activation: relu
@@ -37,13 +37,14 @@ model:
   alignment: newest_first
   recurrent: true
   layers: 2
+  deep_output: true
 
 train:
   epochs: auto
   batch_images: auto
   learning_rate: 0.004
   weight_decay: 0.1
-  label_smoothing: 0.1
+  label_smoothing: 0.0
   patience: auto
   precision: auto
   optimiser: scaled_adam

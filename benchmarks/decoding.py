@@ -85,7 +85,10 @@ def plain_search(name: str, work: Workload) -> Round:
 def _trained(name: str, work: Workload, epochs: int) -> CaptionModel:
     reuse_freed_memory()
     settings = replace(ONE_EPOCH, epochs=epochs, stop_on="loss")
-    sizes, runtime = ModelSettings(work.hidden_size), RuntimeSettings(str(work.device))
+    sizes, runtime = (
+        ModelSettings(work.hidden_size, deep_output=False),
+        RuntimeSettings(str(work.device)),
+    )
     return train_decoder(name, work.training_data(), sizes, settings, runtime=runtime)[0]
 
 

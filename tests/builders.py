@@ -16,6 +16,7 @@ RECORD = {"encoder": "toy", "weights": "toy.v1", "parameters": 1000, "top5_error
 
 # Settings that take other paths through a decoder than its defaults do.
 VARIANTS = {
+    "deep_output": ("attention", {"deep_output": True}),
     "oldest_first": ("cnnl_lstm", {"alignment": "oldest_first"}),
     "max": ("cnnl_gru", {"pooling": "max", "kernels": (3, 3)}),
     "parallel_max": ("cnnl_rhn", {"pooling": "parallel_max", "kernels": (2, 3)}),

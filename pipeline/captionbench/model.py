@@ -20,7 +20,7 @@ from captionbench.search import beam_search
 from captionbench.search_settings import CaptionSettings
 from captionbench.storage import StoredFormat, renamed_when_whole
 
-MODEL = StoredFormat("model", 2)
+MODEL = StoredFormat("model", 3)
 HYPOTHESES_PER_BATCH = 384
 # Other differences, such as precision or library versions, leave the features all but the same.
 DECISIVE_FEATURE_KEYS = ("weights", "parameters", "preprocessing", "grid", "tuned_sha256")

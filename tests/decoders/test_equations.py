@@ -36,8 +36,9 @@ def test_nic():
     torch.testing.assert_close(net(features, pack_captions(CAPTION)).logits, torch.stack(expected))
 
 
-def test_attention_with_its_gate_and_penalty():
-    net = make_decoder("attention", attention_penalty=0.7)
+@pytest.mark.parametrize("deep_output", [False, True])
+def test_attention_with_its_gate_and_penalty(deep_output):
+    net = make_decoder("attention", attention_penalty=0.7, deep_output=deep_output)
     features = make_features(net, 1)
     input_weight = torch.cat([net.word_input.weight, net.context_input.weight], dim=1)
     lstm = torch_lstm(input_weight, net.word_input.bias, net.cell.recurrent.weight)
@@ -49,7 +50,8 @@ def test_attention_with_its_gate_and_penalty():
         alphas.append(p.exp() / p.exp().sum())
         z = torch.sigmoid(net.gate(h)) * sum(w * a_i for w, a_i in zip(alphas[-1], a, strict=True))
         h, c = lstm(torch.cat([x, z]), (h, c))
-        expected.append(net.output(h))
+        last = h + torch.relu(net.deep(torch.cat([h, z]))) if deep_output else h
+        expected.append(net.output(last))
 
     logits, penalty = net(features, pack_captions(CAPTION))
     torch.testing.assert_close(logits, torch.stack(expected))

@@ -23,6 +23,13 @@ def test_a_version_1_model_captions_as_it_did():
     assert (model.vocabulary.tokenizer, cache.photo_digests()) == ("ptb", {})
 
 
+def test_a_version_2_attention_model_has_no_deep_output_and_captions_as_it_did():
+    model = load_model(VERSION_1.with_name("version2") / "model.safetensors")
+    features = model.read_features(FeatureCache(VERSION_1 / "features.h5"), ["0.jpg", "2.jpg"])
+    assert (model.name, model.decoder.config.deep_output) == ("attention", False)
+    assert model.caption(features) == ["a red cat sits", "a blue hen sits here"]
+
+
 @pytest.mark.parametrize("share", [0, 0.5, 0.999])
 @pytest.mark.parametrize(
     ("name", "read"),

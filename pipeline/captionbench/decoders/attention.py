@@ -35,6 +35,7 @@ class SoftAttention(Decoder):
         self.cell = LstmCell(size)
         self.word_input = self.cell.input_layer(size)
         self.context_input = self.cell.input_layer(size, bias=False)
+        self.deep = Linear(2 * size, size) if config.deep_output else None
 
     def remember(self, features: Tensor) -> Memory:
         regions = self.project(self.feature_norm(features))  # (N, R, H)
@@ -45,31 +46,40 @@ class SoftAttention(Decoder):
         return tuple(part.index_select(0, rows.images) for part in memory[2:])
 
     def step(self, memory: Memory, rows: Rows, state: State, words: Tensor) -> Step:
-        state, weights = self._advance(memory, rows, state, self.word_input(self.embedding(words)))
-        return Step(self.predict(state[0]), state, weights)
+        inputs = self.word_input(self.embedding(words))
+        state, context, weights = self._advance(memory, rows, state, inputs)
+        return Step(self._logits(state[0], context), state, weights)
 
     def teach(self, memory: Memory, captions: PackedCaptions) -> Taught:
         inputs = self.weigh_inputs(self.word_input, captions)
         state = self.start(memory, captions.rows)
-        hidden, all_weights = [], []
+        steps = []
         with time_loop():
             for words in inputs.split(captions.rows_per_step):
                 rows = captions.rows.first(len(words))
-                state, weights = self._advance(memory, rows, first_rows(state, len(rows)), words)
-                hidden.append(state[0])
-                all_weights.append(weights)
-        penalty = self._doubly_stochastic_penalty(torch.cat(all_weights), captions)
-        return Taught(self.predict(torch.cat(hidden)), penalty)
+                state = first_rows(state, len(rows))
+                state, context, weights = self._advance(memory, rows, state, words)
+                steps.append((state[0], context, weights))
+        hidden, context, weights = map(torch.cat, zip(*steps, strict=True))
+        penalty = self._doubly_stochastic_penalty(weights, captions)
+        return Taught(self._logits(hidden, context), penalty)
 
     def _advance(
         self, memory: Memory, rows: Rows, state: State, word_inputs: Tensor
-    ) -> tuple[State, Tensor]:
+    ) -> tuple[State, Tensor, Tensor]:
         regions, keys, *_ = memory
         h = state[0]
         mixed = keys.index_select(0, rows.images).add_(self.query(h)[:, None]).tanh_()  # (B, R, A)
         weights = self.score(mixed).squeeze(2).softmax(dim=1)  # Eqs. 14 and 15
         context = self.gate(h).sigmoid() * _weighted_sum(weights, regions, rows)  # Eq. 16
-        return self.cell(word_inputs + self.context_input(context), state), weights  # Eqs. 17-21
+        state = self.cell(word_inputs + self.context_input(context), state)  # Eqs. 17-21
+        return state, context, weights
+
+    def _logits(self, hidden: Tensor, context: Tensor) -> Tensor:
+        """A deep output, after Xu et al.'s Eq. 7, lets the word depend on the context directly."""
+        if self.deep is not None:
+            hidden = hidden + self.deep(torch.cat([self.dropout(hidden), context], dim=1)).relu()
+        return self.predict(hidden)
 
     def _doubly_stochastic_penalty(self, weights: Tensor, captions: PackedCaptions) -> Tensor:
         """Xu et al.'s Eq. 14, as a mean over regions, so that its weight suits any grid."""

@@ -36,6 +36,7 @@ class DecoderConfig:
     alignment: str = "newest_first"
     recurrent: bool = True
     layers: int = 2
+    deep_output: bool = False  # as in the models that were stored without this key
 
 
 class Step(NamedTuple):

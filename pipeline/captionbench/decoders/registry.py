@@ -22,10 +22,11 @@ class Entry:
         return self.target.partition(":")[0]
 
 
+ATTENTION = ("attention_penalty", "deep_output")
 LANGUAGE_CNN = ("window", "kernels", "activation", "pooling", "alignment", "recurrent")
 DECODERS = {
     "nic": Entry("captionbench.decoders.nic:Nic"),
-    "attention": Entry("captionbench.decoders.attention:SoftAttention", ("attention_penalty",)),
+    "attention": Entry("captionbench.decoders.attention:SoftAttention", ATTENTION),
     "rnn": Entry("captionbench.decoders.baselines:Rnn"),
     "lstm": Entry("captionbench.decoders.baselines:Lstm"),
     "gru": Entry("captionbench.decoders.baselines:Gru"),

@@ -12,7 +12,7 @@ class ModelSettings:
     hidden_size: int | Auto = "auto"
     dropout: float | Auto = "auto"
     feature_dropout: float = 0.2
-    attention_penalty: float = 1.0
+    attention_penalty: float = 0.0
     window: int = 16
     kernels: tuple[int, ...] = (5, 5, 3, 3, 3)
     activation: Literal["relu", "sigmoid", "tanh", "square_gauss"] = "relu"
@@ -20,6 +20,7 @@ class ModelSettings:
     alignment: Literal["newest_first", "oldest_first"] = "newest_first"
     recurrent: bool = True
     layers: int = 2
+    deep_output: bool = True
 
     def __post_init__(self) -> None:
         check_range("model.hidden_size", self.hidden_size, 8, 8192)
