@@ -9,7 +9,7 @@ from captionbench.decoders.base import DecoderConfig
 from captionbench.decoders.settings import ModelSettings
 from captionbench.training.settings import TrainSettings
 
-LEAST_EPOCHS = 6
+LEAST_EPOCHS = 10
 LEAST_STEPS = 700
 MOST_EPOCHS = 100
 CAPTIONS_PER_BATCH = 160
@@ -60,10 +60,10 @@ def choose_config(
     feature_width: int,
     widest: int = 512,
 ) -> DecoderConfig:
-    """The papers' size for data like theirs. Less data fills a smaller decoder, in less time."""
+    """The papers' size only for a large set. Less data fills a smaller decoder, in less time."""
     values: dict[str, Any] = asdict(settings)
     if settings.hidden_size == "auto":
-        size = 512 if captions >= 20_000 else 256 if captions >= 5000 else 128
+        size = 512 if captions >= 100_000 else 256 if captions >= 5000 else 128
         values["hidden_size"] = min(size, widest)
     if settings.dropout == "auto":
         values["dropout"] = 0.4 * min(1, values["hidden_size"] / 512)
