@@ -44,11 +44,9 @@ def main() -> None:
     model, precision = load_model(options.model, device), pick_precision(device)
     features = model.read_features(FeatureCache(options.features), list(captions))
     examples = Examples(features, captions, model.vocabulary, device)
-    reward, recipe = (
-        TimedReward(captions.values(), model.vocabulary),
-        recorded_recipe(model.training_record),
-    )
-    objective = SelfCritical(SelfCriticalSettings(), reward, model.vocabulary.max_words)
+    settings, recipe = SelfCriticalSettings(), recorded_recipe(model.training_record)
+    reward = TimedReward(captions.values(), model.vocabulary, settings.length_bonus)
+    objective = SelfCritical(settings, reward, model.vocabulary.max_words)
     # So long a schedule that the rate stays next to nothing, and the model as it is.
     optimiser = Optimiser(model.decoder, recipe, 10**9, precision == "fp16")
     losses = objective.losses(model.decoder, examples, recipe, precision, np.random.default_rng(0))

@@ -1,4 +1,4 @@
-# The paper gives no hyperparameters, so this study has no recipe and trains as params.yaml says.
+# The paper gives no hyperparameters, so this study trains as params.yaml says.
 title: "Katiyar and Borgohain, Tables I-IV: 27 encoders under NIC and soft attention"
 encoders:
   - squeezenet1_0
@@ -29,6 +29,8 @@ encoders:
   - vgg16_bn
   - vgg19_bn
 decoders: [nic, attention]
+recipe:
+  model: {deep_output: false, attention_penalty: 1.0}  # as in its section III-C
 rows: encoders
 examples: 5
 paper:

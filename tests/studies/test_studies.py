@@ -44,6 +44,11 @@ def test_katiyars_study_has_the_27_backbones_with_the_papers_weights():
     assert {"resnet18.tv_in1k", "resnet50.tv_in1k"} < set(encoders)
 
 
+def test_katiyars_study_has_the_papers_attention_model():
+    model = planned("katiyar").decoders["attention"].model
+    assert (model.deep_output, model.attention_penalty) == (False, 1)
+
+
 def test_gus_recipes():
     coco, flickr = planned("gu_coco"), planned("gu_flickr30k")
     assert [p.decoders["rhn"].train.learning_rate for p in (coco, flickr)] == [4e-4, 2e-4]

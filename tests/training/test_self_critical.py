@@ -73,6 +73,26 @@ def test_a_caption_that_stops_midway_is_worth_less_than_one_that_has_ended():
     assert whole > broken_off
 
 
+@pytest.mark.parametrize(
+    ("text", "paid"), [("a", 2), ("a b c", 4), ("a b c a", 4), ("a b a b", 1), ("a a a a", -2)]
+)
+def test_the_bonus_pays_for_words_up_to_the_usual_length_but_not_for_repeats(text, paid):
+    captions, samples = [["a b", "a b c a"], ["c c b"]], [[ABC.encode(text)]]  # 3 words and the end
+    alone, with_bonus = (Reward(captions, ABC, bonus)([0], samples) for bonus in (0, 0.5))
+    assert (with_bonus - alone).item() == pytest.approx(0.5 * paid)
+
+
+def test_training_takes_the_bonus_into_its_reward(data):
+    start = first_phase("nic", data)
+
+    def mean_reward(bonus):
+        settings = SelfCriticalSettings(1, 1e-9, length_bonus=bonus)
+        _, (epoch,) = train_self_critically(copy.deepcopy(start), data, settings, ON_CPU)
+        return -epoch.train_loss
+
+    assert 2 < mean_reward(1) - mean_reward(0) <= 6  # five words and the end
+
+
 @pytest.mark.parametrize("name", ["nic", "transformer"])
 @pytest.mark.parametrize("steps_between_drops", [1, 6])
 def test_samples_are_as_frequent_as_the_decoder_says(name, steps_between_drops, monkeypatch):

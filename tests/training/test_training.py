@@ -171,9 +171,17 @@ def test_training_does_not_import_pytorchs_compiler(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "size", "expected"),
-    [("nic", "auto", 512), ("transformer", "auto", 256), ("transformer", 384, 384)],
+    ("name", "size", "captions", "expected"),
+    [
+        ("nic", "auto", 145_000, 512),
+        ("nic", "auto", 30_000, 256),
+        ("nic", "auto", 2000, 128),
+        ("transformer", "auto", 145_000, 256),
+        ("transformer", 384, 30_000, 384),
+    ],
 )
-def test_a_transformer_is_narrower_unless_its_size_is_set(name, size, expected):
+def test_the_width_follows_the_data_and_the_decoder_unless_it_is_set(
+    name, size, captions, expected
+):
     widest = decoder_class(name).widest_auto_size
-    assert choose_config(ModelSettings(size), 30_000, 100, 8, widest).hidden_size == expected
+    assert choose_config(ModelSettings(size), captions, 100, 8, widest).hidden_size == expected

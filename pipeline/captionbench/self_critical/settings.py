@@ -13,11 +13,13 @@ class SelfCriticalSettings:
     learning_rate: float = 0.0004
     samples: int = 5
     baseline: Literal["samples", "greedy"] = "samples"
+    length_bonus: float = 0.05
 
     def __post_init__(self) -> None:
         check_range("self_critical.epochs", self.epochs, 1, 100_000)
         check_range("self_critical.learning_rate", self.learning_rate, 1e-9, 1)
         check_range("self_critical.samples", self.samples, 1, 100)
+        check_range("self_critical.length_bonus", self.length_bonus, 0, 10)
         if self.samples == 1 and self.baseline == "samples":
             raise UserError(
                 "self_critical.samples is 1, which leaves no other sample to compare it with. "

@@ -51,7 +51,7 @@ def train_self_critically(
         stop_on="cider",
     )
     train, val = data.examples(decoder.reads, runtime)
-    reward = Reward(data.train.values(), model.vocabulary)
+    reward = Reward(data.train.values(), model.vocabulary, settings.length_bonus)
     run = Run(
         f"self-critical {label or model.name}",
         model,
