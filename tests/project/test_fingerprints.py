@@ -74,7 +74,8 @@ def test_a_changed_file_marks_the_stages_that_use_it(root, file, expected):
     [
         ({"runtime": {"device": "cpu"}}, set()),
         ({"caption": {"beam": 5}}, {"score"}),
-        ({"model": {"attention_penalty": 0}}, {"decoders/attention"}),
+        ({"model": {"attention_penalty": 1}}, {"decoders/attention"}),
+        ({"model": {"deep_output": False}}, {"decoders/attention"}),
         ({"finetune": {"epochs": 2}, "model": {"pooling": "max"}}, set()),
         ({"finetune": {"decoders": ["nic"]}}, {"score", "report"}),
         ({"train": {"epochs": 2}}, {"decoders/nic", "decoders/attention"}),
