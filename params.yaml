@@ -44,7 +44,7 @@ train:
   batch_images: auto
   learning_rate: 0.004
   weight_decay: 0.1
-  label_smoothing: 0.0
+  label_smoothing: auto
   patience: auto
   precision: auto
   optimiser: scaled_adam

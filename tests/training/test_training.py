@@ -151,6 +151,14 @@ def test_the_default_recipe_gives_any_data_set_enough_steps(images):
     assert recipe.batch_images <= 32
 
 
+@pytest.mark.parametrize(
+    ("given", "images", "expected"), [("auto", 400, 0.1), ("auto", 6000, 0), (0, 400, 0)]
+)
+def test_labels_are_smoothed_for_small_data_unless_set(given, images, expected):
+    recipe = choose_recipe(TrainSettings(label_smoothing=given), images, 5 * images)
+    assert recipe.label_smoothing == expected
+
+
 def test_settings_that_are_given_are_kept():
     recipe = choose_recipe(TrainSettings(epochs=2, batch_images=3, patience=1), 300, 1500)
     assert (recipe.epochs, recipe.batch_images, recipe.patience) == (2, 3, 1)

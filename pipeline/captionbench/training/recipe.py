@@ -14,6 +14,7 @@ LEAST_STEPS = 700
 MOST_EPOCHS = 100
 CAPTIONS_PER_BATCH = 160
 LEAST_BATCHES_PER_EPOCH = 50
+FEW_CAPTIONS = 5000
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,8 @@ def choose_recipe(settings: TrainSettings, images: int, captions: int) -> Recipe
     patience = max(4, epochs // 2) if settings.patience == "auto" else settings.patience
     values = {field.name: getattr(settings, field.name) for field in fields(Recipe)}
     values.update(epochs=epochs, batch_images=batch_images, patience=patience)
+    if settings.label_smoothing == "auto":
+        values["label_smoothing"] = 0.1 if captions < FEW_CAPTIONS else 0.0
     return Recipe(**values)
 
 
@@ -63,7 +66,7 @@ def choose_config(
     """The papers' size only for a large set. Less data fills a smaller decoder, in less time."""
     values: dict[str, Any] = asdict(settings)
     if settings.hidden_size == "auto":
-        size = 512 if captions >= 100_000 else 256 if captions >= 5000 else 128
+        size = 512 if captions >= 100_000 else 256 if captions >= FEW_CAPTIONS else 128
         values["hidden_size"] = min(size, widest)
     if settings.dropout == "auto":
         values["dropout"] = 0.4 * min(1, values["hidden_size"] / 512)

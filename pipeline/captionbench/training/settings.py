@@ -12,7 +12,7 @@ class TrainSettings:
     batch_images: int | Auto = "auto"
     learning_rate: float = 0.004
     weight_decay: float = 0.1
-    label_smoothing: float = 0.0
+    label_smoothing: float | Auto = "auto"
     patience: int | Auto = "auto"
     precision: Precision = "auto"
     optimiser: Literal["scaled_adam", "adam"] = "scaled_adam"
