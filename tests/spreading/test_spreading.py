@@ -7,7 +7,7 @@ from captionbench.errors import UserError
 from captionbench.project.dvc_project import DvcProject
 from captionbench.spreading.cluster import connected, worker_environments
 from captionbench.spreading.jobs import Job
-from captionbench.spreading.running import run_jobs, work_ahead
+from captionbench.spreading.running import run_jobs, with_idle_cores, work_ahead
 from captionbench.spreading.settings import Workers
 
 
@@ -49,6 +49,18 @@ def test_a_failed_job_stops_only_those_that_wait_for_it(client, tmp_path):
     assert bad.startswith("bad ended with status 1")
     assert bad.endswith("error: no weights")
     assert {path.name for path in tmp_path.iterdir()} == {"logs", "second"}
+
+
+def test_only_a_job_that_all_others_wait_for_gets_every_core(client, tmp_path):
+    def job(name, *after):
+        code = "import os; print(os.environ['OMP_NUM_THREADS'])"
+        return Job(name, tmp_path, ("-c", code), after, tmp_path / name)
+
+    jobs = [job("extract"), job("train", "extract"), job("finetune", "train")]
+    assert run_jobs(client, with_idle_cores(jobs, 977), {}) == []
+    assert [each.log.read_text().strip() == "977" for each in jobs] == [True, False, False]
+    for others in ([*jobs, job("extract another")], [job("train")]):
+        assert with_idle_cores(others, 977) == others
 
 
 def test_settings_that_cannot_work_are_refused(tmp_path):

@@ -22,6 +22,7 @@ class Job:
     arguments: tuple[str, ...]
     after: tuple[str, ...]
     log: Path
+    threads: int | None = None  # none: its worker's
 
 
 def run_job(job: Job, variables: Mapping[str, str], *earlier: None) -> None:
@@ -34,13 +35,14 @@ def run_job(job: Job, variables: Mapping[str, str], *earlier: None) -> None:
             f"A worker cannot see {job.folder}. Put the project on a disk that all workers share, "
             "under the same path."
         )
+    threads = {"OMP_NUM_THREADS": str(job.threads)} if job.threads else {}
     job.log.parent.mkdir(parents=True, exist_ok=True)
     with (
         job.log.open("wb") as log,
         subprocess.Popen(
             [sys.executable, *job.arguments],
             cwd=job.folder,
-            env={**os.environ, **variables, AHEAD_OF_DVC: "1"},
+            env={**os.environ, **variables, **threads, AHEAD_OF_DVC: "1"},
             stdin=subprocess.PIPE,  # the stage ends when this closes, as it does if the worker dies
             stdout=log,
             stderr=subprocess.STDOUT,

@@ -1,7 +1,10 @@
 """Hand the pending jobs to Dask, which starts each when those before it are done."""
 
+import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
+from dask.system import CPU_COUNT
 from distributed import Client, Future, as_completed
 
 from captionbench.errors import UserError
@@ -26,6 +29,8 @@ def work_ahead(project: DvcProject, workers: Workers, device: str) -> None:
     jobs = pending_jobs(project.root, logs)
     if not jobs:
         return
+    if workers.scheduler is None and "OMP_NUM_THREADS" not in os.environ:
+        jobs = with_idle_cores(jobs, CPU_COUNT)
     with connected(workers, device) as client:
         count = len(client.nthreads())
         waiting = "" if count else " Waiting for the cluster to start some."
@@ -38,12 +43,23 @@ def work_ahead(project: DvcProject, workers: Workers, device: str) -> None:
         )
 
 
+def with_idle_cores(jobs: Sequence[Job], cores: int) -> list[Job]:
+    """A first job that all the others wait for, such as a lone extraction, gets every core."""
+    first, *others = jobs
+    if others and all(job.after for job in others):
+        return [replace(first, threads=cores), *others]
+    return list(jobs)
+
+
 def run_jobs(client: Client, jobs: Sequence[Job], variables: Mapping[str, str]) -> list[str]:
     """What went wrong, if anything. A failure does not stop the jobs that do not wait for it."""
     futures: dict[str, Future] = {}
-    for job in jobs:
+    for place, job in enumerate(jobs):
         earlier = [futures[name] for name in job.after]
-        futures[job.name] = client.submit(run_job, job, variables, *earlier, pure=False)
+        # In the order listed: a self-critical job that starts beside its first phase only waits.
+        futures[job.name] = client.submit(
+            run_job, job, variables, *earlier, pure=False, priority=-place
+        )
     names = {future.key: name for name, future in futures.items()}
     problems = []
     with progress_bar("spread", len(jobs), "job") as bar:
