@@ -71,6 +71,20 @@ def test_the_command_line_has_the_last_word():
     assert (own.finetune.decoders, own.decoders["gru"].train.schedule) == ((), "one_cycle")
 
 
+def test_seeds_are_the_projects_unless_the_study_or_the_command_line_has_its_own(tmp_path):
+    (tmp_path / "plain.yaml").write_text("{encoders: [resnet18], decoders: [nic]}")
+    (tmp_path / "thrice.yaml").write_text("{extends: plain, seeds: [0, 1, 2]}")
+    (tmp_path / "child.yaml").write_text("extends: thrice")
+    project = read_yaml(ROOT / "params.yaml") | {"seeds": [7]}
+
+    def seeds(name, *overrides):
+        return parse_params(plan_parameters(read_study(tmp_path, name), project, overrides)).seeds
+
+    assert seeds("plain") == (7,)
+    assert seeds("thrice") == seeds("child") == (0, 1, 2)
+    assert seeds("thrice", "seeds=[4]") == (4,)
+
+
 @pytest.mark.parametrize(
     ("override", "message"),
     [
@@ -91,6 +105,7 @@ def test_a_bad_override_is_named(override, message):
     [
         ("encoder: [a]", r"mine\.yaml: There is no setting 'encoder'. Did you mean 'encoders'"),
         ("encoders: [a]", r"mine\.yaml: decoders is missing"),
+        ("{encoders: [a], decoders: [b], seeds: 3}", r"mine\.yaml: seeds .* a list"),
         ("extends: mine", "extends itself"),
         ("extends: mien", "Did you mean 'mine'"),
         ("encoders: [a", "not valid YAML"),

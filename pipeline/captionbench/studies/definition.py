@@ -12,7 +12,7 @@ from captionbench.errors import UserError, did_you_mean
 from captionbench.project.params import SECTIONS
 from captionbench.settings import cast_value, check_keys, check_range
 
-INHERITED = ("encoders", "decoders", "variants", "recipe", "rows")
+INHERITED = ("encoders", "decoders", "seeds", "variants", "recipe", "rows")
 KEYS = ("title", "extends", *INHERITED, "beams", "examples", "paper")
 
 
@@ -34,6 +34,7 @@ class Study:
     beams: tuple[int, ...]
     examples: int
     paper: Paper | None
+    seeds: tuple[int, ...] = ()  # none: the project's
 
 
 def study_names(folder: Path) -> list[str]:
@@ -109,6 +110,7 @@ def _parse(values: Mapping[str, Any], folder: Path, name: str) -> Study:
         beams=tuple(sorted(set(beams))),
         examples=examples,
         paper=_paper(values["paper"], folder) if "paper" in values else None,
+        seeds=typed("seeds", tuple[int, ...], []),
     )
 
 

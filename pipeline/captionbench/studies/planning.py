@@ -21,7 +21,9 @@ def plan_parameters(
 ) -> dict[str, Any]:
     """`overrides` are KEY=VALUE. With `own_recipe`, the study's recipe is left out."""
     first, *others = dict.fromkeys(encoders or study.encoders)
-    grid = {"encoder": first, "compare": others, "decoders": list(study.decoders)}
+    grid: dict[str, Any] = {"encoder": first, "compare": others, "decoders": list(study.decoders)}
+    if study.seeds:
+        grid["seeds"] = list(study.seeds)
     values = merged(project, {**grid, "finetune": {"decoders": []}})
     # The project's ensembles are of its own grid.
     own = (project.get("variants") or {}).items()

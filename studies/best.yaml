@@ -1,0 +1,8 @@
+# Chosen on validation, to fit into two hours on two cores. docs/results.md has the figures.
+title: "Our best captioner for Flickr8k"
+encoders: ["hf:facebook/dinov2-base"]
+decoders: [attention, transformer, attention_sc, transformer_sc]
+variants:
+  together: {ensemble: all}
+recipe:
+  caption: {beam: 5, block_repeats: 2}
