@@ -16,6 +16,15 @@ from captionbench.spreading.settings import Workers
 # Whoever reaches a Dask port can run code, so nothing of ours listens beyond this machine.
 LOOPBACK = {"host": "127.0.0.1", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
 CORES_PER_CPU_WORKER = 4
+LOCAL_CONFIG = {
+    # By default, Dask gives every worker one thread for matrix products.
+    "distributed.nanny.pre-spawn-environ": {},
+    # These watch for a dashboard that is off. Each wake-up stalls all threads of a matrix product.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+}
 
 
 @contextmanager
@@ -33,8 +42,7 @@ def connected(workers: Workers, device: str) -> Iterator[Client]:
     }
     scheduler = {"cls": Scheduler, "options": {**LOOPBACK, "port": 0}}
     with (
-        # By default, Dask gives every worker one thread for matrix products.
-        dask.config.set({"distributed.nanny.pre-spawn-environ": {}}),
+        dask.config.set(LOCAL_CONFIG),
         SpecCluster(nannies, scheduler, silence_logs=logging.ERROR) as cluster,
         Client(cluster) as client,
     ):
