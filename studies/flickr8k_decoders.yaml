@@ -1,4 +1,4 @@
-# With the default recipe. docs/results.md has the figures.
-title: "Four decoders on a CNN and on a vision transformer"
-encoders: [resnet50, "hf:facebook/dinov2-base"]
+# With the default recipe. It reuses the features and two models of the study best.
+title: "Four decoders on DINOv2-B"
+encoders: ["hf:facebook/dinov2-base"]
 decoders: [nic, attention, cnnl_rnn, transformer]
