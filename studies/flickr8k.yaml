@@ -1,11 +1,6 @@
 # With the default recipe. docs/results.md has the figures.
 title: "Newer encoders under the decoders of Katiyar and Borgohain"
-encoders:
-  - resnet18
-  - resnet50
-  - hf:facebook/dinov2-small
-  - hf:google/vit-base-patch16-224
-  - hf:facebook/dinov2-base
+encoders: [resnet18, resnet50, "hf:facebook/dinov2-small"]
 decoders: [nic, attention]
 rows: encoders
 variants:
