@@ -1,0 +1,47 @@
+"""The docs' Flickr8k figures are typed; the pipeline's committed files are their source."""
+
+import json
+import re
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+ROOT = Path(__file__).parents[2]
+STUDIES = ["best", "flickr8k", "flickr8k_decoders", "flickr8k_gains"]
+PAGE = (ROOT / "docs/results.md").read_text(encoding="utf-8").replace("**", "").replace("−", "-")
+
+
+def rows(study):
+    return list(pd.read_csv(ROOT / "metrics/studies" / study / "study.csv").itertuples())
+
+
+def analysis(study):
+    return json.loads((ROOT / "metrics/studies" / study / "analysis.json").read_bytes())
+
+
+def as_on_the_page(row):
+    scores = [row.bleu1, row.bleu4, row.meteor, row.rouge_l, row.spice_spacy, row.cider]
+    cells = " | ".join(f"{score:.1f}" for score in scores)
+    return f"{cells} ({row.cider_low:.1f} to {row.cider_high:.1f})"
+
+
+def test_the_results_page_has_the_committed_rows_and_no_others():
+    shown = re.findall(r"(?:[\d.]+ \| ){5}[\d.]+ \([\d.]+ to [\d.]+\)", PAGE)
+    assert set(shown) == {as_on_the_page(row) for study in STUDIES for row in rows(study)}
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_the_results_page_has_the_committed_reference_lines(study):
+    lines = analysis(study)["lines"]
+    constant, human = (lines[name]["cider"]["score"] for name in ("constant", "human"))
+    shown = re.search(r"constant caption scores\s([\d.]+) CIDEr.*?human caption\s(\d+\.\d)", PAGE)
+    assert [float(score) for score in shown.groups()] == pytest.approx([constant, human], abs=0.051)
+
+
+def test_the_readme_repeats_committed_figures():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    shown = set(re.findall(r"^\| .+ \| ([\d.]+) \| ([\d.]+) \|$", readme, re.MULTILINE))
+    ours = {(f"{row.bleu4:.1f}", f"{row.cider:.1f}") for study in STUDIES for row in rows(study)}
+    papers_best = ("22.5", "59.7")
+    assert shown - ours == {papers_best}
