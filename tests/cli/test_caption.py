@@ -1,6 +1,6 @@
 import json
 import shutil
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import pytest
@@ -23,6 +23,8 @@ from captionbench.features.cache import FeatureCache
 from captionbench.features.extraction import extract_features
 from captionbench.finetuning.tuned_model import save_tuned
 from captionbench.model import load_model
+from captionbench.results import CellResult, write_result
+from captionbench.search_settings import CaptionSettings
 from captionbench.training.loop import TrainingData, train_decoder
 from captionbench.training.settings import TrainSettings
 from data_folders import write_files
@@ -146,6 +148,30 @@ def test_without_a_model_or_photos_it_says_what_to_give(caption):
     assert "does not exist" in caption("photos", model="gone").stderr
     Path("empty").mkdir()
     assert "empty holds no images" in caption("empty").stderr
+    Path("empty/model.safetensors").touch()
+    assert "Put --model before each model" in caption("photos", "empty").stderr
+    assert "give --share once for each" in caption("photos", "--weights", "3,1").stderr
+
+
+def test_an_ensemble_searches_as_it_was_scored_unless_options_say_otherwise(trained, caption):
+    root, expected = trained
+    model, scored = load_model(root / "nic.safetensors"), CaptionSettings(1, 0.5, 1)
+    cache = FeatureCache(root / "features.h5")
+    as_scored = model.caption(model.read_features(cache, cache.image_ids), scored)
+    assert as_scored != expected["nic"]
+    write_listing(Path("both/ensemble.json").absolute(), {root / "nic.safetensors": 1.0})
+    write_result(Path("both/result.json"), CellResult({}, 0, "val", {}, {}, {}, asdict(scored), {}))
+
+    def captions(*options, model):
+        result = caption("photos", "--json", *options, model=model)
+        return [row["caption"] for row in json.loads(result.stdout)]
+
+    assert captions(model="both") == as_scored
+    assert captionbench.load("both/ensemble.json").search == scored
+    defaults = "--beam=3", "--length-penalty=1", "--block-repeats=0"
+    assert captions(*defaults, model="both") == expected["nic"]
+    options = "--beam=1", "--length-penalty=0.5", "--block-repeats=1"
+    assert captions(*options, model=root / "nic.safetensors") == as_scored
 
 
 def test_several_models_write_together_by_their_shares(trained, caption):

@@ -23,6 +23,7 @@ from captionbench.finetuning.tuned_model import MODEL_FILE
 from captionbench.hardware import pick_device
 from captionbench.model import CaptionModel
 from captionbench.prefetch import prefetched
+from captionbench.results import read_result
 from captionbench.runtime import RuntimeSettings
 from captionbench.search_settings import CaptionSettings
 from captionbench.storage import content_digest
@@ -113,7 +114,8 @@ def load(
 ) -> Captioner:
     """`model` is a model's or an ensemble's file or folder, or several, which `shares` weigh.
 
-    `weights` is for an encoder's that were on disk.
+    `weights` is for an encoder's that were on disk. Without `search`, an ensemble that is named
+    alone searches as it did when it was scored.
     """
     paths = [Path(model)] if isinstance(model, str | os.PathLike) else list(map(Path, model))
     listed = [1.0] * len(paths) if shares is None else shares
@@ -126,12 +128,24 @@ def load(
     for (file, _), (other, _) in zip(files[1:], others, strict=True):
         if other.vocabulary != first[0].vocabulary:
             raise UserError(f"{file} has another vocabulary than {files[0][0]}. {SAME_WORDS}")
+    if search is None and len(paths) == 1:
+        search = _scored_search(paths[0])
     return Captioner(*first, search, device, others, [share for _, share in files])
 
 
 def _model_files(path: Path) -> dict[Path, float]:
-    if (path / LISTING_FILE).is_file():
-        path /= LISTING_FILE
-    if path.suffix == ".json":
-        return read_listing(path)
+    if listing := _listing(path):
+        return read_listing(listing)
     return {path / MODEL_FILE if path.is_dir() else path: 1.0}
+
+
+def _scored_search(path: Path) -> CaptionSettings | None:
+    if (listing := _listing(path)) and (result := listing.with_name("result.json")).is_file():
+        return CaptionSettings(**read_result(result).search)
+    return None
+
+
+def _listing(path: Path) -> Path | None:
+    if (path / LISTING_FILE).is_file():
+        return path / LISTING_FILE
+    return path if path.suffix == ".json" else None

@@ -20,6 +20,8 @@ def photos_in(paths: Iterable[Path]) -> dict[Path, str]:
             named[path] = path.name
         elif names := scan_folder(path).images:
             named |= {path / name: name for name in names}
+        elif any(path.glob("*.safetensors")):
+            raise UserError(f"{path} holds no images, but a model. Put --model before each model.")
         else:
             raise UserError(f"{path} holds no images. Name photos, or a folder that has some.")
     return named

@@ -12,7 +12,11 @@ from captionbench.model import CaptionModel, load_model
 
 def load_with_encoder(path: Path, weights: Path | None) -> tuple[CaptionModel, Encoder]:
     if not path.is_file():
-        raise UserError(f"{path} does not exist. Name a model's folder, or its {MODEL_FILE}.")
+        raise UserError(
+            f"{path} does not exist. Name a model's folder, or its {MODEL_FILE}. A project has "
+            "them in data/run/models for `encoder`, data/compare/models for `compare`, and "
+            "data/ensembles."
+        )
     model = load_model(path)
     record = model.feature_record
     if "tuned_file" in record:

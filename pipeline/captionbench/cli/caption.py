@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -48,6 +48,12 @@ def caption(
         list[float] | None,
         typer.Option(metavar="WEIGHT", help="One for each --model. By default they are equal."),
     ] = None,
+    length_penalty: Annotated[
+        float | None, typer.Option(min=0, max=5, help="As caption.length_penalty.")
+    ] = None,
+    block_repeats: Annotated[
+        int | None, typer.Option(min=0, max=100, help="As caption.block_repeats.")
+    ] = None,
 ) -> None:
     """Caption photos with a trained model. The status is 1 if any could not be read."""
     from captionbench.captioning.outputs import check_outputs, coco_ids, photos_in
@@ -58,7 +64,14 @@ def caption(
         named = photos_in(photos)
         check_outputs(coco, ids, attention)
         image_ids = coco_ids(named, ids) if coco else {}
-        captioner = _captioner(model or [], share or None, weights, beam, device)
+        captioner = _captioner(model or [], share or None, weights, device)
+        search: dict[str, Any] = {
+            "beam": beam,
+            "length_penalty": length_penalty,
+            "block_repeats": block_repeats,
+        }
+        given = {key: value for key, value in search.items() if value is not None}
+        captioner.search = replace(captioner.search, **given)
         captions: dict[Path, str] = {}
         repeats = Counter(named.values())
         for number, found in enumerate(captioner.each(named), 1):
@@ -93,17 +106,17 @@ def caption(
 
 
 def _captioner(
-    models: list[Path],
-    shares: list[float] | None,
-    weights: Path | None,
-    beam: int | None,
-    device: str,
+    models: list[Path], shares: list[float] | None, weights: Path | None, device: str
 ) -> "Captioner":
     from captionbench.project.best_model import best_model
     from captionbench.project.dvc_project import find_project
-    from captionbench.search_settings import CaptionSettings
 
-    search = CaptionSettings()
+    if weights and not weights.exists():
+        raise UserError(
+            f"--weights names {weights}, which does not exist. Give the file or folder of an "
+            "encoder's weights. To weigh several models, give --share once for each."
+        )
+    search = None
     if not models:
         try:
             root = find_project(Path.cwd())
@@ -115,7 +128,7 @@ def _captioner(
 
     from captionbench.captioning.captioner import load
 
-    captioner = load(models, weights, replace(search, beam=beam or search.beam), device, shares)
+    captioner = load(models, weights, search, device, shares)
     if captioner.model.feature_record["weights"].startswith("random"):
         warn("This model's encoder has random weights, so its captions show little of a photo.")
     return captioner
