@@ -123,11 +123,30 @@ def test_samples_are_as_frequent_as_the_decoder_says(name, steps_between_drops, 
 def test_the_reward_rises(data, name, baseline, device):
     # The greedy caption beats nearly all of these samples, which makes its gradient noisier.
     settings = SelfCriticalSettings(5, 0.01, 20 if baseline == "greedy" else 5, baseline)
+    precision = "fp32" if device == "cpu" else "auto"  # the same draws on every CPU
     _, curve = train_self_critically(
-        first_phase(name, data), data, settings, RuntimeSettings(device)
+        first_phase(name, data), data, settings, RuntimeSettings(device), precision
     )
     first, *_, last = (-epoch.train_loss for epoch in curve)
     assert last > 1.3 * first > 0
+
+
+def test_the_reward_rises_as_far_in_bf16(data):
+    """Over several seeds: rounding differs between CPUs, and changes the draws as a seed does."""
+    start, rewards = first_phase("lstm", data), []
+    for seed in range(5):
+        model = copy.deepcopy(start)
+        model.training_record["seed"] = seed
+        _, curve = train_self_critically(model, data, SelfCriticalSettings(5, 0.01), ON_CPU, "bf16")
+        rewards.append([-epoch.train_loss for epoch in curve])
+    first, *_, last = np.mean(rewards, axis=0)
+    assert last > 1.3 * first > 0
+
+
+@pytest.mark.parametrize(("rate", "harms"), [(1e-9, False), (1, True)])
+def test_a_phase_that_ends_under_its_start_is_warned_of(data, rate, harms, capsys):
+    train_self_critically(first_phase("nic", data), data, SelfCriticalSettings(1, rate), ON_CPU)
+    assert ("validation CIDEr fell from" in capsys.readouterr().err) == harms
 
 
 @pytest.mark.parametrize("name", ["attention", "cnnl_rnn", "transformer"])

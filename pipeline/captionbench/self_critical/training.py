@@ -12,6 +12,7 @@ from torch import Tensor
 
 from captionbench.decoders.base import Decoder
 from captionbench.decoders.packing import pack_captions
+from captionbench.errors import warn
 from captionbench.hardware import autocast, pick_device, pick_precision
 from captionbench.model import CaptionModel
 from captionbench.runtime import RuntimeSettings
@@ -65,6 +66,11 @@ def train_self_critically(
     steps_per_epoch = train.batch_count(recipe.batch_images)
     optimiser = Optimiser(decoder, recipe, steps_per_epoch, scale_loss=precision == "fp16")
     best, curve = run.epochs(recipe, optimiser, train, lambda: val, decoder)
+    if best.val_cider < (before := earlier.get("best", {}).get("val_cider", 0)):
+        warn(
+            f"{run.label}: validation CIDEr fell from {before:.1f} to {best.val_cider:.1f}. "
+            "Use the first phase, or lower self_critical.learning_rate in a variant."
+        )
     record = {**asdict(settings), "best": asdict(best)}
     return replace(model, training_record={**earlier, "self_critical": record}), curve
 
