@@ -1,7 +1,8 @@
 # docs/parameters.md describes every setting. `auto` follows from the data or the machine.
+# `compare` has the table's other encoders. Lists keep their brackets, even with one item.
 encoder: resnet18  # the encoder under test: a timm or torchvision name, or hf:ORG/MODEL
-compare: [resnet50]  # other encoders in the table
-decoders: [nic, attention, cnnl_rnn]  # lists keep their brackets, even with one item
+compare: [resnet50]
+decoders: [nic, attention, cnnl_rnn]
 seeds: [0]
 
 data:
@@ -52,8 +53,9 @@ train:
   restart_epochs: 2
   stop_on: cider
 
+# For those of `decoders` that go on to train with their encoder.
 finetune:
-  decoders: []  # those of `decoders` that go on to train with their encoder
+  decoders: []
   epochs: 4
   patience: 2
   batch_images: 8

@@ -1,7 +1,10 @@
+import re
+import shutil
 from dataclasses import asdict, fields, replace
 from pathlib import Path
 
 import pytest
+from dvc.utils.hydra import apply_overrides
 from ruamel.yaml import YAML
 
 from captionbench.errors import UserError
@@ -96,6 +99,36 @@ def test_a_variant_changes_only_its_own_settings():
 def test_a_bad_setting_is_named_with_its_remedy(change, message):
     with pytest.raises(UserError, match=message):
         parse_params({**GRID, **change})
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"self_critical": {"epochs": 2}}, "self_critical is a setting of a variant"),
+        ({"decoders": ["transformer_scst"]}, "Add _sc for a self-critical phase"),
+        ({"variants": {"a": {"decoder": "nic_sc"}}}, "`decoder: nic`, with `self_critical: true`"),
+        ({"variants": {"a": {"ensemble": ["resnet18"]}}}, r"such as \[{encoder: resnet50}"),
+    ],
+)
+def test_a_natural_guess_at_a_second_phase_or_an_ensemble_is_shown_the_right_form(change, message):
+    with pytest.raises(UserError, match=message):
+        parse_params({**GRID, **change})
+
+
+def test_dvc_can_empty_a_list_in_a_file_that_was_edited_after_a_run(tmp_path):
+    file = Path(shutil.copy(ROOT / "params.yaml", tmp_path))
+    apply_overrides(file, ["seeds=[1]"])  # which takes the brackets from every list
+    edited, count = re.subn(r"\ndecoders:\n(- .*\n)+", "\ndecoders: [rnn, gru]\n", file.read_text())
+    assert count == 1
+    file.write_text(edited)
+    apply_overrides(file, ["compare=[]"])
+    params = parse_params(YAML(typ="safe").load(file))
+    assert (list(params.encoders), list(params.decoders)) == (["resnet18"], ["rnn", "gru"])
+
+
+def test_no_list_in_params_yaml_has_a_comment_on_its_line():
+    """When such a list is emptied, DVC's writer can spoil the next one."""
+    assert re.findall(r"(?m)^ *\w+: \[.*#.*", (ROOT / "params.yaml").read_text()) == []
 
 
 def test_any_decoder_has_a_self_critical_row_with_the_same_first_phase():

@@ -37,10 +37,12 @@ class EnsembleSettings:
 
 def parse_ensemble(variant: Mapping[str, Any], where: str) -> EnsembleRow:
     listed = [{}] if variant["ensemble"] == "all" else variant["ensemble"]
-    if not isinstance(listed, list | tuple) or not listed:
+    is_list = isinstance(listed, list | tuple)
+    if not (is_list and listed and all(isinstance(item, Mapping) for item in listed)):
         raise UserError(
             f"{where}.ensemble is {listed!r}. Set it to all, or to a list such as "
-            "[{encoder: resnet50}, {encoder: resnet18, decoder: attention, seed: 0}]."
+            "[{encoder: resnet50}, {encoder: resnet18, decoder: attention, seed: 0}]. Each item is "
+            f"a mapping with keys from: {', '.join(Member._fields)}."
         )
     patterns = tuple(
         {

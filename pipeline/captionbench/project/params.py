@@ -59,6 +59,11 @@ class Params:
 
 def parse_params(values: object, memo_folder: Path | None = None) -> Params:
     """Check the content of a parameter file. `memo_folder` keeps timm's names between calls."""
+    if isinstance(values, Mapping) and "self_critical" in values:
+        raise UserError(
+            "self_critical is a setting of a variant. Move it there, as in `variants: {longer: "
+            "{decoder: attention, self_critical: {epochs: 12}}}`, and list longer in decoders."
+        )
     given = check_keys(values, [*GRID_KEYS, *SECTIONS, "variants"])
     if missing := [key for key in GRID_KEYS if key not in given]:
         raise UserError(f"The setting '{missing[0]}' is missing. Add it to the parameters.")
@@ -95,7 +100,8 @@ def parse_params(values: object, memo_folder: Path | None = None) -> Params:
                 )
             return replace(decoder_row(base), self_critical=SelfCriticalSettings())
         if label not in rows and label not in DECODERS:
-            raise unknown_decoder(label, "decoders", tuple(rows))
+            error = unknown_decoder(label, "decoders", tuple(rows))
+            raise UserError(f"{error} Add {SELF_CRITICAL_SUFFIX} for a self-critical phase.")
         return rows.get(label) or DecoderRow(label, sections["model"], sections["train"])
 
     encoder = cast_value(str, given["encoder"], "encoder")

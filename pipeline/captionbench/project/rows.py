@@ -91,6 +91,11 @@ def _parse_variant(label: object, given: Mapping[str, Any], memo_folder: Path | 
             raise unknown_encoder(name, f"{where}.encoder", memo_folder)
         return EncoderRow(name, changed(ExtractSettings, "extract"))
     if name not in DECODERS:
+        if (base := name.removesuffix(SELF_CRITICAL_SUFFIX)) in DECODERS:
+            raise UserError(
+                f"{where}.decoder is '{name}', a name for `decoders` only. In a variant, write "
+                f"`decoder: {base}`, with `self_critical: true` or its settings."
+            )
         raise unknown_decoder(name, f"{where}.decoder")
     second_phase = variant.get("self_critical", False)
     if isinstance(second_phase, bool):
