@@ -46,7 +46,8 @@ def test_a_gain_is_over_the_rows_own_first_phase_or_its_best_member_on_validatio
     assert tuned.low > 0 > both.low
     assert tuned.p < 0.001 < 0.5 < both.p
     assert gain_sentences([both])[0].startswith(
-        "On the test split, the ensemble both scores +0.2 CIDEr against its best member, b with nic"
+        "On the test split, the ensemble both scores +0.2 CIDEr against its best member on "
+        "validation, b with nic"
     )
 
 

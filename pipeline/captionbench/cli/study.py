@@ -40,7 +40,7 @@ def study(
     worker_count: WorkerCount = None,
     scheduler: SchedulerAddress = None,
 ) -> None:
-    """Run one of the papers' experiments on data.dir, through DVC and its cache."""
+    """Run a ready-made experiment, the papers' or ours, on data.dir, through DVC and its cache."""
     from captionbench.project.dvc_project import find_project
     from captionbench.project.folders import ProjectFolders
     from captionbench.project.params import parse_params
@@ -52,8 +52,10 @@ def study(
     with exit_on_user_error():
         project = find_project(Path.cwd())
         if name is None:
-            for each in study_names(project / "studies"):
-                print(f"{each:<14} {read_study(project / 'studies', each).title}")
+            names = study_names(project / "studies")
+            width = max(map(len, names), default=0)
+            for each in names:
+                print(f"{each:<{width}}  {read_study(project / 'studies', each).title}")
             return
         chosen = read_study(project / "studies", name)
         spread = spread or worker_count is not None or scheduler is not None

@@ -22,8 +22,8 @@ def answer(analysis: Analysis) -> str:
     score += ", which it was trained on" * bool(best["self_critical"])
     if rival is None:
         interval = _interval(best["val_cider_low"], best["val_cider_high"])
-        verb = f"is {top} on validation" if len(rows) > 1 else "is the only model, so it is best"
-        return f"{name} {verb} ({score}, {interval}); no other encoder was compared."
+        verb = f"is {top}" if len(rows) > 1 else "is the only model, so it is best"
+        return f"{name} {verb} on validation ({score}, {interval}); no other encoder was compared."
     opening = f"{name} is {top} on validation ({score})"
     if choice.smallest != choice.encoder:
         return (
@@ -103,7 +103,7 @@ def gain_sentences(gains: Iterable[Gain]) -> list[str]:
         row, start = f"{gain.encoder} with {gain.decoder}", f"its first phase, {gain.over_decoder}"
         if gain.encoder != gain.over_encoder:
             row = f"the ensemble {gain.encoder}"
-            start = f"its best member, {gain.over_encoder} with {gain.over_decoder}"
+            start = f"its best member on validation, {gain.over_encoder} with {gain.over_decoder}"
         sentences.append(
             f"On the {'validation' if gain.split == 'val' else gain.split} split, {row} scores "
             f"{gain.points:+.1f} CIDEr against {start} "
