@@ -94,23 +94,13 @@ def test_a_variant_changes_only_its_own_settings():
         ({"variants": {"v": {"model": {}}}}, "either encoder or decoder"),
         ({"variants": {"v": {"decoder": "nic", "extract": {}}}}, "no setting 'variants.v.extract'"),
         ({"variants": {"v": {"decoder": "nic", "train": {"epochs": 0}}}}, "variants.v: train.epo"),
-    ],
-)
-def test_a_bad_setting_is_named_with_its_remedy(change, message):
-    with pytest.raises(UserError, match=message):
-        parse_params({**GRID, **change})
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
         ({"self_critical": {"epochs": 2}}, "self_critical is a setting of a variant"),
         ({"decoders": ["transformer_scst"]}, "Add _sc for a self-critical phase"),
         ({"variants": {"a": {"decoder": "nic_sc"}}}, "`decoder: nic`, with `self_critical: true`"),
         ({"variants": {"a": {"ensemble": ["resnet18"]}}}, r"such as \[{encoder: resnet50}"),
     ],
 )
-def test_a_natural_guess_at_a_second_phase_or_an_ensemble_is_shown_the_right_form(change, message):
+def test_a_bad_setting_is_named_with_its_remedy(change, message):
     with pytest.raises(UserError, match=message):
         parse_params({**GRID, **change})
 
