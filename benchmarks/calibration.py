@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from captionbench.errors import exit_on_user_error
+from captionbench.core.errors import exit_on_user_error
 from captionbench.scoring.coco_files import read_references
 from captionbench.scoring.scorer import Scorer
 from captionbench.scoring.significance import estimate

@@ -9,12 +9,11 @@ import torch
 from benchmarks import plain
 from benchmarks.measuring import Round
 from benchmarks.workload import Workload
+from captionbench.core.hardware import reuse_freed_memory
+from captionbench.core.runtime import RuntimeSettings
+from captionbench.decoders.model import CaptionModel
 from captionbench.decoders.registry import decoder_class
-from captionbench.decoders.settings import ModelSettings
-from captionbench.hardware import reuse_freed_memory
-from captionbench.model import CaptionModel
-from captionbench.runtime import RuntimeSettings
-from captionbench.search_settings import CaptionSettings
+from captionbench.decoders.settings import CaptionSettings, ModelSettings
 from captionbench.training.epochs import Run
 from captionbench.training.loop import train_decoder
 from captionbench.training.optimiser import Optimiser

@@ -9,13 +9,13 @@ from torchvision import transforms
 
 from benchmarks.measuring import Round
 from benchmarks.workload import Workload
+from captionbench.core.hardware import pick_precision, reuse_freed_memory
+from captionbench.core.prefetch import prefetched
+from captionbench.core.runtime import RuntimeSettings
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import load_encoder
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.features.extraction import write_features
-from captionbench.hardware import pick_precision, reuse_freed_memory
-from captionbench.prefetch import prefetched
-from captionbench.runtime import RuntimeSettings
 
 SETTINGS = ExtractSettings(weights="random", size=224)
 PLAIN_BATCH = 32

@@ -9,8 +9,8 @@ from pathlib import Path
 import torch
 
 from benchmarks.measuring import Round
-from captionbench.decoders.products import product
-from captionbench.hardware import DTYPES, pick_precision
+from captionbench.core.hardware import DTYPES, pick_precision
+from captionbench.decoders.kernels.products import product
 
 SECONDS_PER_ROUND = 1.5
 

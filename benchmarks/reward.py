@@ -7,16 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
-from captionbench.datasets.captions import read_captions
+from captionbench.core.hardware import pick_device, pick_precision, reuse_freed_memory
+from captionbench.datasets.prepared import read_captions
+from captionbench.decoders.model import load_model
 from captionbench.features.cache import FeatureCache
-from captionbench.hardware import pick_device, pick_precision, reuse_freed_memory
-from captionbench.model import load_model
-from captionbench.self_critical.reward import Reward
-from captionbench.self_critical.settings import SelfCriticalSettings
-from captionbench.self_critical.training import SelfCritical
 from captionbench.training.batching import Examples
 from captionbench.training.optimiser import Optimiser
 from captionbench.training.recipe import recorded_recipe
+from captionbench.training.self_critical import Reward, SelfCritical
+from captionbench.training.settings import SelfCriticalSettings
 
 WARM_UP, STEPS = 3, 20
 

@@ -17,8 +17,8 @@ from benchmarks import decoding, extraction, machine, plain, scoring
 from benchmarks.generated import write_generated
 from benchmarks.measuring import Measured, Round, Side, interleaved
 from benchmarks.workload import Workload, make_workload
-from captionbench.errors import exit_on_user_error, warn
-from captionbench.hardware import pick_device
+from captionbench.core.errors import exit_on_user_error, warn
+from captionbench.core.hardware import pick_device
 
 HEADER = "| Work | Side | A second | Ours is × (range) | GFLOP/s | Of peak | Memory, GB |"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from captionbench.datasets.images import ImageFile
+from captionbench.datasets.prepared import ImageFile
 from captionbench.datasets.table import read_dataset
 from captionbench.datasets.vocabulary import Vocabulary, build_vocabulary
 from captionbench.decoders.base import DecoderConfig

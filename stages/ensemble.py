@@ -3,10 +3,10 @@
 from functools import partial
 from pathlib import Path
 
-from captionbench.ensembles.listing import LISTING_FILE, write_listing
-from captionbench.ensembles.settings import Member
-from captionbench.results import read_result
-from captionbench.storage import file_digest, write_json
+from captionbench.captioning.listing import LISTING_FILE, write_listing
+from captionbench.captioning.members import Member
+from captionbench.core.storage import file_digest, write_json
+from captionbench.scoring.results import read_result
 from layout import (
     ENSEMBLES,
     FOLDERS,
@@ -44,8 +44,8 @@ def main() -> None:
         scorer: Scorer, label: str, members: list[Member], weights: list[float] | None, folder: Path
     ) -> None:
         # Deferred: an ensemble that is already scored needs no torch.
-        from captionbench.ensembles.evaluation import evaluate_ensemble
-        from captionbench.hardware import pick_device
+        from captionbench.captioning.evaluation import evaluate_ensemble
+        from captionbench.core.hardware import pick_device
         from inputs import scored_model_and_cache
 
         loaded, device = {}, pick_device(read_runtime().device)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from captionbench.datasets.images import read_images
+from captionbench.datasets.prepared import read_images
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.features.import_settings import ImportSettings
 from captionbench.features.speed import write_speed
@@ -30,8 +30,8 @@ def main(encoder: str) -> None:
         import_features(encoder, settings, [image.id for image in images], folder / output.name)
 
     def by_network(folder: Path) -> None:
+        from captionbench.core.hardware import reuse_freed_memory
         from captionbench.features.extraction import extract_features
-        from captionbench.hardware import reuse_freed_memory
 
         reuse_freed_memory()
         settings = ExtractSettings(**row["extract"]).located(FOLDERS.resolve)

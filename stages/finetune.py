@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from captionbench.datasets.images import read_images
+from captionbench.core.settings import parse_section
+from captionbench.core.storage import file_digest
+from captionbench.datasets.prepared import read_images
 from captionbench.encoders.settings import ExtractSettings
-from captionbench.finetuning.settings import FinetuneSettings
-from captionbench.settings import parse_section
-from captionbench.storage import file_digest
 from captionbench.training.curves import write_curve
+from captionbench.training.settings import FinetuneSettings
 from layout import (
     FOLDERS,
     MODEL_FILE,
@@ -33,11 +33,11 @@ def main(encoder: str, decoder: str, seed: str) -> None:
 
     def make(folder: Path) -> None:
         # Deferred: a cell that a worker has tuned needs no torch.
+        from captionbench.captioning.own_encoder import load_tuned, save_tuned
+        from captionbench.core.hardware import reuse_freed_memory
         from captionbench.encoders.loading import load_encoder
         from captionbench.features.extraction import extract_with
-        from captionbench.finetuning.tuned_model import load_tuned, save_tuned
-        from captionbench.finetuning.tuning import finetune
-        from captionbench.hardware import reuse_freed_memory
+        from captionbench.training.finetuning import finetune
         from inputs import own_model
 
         reuse_freed_memory()

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import torch
 
-from captionbench.datasets.images import read_images
+from captionbench.datasets.prepared import read_images
 from captionbench.datasets.vocabulary import read_vocabulary
+from captionbench.decoders.model import CaptionModel, load_model
 from captionbench.features.cache import FeatureCache
-from captionbench.model import CaptionModel, load_model
 from captionbench.project.belonging import check_cache, check_model, check_vocabulary
 from layout import PREPARED, features_file, read_fingerprint
 

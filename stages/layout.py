@@ -7,10 +7,10 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from captionbench.core.runtime import RuntimeSettings
+from captionbench.core.settings import parse_section
+from captionbench.core.storage import content_digest
 from captionbench.project.folders import AHEAD_OF_DVC, ProjectFolders
-from captionbench.runtime import RuntimeSettings
-from captionbench.settings import parse_section
-from captionbench.storage import content_digest
 
 STAGES = Path(__file__).resolve().parent
 CHECKOUT = STAGES.parent

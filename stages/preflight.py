@@ -1,12 +1,12 @@
 """Check the parameters, and write the fingerprints that decide which other stages run."""
 
-from captionbench.errors import UserError, warn
+from captionbench.core.errors import UserError, warn
+from captionbench.core.storage import write_json
+from captionbench.experiment.params import parse_params
 from captionbench.project.fingerprints import make_fingerprints
-from captionbench.project.params import parse_params
 from captionbench.project.template import is_outdated, update_command
 from captionbench.scoring.official_spice import OfficialSpice
 from captionbench.scoring.tools import available_tools
-from captionbench.storage import write_json
 from layout import FINGERPRINTS, FOLDERS, STAGES, read_params
 
 

@@ -1,14 +1,18 @@
 """From the data folder to an image table, captions per split and a vocabulary."""
 
-from captionbench.datasets.captions import write_captions
-from captionbench.datasets.concerns import caption_concerns
-from captionbench.datasets.groups import write_image_groups
-from captionbench.datasets.images import write_images
+from captionbench.core.errors import warn
+from captionbench.datasets.prepared import write_captions, write_image_groups, write_images
 from captionbench.datasets.settings import DataSettings
-from captionbench.datasets.summary import SUMMARY, concerns, describe, summarise, vocabulary_for
+from captionbench.datasets.summary import (
+    SUMMARY,
+    caption_concerns,
+    concerns,
+    describe,
+    summarise,
+    vocabulary_for,
+)
 from captionbench.datasets.table import read_dataset
 from captionbench.datasets.vocabulary import write_vocabulary
-from captionbench.errors import warn
 from layout import PREPARED, data_folder, read_fingerprint, read_runtime
 
 MOST_WARNINGS = 30

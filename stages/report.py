@@ -4,20 +4,18 @@ import os
 from itertools import product
 from pathlib import Path
 
-from captionbench.datasets.captions import read_captions
-from captionbench.datasets.groups import read_image_groups
-from captionbench.datasets.images import read_images
+from captionbench.captioning.members import ENSEMBLE
+from captionbench.core.errors import warn
+from captionbench.datasets.prepared import read_captions, read_image_groups, read_images
 from captionbench.datasets.summary import SUMMARY
 from captionbench.datasets.vocabulary import read_vocabulary
-from captionbench.ensembles.settings import ENSEMBLE
-from captionbench.errors import warn
 from captionbench.features.speed import read_speed
 from captionbench.reporting.comparison import Cell
 from captionbench.reporting.evidence import Evidence
 from captionbench.reporting.provenance import baseline_warning
 from captionbench.reporting.report import write_report
-from captionbench.results import read_result
-from captionbench.scoring.stored_lines import read_lines
+from captionbench.scoring.lines import read_lines
+from captionbench.scoring.results import read_result
 from layout import (
     CHECKOUT,
     ENSEMBLES,

@@ -58,7 +58,7 @@ def main() -> int:
     # `dvc exp run --temp` and `--queue` run a snapshot, which an editable install would ignore.
     if (CHECKOUT / "pipeline" / "captionbench").is_dir():
         sys.path.insert(0, str(CHECKOUT / "pipeline"))
-    from captionbench.errors import exit_on_user_error
+    from captionbench.core.errors import exit_on_user_error
     from captionbench.project.folders import AHEAD_OF_DVC
 
     if AHEAD_OF_DVC in os.environ:

@@ -6,13 +6,13 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from captionbench.datasets.captions import read_captions
+from captionbench.core.storage import content_digest, file_digest
+from captionbench.datasets.prepared import read_captions
 from captionbench.datasets.vocabulary import read_vocabulary
+from captionbench.decoders.settings import CaptionSettings
+from captionbench.scoring.lines import write_lines
 from captionbench.scoring.scorer import Scorer
 from captionbench.scoring.settings import ScoreSettings
-from captionbench.scoring.stored_lines import write_lines
-from captionbench.search_settings import CaptionSettings
-from captionbench.storage import content_digest, file_digest
 from layout import (
     FOLDERS,
     PREPARED,
@@ -51,8 +51,8 @@ def main(encoder: str) -> None:
     def make(scorer: Scorer, decoder: str, seed: int, model_file: Path, folder: Path) -> None:
         scorer.warm_up()
         # Deferred: the JVM starts meanwhile, and cells that are already scored need no torch.
-        from captionbench.evaluation import evaluate
-        from captionbench.hardware import pick_device
+        from captionbench.captioning.evaluation import evaluate
+        from captionbench.core.hardware import pick_device
         from inputs import scored_model_and_cache
 
         model, cache = scored_model_and_cache(

@@ -8,9 +8,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from captionbench.self_critical.settings import SelfCriticalSettings
-from captionbench.storage import file_digest, link_or_copy
+from captionbench.core.storage import file_digest, link_or_copy
 from captionbench.training.curves import write_curve
+from captionbench.training.settings import SelfCriticalSettings
 from layout import (
     CHECKOUT,
     FOLDERS,
@@ -35,8 +35,8 @@ def main(encoder: str, decoder: str, seed: str, row: Mapping[str, Any]) -> None:
 
     def make(folder: Path) -> None:
         # Deferred: a cell that a worker has trained needs no torch.
-        from captionbench.hardware import reuse_freed_memory
-        from captionbench.self_critical.training import train_self_critically
+        from captionbench.core.hardware import reuse_freed_memory
+        from captionbench.training.self_critical import train_self_critically
         from inputs import own_model
 
         reuse_freed_memory()

@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from captionbench.datasets.captions import read_captions
+from captionbench.core.settings import parse_section
+from captionbench.core.storage import file_digest, write_text
+from captionbench.datasets.prepared import read_captions
 from captionbench.datasets.vocabulary import read_vocabulary
 from captionbench.decoders.settings import ModelSettings
-from captionbench.settings import parse_section
-from captionbench.storage import file_digest, write_text
 from captionbench.training.curves import write_curve
 from captionbench.training.settings import TrainSettings
 from layout import (
@@ -55,7 +55,7 @@ def train_from_scratch(
     encoder: str, decoder: str, seed: str, row: Mapping[str, Any], inputs: object, folder: Path
 ) -> None:
     # Deferred: a cell that a worker has trained needs no torch.
-    from captionbench.hardware import reuse_freed_memory
+    from captionbench.core.hardware import reuse_freed_memory
     from captionbench.training.loop import train_decoder
 
     reuse_freed_memory()

@@ -3,22 +3,22 @@
 import numpy as np
 from PIL import Image
 
+from captionbench.core.storage import write_json
 from captionbench.datasets.vocabulary import build_vocabulary
 from captionbench.features.speed import Speed
 from captionbench.reporting.comparison import Cell
 from captionbench.reporting.evidence import Evidence
 from captionbench.reporting.report import write_report
-from captionbench.result_arrays import (
+from captionbench.scoring.lines import Lines
+from captionbench.scoring.results import (
     ATTENTION_FILE,
     STATISTICS_FILE,
+    CellResult,
     Statistics,
     write_attention,
     write_statistics,
 )
-from captionbench.results import CellResult
-from captionbench.scoring.stored_lines import Lines
 from captionbench.scoring.totals import mean_statistics
-from captionbench.storage import write_json
 from captionbench.training.curves import Epoch, write_curve
 
 KEYS = ("rouge_l", "cider", "val_cider")

@@ -8,11 +8,11 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from builders import VARIANTS, make_captions, make_decoder, make_features
-from captionbench import search
 from captionbench.datasets.vocabulary import END
+from captionbench.decoders import search
 from captionbench.decoders.packing import pack_captions
 from captionbench.decoders.registry import DECODERS
-from captionbench.training.loss import summed_cross_entropy
+from captionbench.training.objective import summed_cross_entropy
 from captionbench.training.optimiser import Optimiser
 from captionbench.training.recipe import choose_recipe
 from captionbench.training.settings import TrainSettings

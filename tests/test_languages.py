@@ -10,8 +10,8 @@ from builders import make_training_data
 from captionbench.datasets.languages import detect_tokenizer
 from captionbench.datasets.vocabulary import UNK, build_vocabulary
 from captionbench.datasets.words import split_words
+from captionbench.decoders.model import load_model
 from captionbench.decoders.settings import ModelSettings
-from captionbench.model import load_model
 from captionbench.scoring.scorer import Scorer
 from captionbench.scoring.tools import Tools
 from captionbench.training.loop import train_decoder

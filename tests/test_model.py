@@ -6,9 +6,9 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from builders import RECORD, make_decoder, make_training_data
+from captionbench.core.errors import UserError
+from captionbench.decoders.model import CaptionModel, load_model
 from captionbench.decoders.registry import DECODERS
-from captionbench.errors import UserError
-from captionbench.model import CaptionModel, load_model
 
 
 @pytest.fixture

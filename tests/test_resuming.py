@@ -80,7 +80,7 @@ FULL_DISK = """
 import resource, sys
 from pathlib import Path
 import numpy as np
-from captionbench.errors import exit_on_user_error
+from captionbench.core.errors import exit_on_user_error
 from captionbench.features.writing import CacheWriter
 
 def batches():

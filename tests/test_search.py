@@ -9,7 +9,7 @@ from builders import make_decoder, make_features
 from captionbench.datasets.vocabulary import END, PAD, START, UNK
 from captionbench.decoders.packing import Rows, pack_captions
 from captionbench.decoders.registry import DECODERS
-from captionbench.search import beam_search
+from captionbench.decoders.search import beam_search
 
 WORDS = (4, 5, 6)
 

@@ -11,8 +11,8 @@ import pytest
 from typer.testing import CliRunner
 
 from captionbench.cli import app
-from captionbench.downloads import transfer
-from captionbench.downloads.catalogue import PUBLIC_DATA
+from captionbench.core import transfer
+from captionbench.project.downloads.catalogue import PUBLIC_DATA
 from data_folders import (
     CAPTIONS,
     NAMES,

@@ -7,8 +7,8 @@ import pytest
 from ruamel.yaml import YAML
 from typer.testing import CliRunner
 
-from captionbench import installation
 from captionbench.cli import app
+from captionbench.core import installation
 from captionbench.datasets.demo import write_demo
 from captionbench.project import template
 from projects import ROOT

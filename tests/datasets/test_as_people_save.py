@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from captionbench.core.errors import UserError
 from captionbench.datasets import text_files
-from captionbench.datasets.concerns import caption_concerns
 from captionbench.datasets.readers.detection import read_file
 from captionbench.datasets.readers.entries import Reading
-from captionbench.errors import UserError
+from captionbench.datasets.summary import caption_concerns
 from data_folders import (
     CAPTIONS,
     NAMES,

@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
+from captionbench.core.errors import UserError
 from captionbench.datasets.readers.detection import read_file
 from captionbench.datasets.readers.entries import Reading
-from captionbench.errors import UserError
 from data_folders import (
     CAPTIONS,
     NAMES,

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from captionbench.core.errors import UserError
 from captionbench.datasets.photos import open_photo
-from captionbench.errors import UserError
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,10 @@ import shutil
 
 import pytest
 
+from captionbench.core.errors import UserError
 from captionbench.datasets.summary import concerns, summarise
 from captionbench.datasets.table import read_dataset
 from captionbench.datasets.vocabulary import build_vocabulary
-from captionbench.errors import UserError
 from data_folders import write_photos
 
 TOKENS = "Flickr8k_text/Flickr8k.token.txt"

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from captionbench.core.errors import UserError
 from captionbench.datasets.vocabulary import (
     END,
     UNK,
@@ -10,7 +11,6 @@ from captionbench.datasets.vocabulary import (
     write_vocabulary,
 )
 from captionbench.datasets.words import split_words
-from captionbench.errors import UserError
 
 
 @pytest.mark.parametrize(

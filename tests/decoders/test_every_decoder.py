@@ -9,7 +9,7 @@ from captionbench.datasets.vocabulary import START
 from captionbench.decoders.base import Decoder
 from captionbench.decoders.packing import Rows, pack_captions
 from captionbench.decoders.registry import DECODERS
-from captionbench.search import beam_search
+from captionbench.decoders.search import beam_search
 
 pytestmark = pytest.mark.parametrize("name", [*DECODERS, *VARIANTS])
 

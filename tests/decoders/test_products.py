@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from builders import VARIANTS, make_captions, make_decoder, make_features
 from captionbench.datasets.vocabulary import START
-from captionbench.decoders import onednn
 from captionbench.decoders.cells import Cell
+from captionbench.decoders.kernels import onednn
+from captionbench.decoders.kernels.products import product, time_loop
 from captionbench.decoders.packing import pack_captions
-from captionbench.decoders.products import product, time_loop
 from captionbench.decoders.registry import DECODERS
 
 CAPTIONS = make_captions([[5, 21, 3], [1], [7, 7]])

@@ -5,10 +5,10 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
+from captionbench.core.errors import UserError
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import load_encoder
 from captionbench.encoders.settings import ExtractSettings
-from captionbench.errors import UserError
 
 hf = pytest.importorskip("transformers", reason="needs the extra `hf`")
 

@@ -6,11 +6,11 @@ import torch
 from safetensors.torch import save_file
 from torchvision import models
 
+from captionbench.core.errors import UserError
 from captionbench.encoders import registry
 from captionbench.encoders.loading import load_encoder
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.encoders.sources import polynet
-from captionbench.errors import UserError
 
 
 def load_from(place, name):

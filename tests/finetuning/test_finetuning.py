@@ -4,22 +4,21 @@ from dataclasses import replace
 import pytest
 import torch
 
+from captionbench.captioning.own_encoder import load_tuned, save_tuned
+from captionbench.core.errors import UserError
+from captionbench.core.runtime import RuntimeSettings
 from captionbench.datasets.demo import write_demo
 from captionbench.datasets.table import read_dataset
 from captionbench.datasets.vocabulary import build_vocabulary
 from captionbench.decoders.settings import ModelSettings
 from captionbench.encoders.loading import load_encoder
 from captionbench.encoders.settings import ExtractSettings
-from captionbench.errors import UserError
 from captionbench.features.cache import FeatureCache
 from captionbench.features.extraction import extract_features, extract_with
-from captionbench.finetuning.settings import FinetuneSettings
-from captionbench.finetuning.tuned_model import load_tuned, save_tuned
-from captionbench.finetuning.tuning import finetune
-from captionbench.runtime import RuntimeSettings
 from captionbench.training import epochs
+from captionbench.training.finetuning import finetune
 from captionbench.training.loop import TrainingData, train_decoder
-from captionbench.training.settings import TrainSettings
+from captionbench.training.settings import FinetuneSettings, TrainSettings
 
 EXTRACT = ExtractSettings("random", size=64)
 QUICK = FinetuneSettings(epochs=2, encoder_learning_rate=1e-3)

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from captionbench.datasets.images import ImageFile
+from captionbench.core.errors import UserError
+from captionbench.datasets.prepared import ImageFile
 from captionbench.datasets.vocabulary import build_vocabulary
-from captionbench.errors import UserError
 from captionbench.features.cache import FeatureCache
 from captionbench.features.writing import CacheWriter
 from captionbench.project.belonging import check_cache, check_vocabulary, check_words_of

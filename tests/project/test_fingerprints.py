@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from captionbench.experiment.params import parse_params
 from captionbench.project import code
 from captionbench.project.fingerprints import make_fingerprints
 from captionbench.project.folders import ProjectFolders
-from captionbench.project.params import parse_params
 from captionbench.scoring.tools import Tools
 
 ROOT = Path(__file__).resolve().parents[2]

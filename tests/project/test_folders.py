@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from captionbench.core.storage import write_text
 from captionbench.project.folders import ProjectFolders
-from captionbench.storage import write_text
 
 
 def test_paths_may_be_relative_absolute_or_at_home(tmp_path):

@@ -7,9 +7,9 @@ import pytest
 from dvc.utils.hydra import apply_overrides
 from ruamel.yaml import YAML
 
-from captionbench.errors import UserError
-from captionbench.project.params import SECTIONS, parse_params
-from captionbench.self_critical.settings import SelfCriticalSettings
+from captionbench.core.errors import UserError
+from captionbench.experiment.params import SECTIONS, parse_params
+from captionbench.training.settings import SelfCriticalSettings
 
 ROOT = Path(__file__).resolve().parents[2]
 GRID = {"encoder": "resnet18", "compare": ["resnet50"], "decoders": ["nic"], "seeds": [0]}

@@ -12,10 +12,9 @@ from captionbench.reporting.measures import PARAMETERS, SPEED, pareto_front
 from captionbench.reporting.page.diversity import Diversity, diversity_of
 from captionbench.reporting.page.gallery import agreement
 from captionbench.reporting.wording import answer
-from captionbench.result_arrays import Statistics
-from captionbench.results import CellResult
 from captionbench.scoring.correlation import rank_correlation
-from captionbench.scoring.stored_lines import Lines
+from captionbench.scoring.lines import Lines
+from captionbench.scoring.results import CellResult, Statistics
 from captionbench.scoring.totals import mean_statistics
 from reports import write_toy_report
 

@@ -8,9 +8,8 @@ from captionbench.reporting.comparison import Cell
 from captionbench.reporting.latex import comparison_latex
 from captionbench.reporting.markdown import row_labels
 from captionbench.reporting.wording import answer, gain_sentences
-from captionbench.result_arrays import Statistics
-from captionbench.results import CellResult
-from captionbench.scoring.stored_lines import Lines
+from captionbench.scoring.lines import Lines
+from captionbench.scoring.results import CellResult, Statistics
 from captionbench.scoring.totals import mean_statistics
 
 MEMBERS = [{"encoder": e, "decoder": "nic", "seed": 0, "weight": 0.5} for e in ("a", "b")]

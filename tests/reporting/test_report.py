@@ -9,7 +9,7 @@ from captionbench.reporting.markdown import as_text
 from captionbench.reporting.notes import notes_on
 from captionbench.reporting.plots import positions_on_axis
 from captionbench.reporting.report import as_csv, write_report
-from captionbench.results import CellResult
+from captionbench.scoring.results import CellResult
 from captionbench.training.curves import Epoch, write_curve
 
 FEATURES = {

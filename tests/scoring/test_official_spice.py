@@ -7,7 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from captionbench.cli import app
-from captionbench.errors import UserError
+from captionbench.core.errors import UserError
 from captionbench.scoring import corenlp, java, official_spice
 from captionbench.scoring.official_spice import JAVA_VERSIONS, OfficialSpice
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from captionbench.errors import UserError
+from captionbench.core.errors import UserError
 from captionbench.scoring import meteor
 from captionbench.scoring.java import jar_path
 from captionbench.scoring.keys import BLEU_KEYS

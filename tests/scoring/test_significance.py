@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from benchmarks.calibration import simulate
-from captionbench.scoring.reference_lines import constant_caption, one_against_the_others
+from captionbench.scoring.lines import constant_caption, one_against_the_others
 from captionbench.scoring.significance import estimate
 from captionbench.scoring.totals import mean_statistics
 

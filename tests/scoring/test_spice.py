@@ -9,11 +9,11 @@ from statistics import correlation, fmean
 
 import pytest
 
-from captionbench.errors import UserError
-from captionbench.scoring.ptb_tokenizer import PtbTokenizer
+from captionbench.core.errors import UserError
 from captionbench.scoring.spice import SpacySpice, model, parser_version
 from captionbench.scoring.spice.matching import f1_score
 from captionbench.scoring.spice.synonyms import Synonyms
+from captionbench.scoring.tokenizers import PtbTokenizer
 
 
 @pytest.fixture(scope="module")

@@ -6,9 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from captionbench.errors import UserError
-from captionbench.scoring.ptb_tokenizer import PtbTokenizer
-from captionbench.scoring.standin_tokenizer import StandInTokenizer
+from captionbench.core.errors import UserError
+from captionbench.scoring.tokenizers import PtbTokenizer, StandInTokenizer
 
 ENGLISH = {
     "A man's dog doesn't sit.": "a man 's dog does n't sit",

@@ -3,12 +3,11 @@ import pytest
 
 pytest.importorskip("distributed", reason="needs the extra `dask`")
 
-from captionbench.errors import UserError
-from captionbench.project.dvc_project import DvcProject
-from captionbench.spreading.cluster import connected, worker_environments
-from captionbench.spreading.jobs import Job
-from captionbench.spreading.running import run_jobs, with_idle_cores, work_ahead
-from captionbench.spreading.settings import Workers
+from captionbench.core.errors import UserError
+from captionbench.runners.cluster import connected, worker_environments
+from captionbench.runners.dvc_project import DvcProject
+from captionbench.runners.jobs import Job, Workers
+from captionbench.runners.spreading import run_jobs, with_idle_cores, work_ahead
 
 
 @pytest.fixture(scope="module")

@@ -12,8 +12,8 @@ import pytest
 from PIL import Image
 from ruamel.yaml import YAML
 
+from captionbench.core.storage import file_digest
 from captionbench.scoring.tools import available_tools
-from captionbench.storage import file_digest
 from projects import FIRST, NO_JAVA, SECOND, stages_run
 
 pytestmark = pytest.mark.xdist_group("dvc")

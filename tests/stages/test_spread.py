@@ -11,8 +11,8 @@ from projects import FIRST, NO_JAVA, stages_run
 
 pytest.importorskip("distributed", reason="needs the extra `dask`")
 
-from captionbench.spreading.cluster import connected
-from captionbench.spreading.settings import Workers
+from captionbench.runners.cluster import connected
+from captionbench.runners.jobs import Workers
 
 pytestmark = [pytest.mark.xdist_group("spread"), pytest.mark.long]
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from captionbench.core.errors import UserError
 from captionbench.datasets.vocabulary import read_vocabulary
-from captionbench.errors import UserError
+from captionbench.decoders.model import load_model
 from captionbench.features.cache import FeatureCache
-from captionbench.model import load_model
 
 VERSION_1 = Path(__file__).with_name("version1")
 

@@ -9,13 +9,17 @@ import pytest
 from typer.testing import CliRunner
 
 from captionbench.cli import app
+from captionbench.core.errors import UserError
 from captionbench.encoders.catalogue import CATALOGUE
-from captionbench.errors import UserError
-from captionbench.project.params import parse_params
-from captionbench.studies.definition import read_study, read_yaml, study_names
-from captionbench.studies.paper_figures import beside, read_figures
-from captionbench.studies.planning import plan_parameters
-from captionbench.studies.tables import notes_on_settings, study_markdown
+from captionbench.experiment.params import parse_params
+from captionbench.project.studies.definition import (
+    plan_parameters,
+    read_study,
+    read_yaml,
+    study_names,
+)
+from captionbench.project.studies.paper_figures import beside, read_figures
+from captionbench.project.studies.tables import notes_on_settings, study_markdown
 
 ROOT = Path(__file__).resolve().parents[2]
 STUDIES = ROOT / "studies"

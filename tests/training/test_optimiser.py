@@ -8,7 +8,7 @@ from builders import make_captions, make_decoder, make_features
 from captionbench.decoders.base import DecoderConfig
 from captionbench.decoders.packing import pack_captions
 from captionbench.decoders.registry import decoder_class
-from captionbench.training.loss import summed_cross_entropy
+from captionbench.training.objective import summed_cross_entropy
 from captionbench.training.optimiser import Optimiser
 from captionbench.training.recipe import choose_recipe
 from captionbench.training.settings import TrainSettings

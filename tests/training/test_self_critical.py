@@ -9,20 +9,18 @@ from hypothesis import strategies as st
 from pycocoevalcap.cider.cider import Cider
 
 from builders import make_decoder, make_features, make_training_data
-from captionbench import search
+from captionbench.core.runtime import RuntimeSettings
 from captionbench.datasets.vocabulary import END, PAD, SPECIAL_WORDS, START, UNK, Vocabulary
+from captionbench.decoders import search
+from captionbench.decoders.model import load_model
 from captionbench.decoders.packing import pack_captions
 from captionbench.decoders.registry import DECODERS
 from captionbench.decoders.settings import ModelSettings
-from captionbench.model import load_model
-from captionbench.runtime import RuntimeSettings
-from captionbench.self_critical.reward import Reward
-from captionbench.self_critical.sampling import sample_captions, writable
-from captionbench.self_critical.settings import SelfCriticalSettings
-from captionbench.self_critical.training import SelfCritical, train_self_critically
 from captionbench.training.loop import train_decoder
 from captionbench.training.optimiser import Optimiser
-from captionbench.training.settings import TrainSettings
+from captionbench.training.sampling import sample_captions, writable
+from captionbench.training.self_critical import Reward, SelfCritical, train_self_critically
+from captionbench.training.settings import SelfCriticalSettings, TrainSettings
 
 ABC = Vocabulary((*SPECIAL_WORDS, "a", "b", "c"), max_words=5)
 ON_CPU = RuntimeSettings("cpu")

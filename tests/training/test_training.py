@@ -11,15 +11,15 @@ from hypothesis import strategies as st
 from pycocoevalcap.cider.cider import Cider
 
 from builders import make_training_data
+from captionbench.core.errors import UserError
+from captionbench.core.runtime import RuntimeSettings
 from captionbench.datasets.vocabulary import build_vocabulary
 from captionbench.datasets.words import split_words
 from captionbench.decoders.registry import DECODERS, decoder_class
 from captionbench.decoders.settings import ModelSettings
-from captionbench.errors import UserError
-from captionbench.runtime import RuntimeSettings
+from captionbench.scoring.cider import CiderD
 from captionbench.training import epochs
 from captionbench.training.batching import Examples
-from captionbench.training.cider import CiderD
 from captionbench.training.loop import train_decoder
 from captionbench.training.recipe import choose_config, choose_recipe
 from captionbench.training.settings import TrainSettings

@@ -10,7 +10,7 @@ from matplotlib import font_manager
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from captionbench.storage import renamed_when_whole
+from captionbench.core.storage import renamed_when_whole
 
 COLUMNS = 6
 # Tried in turn for letters that matplotlib's own font lacks.

@@ -1,34 +1,56 @@
 """Trained models with the encoders that they were trained on: from photos to captions."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from captionbench.attending import attention_while_writing
-from captionbench.captioning.own_encoder import load_with_encoder
-from captionbench.captioning.viewer import Viewer
+from captionbench.captioning.attending import attention_while_writing
+from captionbench.captioning.ensemble import SAME_WORDS, Ensemble
+from captionbench.captioning.listing import LISTING_FILE, read_listing
+from captionbench.captioning.members import shares_of
+from captionbench.captioning.own_encoder import MODEL_FILE, load_with_encoder
+from captionbench.core.errors import UserError
+from captionbench.core.hardware import pick_device, pick_precision
+from captionbench.core.prefetch import prefetched
+from captionbench.core.runtime import RuntimeSettings
+from captionbench.core.settings import Precision
+from captionbench.core.storage import content_digest
 from captionbench.datasets.photos import UnreadablePhoto
+from captionbench.decoders.model import CaptionModel
+from captionbench.decoders.settings import CaptionSettings
+from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import Encoder
-from captionbench.ensembles.ensemble import SAME_WORDS, Ensemble
-from captionbench.ensembles.listing import LISTING_FILE, read_listing
-from captionbench.ensembles.settings import shares_of
-from captionbench.errors import UserError
-from captionbench.features.extraction import batch_size_for
-from captionbench.finetuning.tuned_model import MODEL_FILE
-from captionbench.hardware import pick_device
-from captionbench.model import CaptionModel
-from captionbench.prefetch import prefetched
-from captionbench.results import read_result
-from captionbench.runtime import RuntimeSettings
-from captionbench.search_settings import CaptionSettings
-from captionbench.storage import content_digest
+from captionbench.features.cache import FeatureKind
+from captionbench.features.extraction import batch_size_for, encoded
+from captionbench.scoring.results import read_result
 
 PathLike = str | os.PathLike[str]
+
+
+class Viewer:
+    """`record` is that of the features that a model was trained on."""
+
+    def __init__(self, encoder: Encoder, record: Mapping[str, Any], device: torch.device) -> None:
+        self.preprocessing = encoder.preprocessing
+        self._encoder, self._device = encoder, device
+        # The training features' precision, unless this device would only emulate it.
+        native = pick_precision(device)
+        self._precision: Precision = native if native == record.get("precision") else "fp32"
+        self._fast: FastEncoder | None = None
+
+    def features(self, pixels: Tensor) -> dict[FeatureKind, Tensor]:
+        """In half precision, as the cache gives them."""
+        if self._fast is None:
+            self._fast = FastEncoder(self._encoder, pixels, self._device, self._precision)
+        regions, pooled = map(torch.cat, zip(*encoded(self._fast, [pixels]), strict=True))
+        means = regions.float().mean(dim=1).half()
+        return {"regions": regions, "region_mean": means, "pooled": pooled}
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from captionbench.core.errors import UserError, some_of
 from captionbench.datasets.folder import scan_folder
 from captionbench.datasets.json_files import parse_json
 from captionbench.datasets.names import comparable, file_name
 from captionbench.datasets.text_files import read_text
-from captionbench.errors import UserError, some_of
 
 
 def photos_in(paths: Iterable[Path]) -> dict[Path, str]:

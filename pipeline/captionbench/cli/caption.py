@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from captionbench.errors import UserError, exit_on_user_error, warn
+from captionbench.core.errors import UserError, exit_on_user_error, warn
 
 if TYPE_CHECKING:
     from captionbench.captioning.captioner import Captioner
@@ -57,8 +57,8 @@ def caption(
 ) -> None:
     """Caption photos with a trained model. The status is 1 if any could not be read."""
     from captionbench.captioning.outputs import check_outputs, coco_ids, photos_in
+    from captionbench.core.storage import write_json
     from captionbench.datasets.problems import printable
-    from captionbench.storage import write_json
 
     with exit_on_user_error():
         named = photos_in(photos)
@@ -108,8 +108,8 @@ def caption(
 def _captioner(
     models: list[Path], shares: list[float] | None, weights: Path | None, device: str
 ) -> "Captioner":
-    from captionbench.project.best_model import best_model
-    from captionbench.project.dvc_project import find_project
+    from captionbench.experiment.best_model import best_model
+    from captionbench.runners.dvc_project import find_project
 
     if weights and not weights.exists():
         raise UserError(

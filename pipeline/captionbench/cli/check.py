@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from captionbench.cli.score import TokenizerChoice
-from captionbench.errors import UserError, exit_on_user_error
+from captionbench.core.errors import UserError, exit_on_user_error
 
 if TYPE_CHECKING:
     from captionbench.datasets.problems import Problem
@@ -89,11 +89,16 @@ def check(
 def _examine(
     root: Path, settings: "DataSettings"
 ) -> tuple[dict[str, Any], "Dataset | None", list["Problem"]]:
-    from captionbench.datasets.concerns import caption_concerns
+    from captionbench.core.runtime import RuntimeSettings
     from captionbench.datasets.problems import DataError, Problem
-    from captionbench.datasets.summary import concerns, counts_of, summarise, vocabulary_for
+    from captionbench.datasets.summary import (
+        caption_concerns,
+        concerns,
+        counts_of,
+        summarise,
+        vocabulary_for,
+    )
     from captionbench.datasets.table import survey
-    from captionbench.runtime import RuntimeSettings
 
     try:
         dataset = survey(root, settings, RuntimeSettings().worker_count)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from captionbench.cli.score import CoreNlp, Spice, SpiceCache, TokenizerChoice
+from captionbench.core.errors import UserError, exit_on_user_error, some_of, warn
 from captionbench.datasets.problems import printable
-from captionbench.errors import UserError, exit_on_user_error, some_of, warn
 
 if TYPE_CHECKING:
     from captionbench.scoring.coco_files import ReferenceFile

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from captionbench.errors import exit_on_user_error
+from captionbench.core.errors import exit_on_user_error
 
 
 def doctor(
@@ -17,8 +17,8 @@ def doctor(
 ) -> None:
     """Check git, DVC, Java, the parser, the device, weights and disk. The status is 1 on a gap."""
     from captionbench.datasets.problems import printable
-    from captionbench.doctor.machine import check_machine
-    from captionbench.doctor.project import check_project
+    from captionbench.project.doctor.machine import check_machine
+    from captionbench.project.doctor.project import check_project
 
     checks = []
     with exit_on_user_error():

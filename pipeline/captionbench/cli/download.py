@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from captionbench.downloads.catalogue import PUBLIC_DATA
-from captionbench.errors import UserError, did_you_mean, exit_on_user_error, warn
+from captionbench.core.errors import UserError, did_you_mean, exit_on_user_error, warn
+from captionbench.project.downloads.catalogue import PUBLIC_DATA
 
 
 def download(
@@ -23,7 +23,7 @@ def download(
     ] = True,
 ) -> None:
     """Fetch, verify and unpack a data set. If it is stopped, the same command goes on."""
-    from captionbench.downloads.public_data import download_into
+    from captionbench.project.downloads.public_data import download_into
 
     with exit_on_user_error():
         if name.lower() not in PUBLIC_DATA:

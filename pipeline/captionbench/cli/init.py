@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from captionbench.errors import exit_on_user_error, some_of, warn
+from captionbench.core.errors import exit_on_user_error, some_of, warn
 
 
 def init(
@@ -16,7 +16,7 @@ def init(
     ] = None,
 ) -> None:
     """Lay out a project in DIR, or update one after an upgrade of captionbench."""
-    from captionbench.installation import SOURCE_FILES, as_command, setup_command
+    from captionbench.core.installation import SOURCE_FILES, as_command, setup_command
     from captionbench.project.laying_out import lay_out
     from captionbench.scoring.tools import available_tools
 

@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
-from captionbench.errors import UserError, exit_on_user_error, some_of, warn
-from captionbench.scoring.per_image_csv import write_per_image
+from captionbench.core.errors import UserError, exit_on_user_error, some_of, warn
+from captionbench.scoring.results import write_per_image
 
 
 class Spice(StrEnum):

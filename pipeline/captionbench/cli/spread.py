@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from captionbench.errors import exit_on_user_error
+from captionbench.core.errors import exit_on_user_error
 
 WorkerCount = Annotated[
     int | None,
@@ -21,15 +21,15 @@ SchedulerAddress = Annotated[
 
 def spread(worker_count: WorkerCount = None, scheduler: SchedulerAddress = None) -> None:
     """Run the pipeline with extraction and training spread over GPUs or a Dask cluster."""
-    from captionbench.project.dvc_project import DvcProject, find_project
+    from captionbench.experiment.params import parse_params
     from captionbench.project.folders import ProjectFolders
-    from captionbench.project.params import parse_params
-    from captionbench.spreading.settings import Workers
-    from captionbench.studies.definition import read_yaml
+    from captionbench.project.studies.definition import read_yaml
+    from captionbench.runners.dvc_project import DvcProject, find_project
+    from captionbench.runners.jobs import Workers
 
     with exit_on_user_error():
         workers = Workers(worker_count, scheduler)
-        from captionbench.spreading.running import work_ahead
+        from captionbench.runners.spreading import work_ahead
 
         root = find_project(Path.cwd())
         params = parse_params(read_yaml(root / "params.yaml"), ProjectFolders(root).work)

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from captionbench.cli.spread import SchedulerAddress, WorkerCount
-from captionbench.errors import UserError, exit_on_user_error
+from captionbench.core.errors import UserError, exit_on_user_error
 
 if TYPE_CHECKING:
-    from captionbench.project.params import Params
-    from captionbench.studies.workspace import Workspace
+    from captionbench.experiment.params import Params
+    from captionbench.project.studies.workspace import Workspace
 
 
 def study(
@@ -41,13 +41,17 @@ def study(
     scheduler: SchedulerAddress = None,
 ) -> None:
     """Run a ready-made experiment, the papers' or ours, on data.dir, through DVC and its cache."""
-    from captionbench.project.dvc_project import find_project
+    from captionbench.experiment.params import parse_params
     from captionbench.project.folders import ProjectFolders
-    from captionbench.project.params import parse_params
-    from captionbench.spreading.settings import Workers
-    from captionbench.studies.definition import read_study, read_yaml, study_names
-    from captionbench.studies.planning import plan_parameters
-    from captionbench.studies.workspace import Workspace
+    from captionbench.project.studies.definition import (
+        plan_parameters,
+        read_study,
+        read_yaml,
+        study_names,
+    )
+    from captionbench.project.studies.workspace import Workspace
+    from captionbench.runners.dvc_project import find_project
+    from captionbench.runners.jobs import Workers
 
     with exit_on_user_error():
         project = find_project(Path.cwd())
@@ -69,7 +73,7 @@ def study(
         if dry_run:
             print("The checks passed. Leave out --dry-run to start.")
         else:
-            from captionbench.studies.running import run_study
+            from captionbench.project.studies.running import run_study
 
             folder = project / "metrics" / "studies" / chosen.name
             tables = run_study(chosen, values, params, workspace, folder, workers)
@@ -78,7 +82,7 @@ def study(
 
 def _check(params: "Params", workspace: "Workspace", ignore_disk: bool) -> None:
     from captionbench.project.folders import ProjectFolders
-    from captionbench.studies.readiness import check_readiness
+    from captionbench.project.readiness import check_readiness
 
     found = check_readiness(params, ProjectFolders(workspace.project))
     needed = max(0, found.feature_bytes + found.model_bytes - workspace.bytes_used())

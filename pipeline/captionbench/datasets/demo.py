@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
-from captionbench.storage import content_digest, renamed_when_whole, write_text
+from captionbench.core.storage import content_digest, renamed_when_whole, write_text
 
 SCENES = {"train": 400, "val": 60, "test": 100}
 SIDE = 224

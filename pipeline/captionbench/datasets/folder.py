@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
+from captionbench.core.errors import UserError, some_of
 from captionbench.datasets.names import (
     PHOTO_SUFFIXES,
     comparable,
@@ -17,7 +18,6 @@ from captionbench.datasets.names import (
     stem,
 )
 from captionbench.datasets.records import Split
-from captionbench.errors import UserError, some_of
 
 TEXT_SUFFIXES = {
     *(".txt", ".token", ".caption", ".csv", ".tsv", ".tab"),

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from statistics import fmean
 
+from captionbench.core.settings import Tokenizer
 from captionbench.datasets.words import UNSPACED, split_words
-from captionbench.settings import Tokenizer
 
 CAPTIONS_TO_JUDGE_BY = 2000
 _NOT_LATIN = re.compile(r"[^\W\d_a-z\u00aa-\u024f\u1e00-\u1eff]")

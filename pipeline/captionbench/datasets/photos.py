@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from captionbench.core.errors import UserError
 from captionbench.datasets.limits import IMAGE_PIXELS
-from captionbench.errors import UserError
 
 CONVERSION_HINTS = {
     "DICOM": "Convert DICOM to PNG, with the window that shows what the captions describe "

@@ -5,7 +5,7 @@ import reprlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from captionbench.errors import UserError
+from captionbench.core.errors import UserError
 
 MOST_IN_AN_ERROR = 500
 # A line or a spreadsheet's row, or else a description such as "annotation 12".

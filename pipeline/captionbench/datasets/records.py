@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from captionbench.datasets.images import ImageFile
+from captionbench.datasets.prepared import ImageFile
 from captionbench.datasets.problems import Problem
 
 Split = Literal["train", "val", "test"]

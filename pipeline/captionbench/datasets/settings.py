@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from captionbench.core.errors import UserError
+from captionbench.core.settings import Auto, Tokenizer, check_range
 from captionbench.datasets.limits import CAPTION_WORDS
-from captionbench.errors import UserError
-from captionbench.settings import Auto, Tokenizer, check_range
 
 DEMO_DIR = "data/demo"
 Names = str | tuple[str, ...]

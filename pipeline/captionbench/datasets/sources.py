@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
+from captionbench.core.errors import did_you_mean, some_of
 from captionbench.datasets.folder import DataFolder
 from captionbench.datasets.names import (
     PHOTO_SUFFIXES,
@@ -22,7 +23,6 @@ from captionbench.datasets.readers.detection import KNOWN_FORMATS, read_file
 from captionbench.datasets.readers.entries import CaptionFile, NoCaptions, Reading
 from captionbench.datasets.settings import DataSettings
 from captionbench.datasets.text_files import peek
-from captionbench.errors import did_you_mean, some_of
 
 _TELLING_NAME = re.compile(r"caption|annotation|metadata|token|train|val|test", re.IGNORECASE)
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
+from captionbench.core.storage import content_digest
 from captionbench.datasets.records import LEAST_IMAGES_PER_SPLIT, SPLITS, Split
-from captionbench.storage import content_digest
 
 
 def subset(splits: Mapping[str, Split], limit: int) -> list[str]:

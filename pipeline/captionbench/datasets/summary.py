@@ -1,19 +1,28 @@
 """What was read from a data folder, in figures and in words."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from itertools import islice
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
+from captionbench.core.storage import StoredFormat, content_digest
+from captionbench.datasets.languages import is_in_latin_letters
 from captionbench.datasets.problems import printable, shown
 from captionbench.datasets.records import Dataset
 from captionbench.datasets.settings import DataSettings
 from captionbench.datasets.vocabulary import Vocabulary, build_vocabulary
 from captionbench.datasets.words import UNSPACED
-from captionbench.storage import StoredFormat, content_digest
 
 SUMMARY = StoredFormat("summary", 1)
 LONGEST_PLAUSIBLE_WORD = 8  # in a script without spaces
+# The share of captions from which each is told, its pattern, and what to say.
+_SIGNS = (
+    (0.3, r"\S\s*\|+\s*\S", "hold a |", "If it divides captions, give each a row or a column."),
+    (0.05, r"</?[a-z]{1,8}>|&[a-z]{2,6};", "hold tags", "They count as words; remove them."),
+    (0.01, "[ÃÂ][\xa0-\xbf]|â€|à[¤¦]|\ufffd", "look garbled", "Export them again as UTF-8."),
+    (0.01, r"\?{3}", "hold ???", "If they were other letters, export them again as UTF-8."),
+)
 
 
 def vocabulary_for(dataset: Dataset, settings: DataSettings) -> Vocabulary:
@@ -144,3 +153,30 @@ def _photos_in_two_splits(dataset: Dataset) -> list[list[str]]:
     for image in dataset.images:
         copies[image.sha256].append(image.id)
     return [names for names in copies.values() if len({split_of[name] for name in names}) > 1]
+
+
+def caption_concerns(dataset: Dataset) -> list[str]:
+    by_image = [texts for images in dataset.captions.values() for texts in images.values()]
+    captions = [text for texts in by_image[:: max(1, len(by_image) // 2000)] for text in texts]
+    if not captions:
+        return []
+    found = []
+    for least, pattern, sign, advice in _SIGNS:
+        matching = [text for text in captions if re.search(pattern, text)]
+        if (share := len(matching) / len(captions)) >= least:
+            found.append(
+                f"{share:.0%} of the captions {sign}, as in {shown(matching[0])}. {advice}"
+            )
+    commonest, count = Counter(captions).most_common(1)[0]
+    if count > 0.5 * len(captions):
+        found.append(f"Most captions are {shown(commonest)}. Check data.caption_columns.")
+    elif (share := fmean(len(set(texts)) < len(texts) for texts in by_image)) > 0.5:
+        found.append(
+            f"{share:.0%} of the images have the same caption twice. Remove repeated rows."
+        )
+    if 0.1 < (share := fmean(map(is_in_latin_letters, captions))) < 0.9:
+        found.append(
+            f"{share:.0%} of the captions are in Latin letters and the rest are not. One model "
+            "learns, and is scored against, them all. Keep one language in a run."
+        )
+    return found

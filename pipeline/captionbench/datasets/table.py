@@ -6,11 +6,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from captionbench.core.errors import some_of
+from captionbench.core.storage import file_digest
 from captionbench.datasets.folder import DataFolder, scan_folder
-from captionbench.datasets.images import ImageFile
 from captionbench.datasets.matching import Matcher, Subject
 from captionbench.datasets.names import UNCONVERTED_SUFFIXES
 from captionbench.datasets.photos import CONVERSION_HINTS, UnreadablePhoto, open_photo
+from captionbench.datasets.prepared import ImageFile
 from captionbench.datasets.problems import DataError, Problem, refusal
 from captionbench.datasets.readers import sidecars
 from captionbench.datasets.records import (
@@ -26,8 +28,6 @@ from captionbench.datasets.sources import Sources, find_sources
 from captionbench.datasets.split_lists import apply_split_lists
 from captionbench.datasets.splits import assign_splits
 from captionbench.datasets.subset import subset
-from captionbench.errors import some_of
-from captionbench.storage import file_digest
 
 _IMAGES_PER_TASK = 64
 

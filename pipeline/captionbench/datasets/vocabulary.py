@@ -8,12 +8,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from captionbench.core.errors import UserError
+from captionbench.core.settings import Auto, Tokenizer
+from captionbench.core.storage import StoredFormat
 from captionbench.datasets.languages import detect_tokenizer
 from captionbench.datasets.limits import CAPTION_WORDS
 from captionbench.datasets.words import join_words, sentence_count, written_words
-from captionbench.errors import UserError
-from captionbench.settings import Auto, Tokenizer
-from captionbench.storage import StoredFormat
 
 VOCABULARY = StoredFormat("vocabulary", 2)
 SPECIAL_WORDS = ("<pad>", "<start>", "<end>", "<unk>")

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable
 from functools import cache
 
-from captionbench.settings import Tokenizer
+from captionbench.core.settings import Tokenizer
 
 # Thai, Lao, Tibetan, Burmese, Khmer, kana and Han, which are written without spaces.
 UNSPACED = re.compile(

@@ -16,8 +16,8 @@ from captionbench.decoders.base import (
     first_rows,
 )
 from captionbench.decoders.cells import LstmCell
+from captionbench.decoders.kernels.products import Linear, product, time_loop
 from captionbench.decoders.packing import PackedCaptions, Rows
-from captionbench.decoders.products import Linear, product, time_loop
 
 
 class SoftAttention(Decoder):

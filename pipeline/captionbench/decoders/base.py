@@ -10,9 +10,9 @@ from typing import ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from captionbench.decoders.kernels.products import Linear
 from captionbench.decoders.layers import Dropout, FeatureNorm
 from captionbench.decoders.packing import PackedCaptions, Rows
-from captionbench.decoders.products import Linear
 from captionbench.features.cache import FeatureKind
 
 Memory = tuple[Tensor, ...]  # each (N, ...): what a decoder keeps of an image; never reordered

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from captionbench.decoders.base import DecoderConfig, Memory
 from captionbench.decoders.cells import Cell, GruCell, LstmCell, RhnCell, RnnCell
-from captionbench.decoders.products import Linear
+from captionbench.decoders.kernels.products import Linear
 from captionbench.decoders.word_recurrence import WordRecurrence
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from captionbench.decoders.base import State, first_rows
-from captionbench.decoders.products import Linear, time_loop
+from captionbench.decoders.kernels.products import Linear, time_loop
 
 
 class Cell(nn.Module):

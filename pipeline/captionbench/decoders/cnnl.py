@@ -7,8 +7,8 @@ from torch import Tensor
 
 from captionbench.decoders.base import Decoder, DecoderConfig, Memory, State, Step, Taught
 from captionbench.decoders.cells import Cell, GruCell, LstmCell, NoRecurrence, RhnCell, RnnCell
+from captionbench.decoders.kernels.products import Linear
 from captionbench.decoders.packing import PackedCaptions, Rows
-from captionbench.decoders.products import Linear
 from captionbench.decoders.windows import NewestFirst, OldestFirst
 
 

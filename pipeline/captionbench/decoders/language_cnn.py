@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from captionbench.decoders.base import DecoderConfig
-from captionbench.decoders.products import Linear
+from captionbench.decoders.kernels.products import Linear
 
 # From each position's values (..., H) to its segment of k neighbouring positions (..., k, H).
 Segments = Callable[[Tensor, int], Tensor]

@@ -4,7 +4,7 @@ from torch import Tensor
 
 from captionbench.decoders.base import DecoderConfig, Memory
 from captionbench.decoders.cells import LstmCell
-from captionbench.decoders.products import Linear
+from captionbench.decoders.kernels.products import Linear
 from captionbench.decoders.word_recurrence import WordRecurrence
 
 

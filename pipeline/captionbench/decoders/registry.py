@@ -4,7 +4,7 @@ import pkgutil
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from captionbench.errors import UserError, did_you_mean
+from captionbench.core.errors import UserError, did_you_mean
 
 if TYPE_CHECKING:
     from captionbench.decoders.base import Decoder

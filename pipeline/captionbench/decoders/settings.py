@@ -1,10 +1,10 @@
-"""The `model` section of the parameters."""
+"""The `model` and `caption` sections of the parameters."""
 
 from dataclasses import dataclass
 from typing import Literal
 
-from captionbench.errors import UserError
-from captionbench.settings import Auto, check_range
+from captionbench.core.errors import UserError
+from captionbench.core.settings import Auto, check_range
 
 
 @dataclass(frozen=True)
@@ -45,3 +45,15 @@ class ModelSettings:
         if self.pooling == "parallel_max":
             return self.window - max(self.kernels) + 1
         return self.window - sum(kernel - 1 for kernel in self.kernels)
+
+
+@dataclass(frozen=True)
+class CaptionSettings:
+    beam: int = 3
+    length_penalty: float = 1.0
+    block_repeats: int = 0
+
+    def __post_init__(self) -> None:
+        check_range("caption.beam", self.beam, 1, 1000)
+        check_range("caption.length_penalty", self.length_penalty, 0, 5)
+        check_range("caption.block_repeats", self.block_repeats, 0, 100)

@@ -15,9 +15,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from captionbench.decoders.base import Decoder, DecoderConfig, Memory, State, Step, Taught
+from captionbench.decoders.kernels.products import Linear
 from captionbench.decoders.layers import Dropout
 from captionbench.decoders.packing import PackedCaptions, Rows
-from captionbench.decoders.products import Linear
 
 MOST_HEADS = 4
 INNER_RATIO = 4

@@ -6,10 +6,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from captionbench.core.hardware import DTYPES, autocast, pick_precision
+from captionbench.core.settings import Precision
 from captionbench.encoders.folding import fold_batch_norms
 from captionbench.encoders.loading import Encoder, explaining_bad_size
-from captionbench.hardware import DTYPES, autocast, pick_precision
-from captionbench.settings import Precision
 
 LEAST_COSINE_TO_FP32 = 0.99
 

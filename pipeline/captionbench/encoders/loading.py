@@ -9,10 +9,13 @@ from textwrap import shorten
 from typing import Any, Literal
 
 import torch
+import torch.nn.functional as F
+from torch import nn
 
+from captionbench.core.errors import UserError
+from captionbench.core.storage import content_digest, file_digest
 from captionbench.encoders.backbone import Backbone
 from captionbench.encoders.preprocessing import Preprocessing
-from captionbench.encoders.random_weights import calibrate_batch_norms
 from captionbench.encoders.registry import check_encoder
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.encoders.sources import source_module
@@ -23,8 +26,6 @@ from captionbench.encoders.weight_files import (
     how_to_supply,
     weight_file_names,
 )
-from captionbench.errors import UserError
-from captionbench.storage import content_digest, file_digest
 
 
 @dataclass(frozen=True)
@@ -124,3 +125,21 @@ def _explaining_failure(name: str, weights: str | Path) -> Iterator[None]:
 
 def _cause(error: Exception) -> str:
     return f"{type(error).__name__}: {shorten(str(error), 300, placeholder=' ...')}"
+
+
+@torch.no_grad()
+def calibrate_batch_norms(backbone: Backbone, size: int) -> None:
+    """Fresh batch norms rescale nothing, so a deep network's features would vanish or overflow."""
+    norms = [module for module in backbone.modules() if isinstance(module, nn.BatchNorm2d)]
+    if not norms:
+        return
+    coarse = torch.randn(4, 3, 8, 8, generator=torch.Generator().manual_seed(0))
+    for norm in norms:
+        norm.momentum = 1.0
+        norm.training = True
+    backbone(F.interpolate(coarse, size, mode="nearest"))
+    for norm in norms:
+        norm.training = False
+        # A channel that these few images leave still would be amplified without bound on others.
+        if norm.running_var is not None:
+            norm.running_var.clamp_(min=float(norm.running_var.mean()))

@@ -8,10 +8,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
+from captionbench.core.errors import UserError, did_you_mean
+from captionbench.core.installation import extra_command
+from captionbench.core.storage import write_json
 from captionbench.encoders.catalogue import CATALOGUE, Source
-from captionbench.errors import UserError, did_you_mean
-from captionbench.installation import extra_command
-from captionbench.storage import write_json
 
 HUB_PREFIX = "hf:"
 HUB_NAME = re.compile(r"hf:\w[\w.-]*/\w[\w.-]*", re.ASCII)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 
-from captionbench.settings import Auto, Precision, check_range
+from captionbench.core.settings import Auto, Precision, check_range
 
 Resize = Literal["squash", "pad", "crop"]
 

@@ -3,8 +3,8 @@
 import glob
 from pathlib import Path
 
+from captionbench.core.errors import UserError, some_of
 from captionbench.encoders.registry import HUB_PREFIX, check_encoder
-from captionbench.errors import UserError, some_of
 
 WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
 

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import h5py
 import numpy as np
 
-from captionbench.errors import UserError, some_of
+from captionbench.core.errors import UserError, some_of
 from captionbench.features.writing import FEATURES, CacheWriter
 
 FeatureKind = Literal["regions", "region_mean", "pooled"]

@@ -9,19 +9,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from captionbench.datasets.images import ImageFile
+from captionbench.core.errors import UserError, warn
+from captionbench.core.hardware import is_out_of_memory, pick_device
+from captionbench.core.prefetch import prefetched
+from captionbench.core.progress import progress_bar
+from captionbench.core.runtime import RuntimeSettings
+from captionbench.core.settings import Precision
+from captionbench.datasets.prepared import ImageFile
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import Encoder, load_encoder
 from captionbench.encoders.preprocessing import Preprocessing
 from captionbench.encoders.settings import ExtractSettings
-from captionbench.errors import UserError, warn
 from captionbench.features.speed import Speed
 from captionbench.features.writing import CacheWriter
-from captionbench.hardware import is_out_of_memory, pick_device
-from captionbench.prefetch import prefetched
-from captionbench.progress import progress_bar
-from captionbench.runtime import RuntimeSettings
-from captionbench.settings import Precision
 
 # At 224 pixels. A CPU is fastest while a batch's activations stay in its cache.
 BATCH_SIZE = {"cpu": 8, "mps": 32, "cuda": 64}

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from captionbench.errors import UserError
-from captionbench.settings import check_range
+from captionbench.core.errors import UserError
+from captionbench.core.settings import check_range
 
 
 @dataclass(frozen=True)

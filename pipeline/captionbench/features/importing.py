@@ -10,12 +10,12 @@ from typing import Any
 import h5py
 import numpy as np
 
+from captionbench.core.errors import UserError, some_of
+from captionbench.core.progress import progress_bar
 from captionbench.datasets.names import IMAGE_SUFFIXES
 from captionbench.datasets.text_files import numbered_lines
-from captionbench.errors import UserError, some_of
 from captionbench.features.cache import FEATURES, write_cache
 from captionbench.features.import_settings import ImportSettings
-from captionbench.progress import progress_bar
 
 ARRAY_NAMES = ("regions", "features", "pooled")
 

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from captionbench.storage import StoredFormat
+from captionbench.core.storage import StoredFormat
 
 SPEED = StoredFormat("speed", 1)
 

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from captionbench.core.prefetch import prefetched
 from captionbench.features.cache import BYTES_PER_READ, FeatureCache, FeatureKind
-from captionbench.prefetch import prefetched
 
 
 class StreamedFeatures:

@@ -15,8 +15,8 @@ from typing import Any
 import h5py
 import numpy as np
 
-from captionbench.errors import UserError
-from captionbench.storage import StoredFormat, content_digest, link_or_copy
+from captionbench.core.errors import UserError
+from captionbench.core.storage import StoredFormat, content_digest, link_or_copy
 
 FEATURES = StoredFormat("features", 1)
 ARRAYS = ("regions", "pooled")

@@ -8,9 +8,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from captionbench.datasets.images import ImageFile
+from captionbench.core.errors import UserError, some_of
+from captionbench.datasets.prepared import ImageFile
 from captionbench.datasets.vocabulary import SPECIAL_WORDS, Vocabulary
-from captionbench.errors import UserError, some_of
 from captionbench.features.cache import FeatureCache
 
 _REMEDY = "Run `dvc repro` to make it again."

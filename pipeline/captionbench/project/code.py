@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
 
-from captionbench.storage import content_digest
+from captionbench.core.storage import content_digest
 
 LIBRARY = Path(__file__).resolve().parents[1]
 _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")

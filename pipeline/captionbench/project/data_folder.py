@@ -4,13 +4,13 @@ from pathlib import Path
 
 from ruamel.yaml import YAML, YAMLError
 
+from captionbench.core.errors import UserError
+from captionbench.core.settings import parse_section
 from captionbench.datasets.demo import ensure_demo
 from captionbench.datasets.folder import DataFolder, scan_folder
 from captionbench.datasets.settings import DEMO_DIR, DataSettings
-from captionbench.errors import UserError
-from captionbench.project.dvc_project import find_project
 from captionbench.project.folders import ProjectFolders
-from captionbench.settings import parse_section
+from captionbench.runners.dvc_project import find_project
 
 
 def open_data_folder(setting: str, folders: ProjectFolders) -> DataFolder:

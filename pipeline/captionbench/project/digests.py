@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 
-from captionbench.storage import content_digest, file_digest, read_json_if_whole, write_text
+from captionbench.core.storage import content_digest, file_digest, read_json_if_whole, write_text
 
 
 def files_digest(root: Path, names: Iterable[str], memo_folder: Path) -> str:

@@ -11,13 +11,13 @@ from typing import Any
 
 from captionbench.decoders.registry import DECODERS, unused_settings
 from captionbench.encoders.weight_files import find_weights, weight_file_names
+from captionbench.experiment.params import Params
+from captionbench.experiment.rows import DecoderRow, EncoderRow
 from captionbench.features.import_settings import ImportSettings
 from captionbench.project.code import Code, assets_digest
 from captionbench.project.data_folder import open_data_folder
 from captionbench.project.digests import files_digest
 from captionbench.project.folders import ProjectFolders
-from captionbench.project.params import Params
-from captionbench.project.rows import DecoderRow, EncoderRow
 from captionbench.scoring.tools import Tools
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from captionbench.errors import warn
-from captionbench.storage import content_digest, link_or_copy, write_json
+from captionbench.core.errors import warn
+from captionbench.core.storage import content_digest, link_or_copy, write_json
 
 # Set in the environment of a stage that a worker runs.
 AHEAD_OF_DVC = "CAPTIONBENCH_AHEAD_OF_DVC"

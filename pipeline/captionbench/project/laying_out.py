@@ -10,8 +10,9 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
-from captionbench.errors import UserError, some_of
-from captionbench.installation import SOURCE_FILES
+from captionbench.core.errors import UserError, some_of
+from captionbench.core.installation import SOURCE_FILES
+from captionbench.core.storage import content_digest, write_text
 from captionbench.project.template import (
     LAYOUT,
     LAYOUT_FILE,
@@ -21,7 +22,6 @@ from captionbench.project.template import (
     pipeline_files,
     template_text,
 )
-from captionbench.storage import content_digest, write_text
 
 
 @dataclass

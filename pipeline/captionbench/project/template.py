@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from captionbench.installation import SOURCE_FILES, as_command
-from captionbench.storage import StoredFormat, content_digest
+from captionbench.core.installation import SOURCE_FILES, as_command
+from captionbench.core.storage import StoredFormat, content_digest
 
 LAYOUT, LAYOUT_FILE = StoredFormat("layout", 1), ".captionbench.json"
 PIPELINE = ("dvc.yaml", "stages/*.py", "stages/*.json", "studies/*.yaml", "studies/*.csv")

@@ -6,15 +6,14 @@ from typing import Any
 
 import pandas as pd
 
+from captionbench.core.storage import StoredFormat
 from captionbench.reporting.choice import Choice, choose
 from captionbench.reporting.comparison import DECIMALS, Cell, Row, build_comparison, score_columns
 from captionbench.reporting.gains import Gain, gains_of
-from captionbench.result_arrays import Statistics
-from captionbench.results import CellResult
 from captionbench.scoring.correlation import RankCorrelation, rank_correlation
+from captionbench.scoring.lines import Lines
+from captionbench.scoring.results import CellResult, Statistics
 from captionbench.scoring.significance import Estimate, Resampled, estimate, resample, units_of
-from captionbench.scoring.stored_lines import Lines
-from captionbench.storage import StoredFormat
 
 ANALYSIS = StoredFormat("analysis", 1)
 PREDICTORS = {"encoder_params": "parameters", "top5_error": "ImageNet error"}

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from captionbench.results import CellResult
 from captionbench.scoring.keys import METRIC_KEYS
+from captionbench.scoring.results import CellResult
 
 SCORE_KEYS = (*METRIC_KEYS, "val_cider")
 DECIMALS = 3

@@ -8,7 +8,8 @@ from pathlib import Path
 from captionbench.datasets.vocabulary import Vocabulary
 from captionbench.features.speed import Speed
 from captionbench.reporting.comparison import Cell
-from captionbench.result_arrays import (
+from captionbench.scoring.lines import Lines
+from captionbench.scoring.results import (
     ATTENTION_FILE,
     STATISTICS_FILE,
     Statistics,
@@ -16,7 +17,6 @@ from captionbench.result_arrays import (
     read_attention,
     read_statistics,
 )
-from captionbench.scoring.stored_lines import Lines
 
 
 @dataclass(frozen=True)

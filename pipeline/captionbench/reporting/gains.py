@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
 from captionbench.reporting.comparison import Cell, Row, members_of
-from captionbench.results import CellResult
+from captionbench.scoring.results import CellResult
 from captionbench.scoring.significance import Resampled
 
 

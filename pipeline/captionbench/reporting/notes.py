@@ -8,7 +8,7 @@ from captionbench.datasets.records import BAD_IMAGES, BEYOND_LIMIT
 from captionbench.datasets.settings import DEMO_DIR
 from captionbench.reporting.comparison import Cell, members_of
 from captionbench.reporting.markdown import FINE_TUNED, LEVEL_MARK, as_text
-from captionbench.results import CellResult
+from captionbench.scoring.results import CellResult
 
 ON_UNCERTAINTY = (
     f"{LEVEL_MARK} cannot be told from the best, by a paired test at 5% for its whole column. The "

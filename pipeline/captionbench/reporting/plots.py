@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from matplotlib.transforms import offset_copy
 
-from captionbench.errors import some_of
+from captionbench.core.errors import some_of
+from captionbench.core.storage import renamed_when_whole
 from captionbench.reporting.markdown import FINE_TUNED, encoder_label
 from captionbench.reporting.measures import MEASURES, PARAMETERS, Measure, pareto_front, placed
-from captionbench.storage import renamed_when_whole
 
 # With no date or random id, the same scores give the same bytes.
 _METADATA = {"png": {"Software": None}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from captionbench.storage import StoredFormat
+from captionbench.core.storage import StoredFormat
 
 PROVENANCE = StoredFormat("provenance", 1)
 

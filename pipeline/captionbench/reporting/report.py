@@ -7,7 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from captionbench.errors import warn
+from captionbench.core.errors import warn
+from captionbench.core.storage import as_cell, write_json, write_text
 from captionbench.reporting.analysis import ANALYSIS, Analysis, analyse
 from captionbench.reporting.comparison import Cell, build_comparison, scores_of
 from captionbench.reporting.evidence import Evidence
@@ -18,9 +19,7 @@ from captionbench.reporting.page.writing import write_page
 from captionbench.reporting.plots import plot_parameters_against_score, write_vector_plots
 from captionbench.reporting.provenance import PROVENANCE
 from captionbench.reporting.wording import answer, correlation_sentences, doubts, gain_sentences
-from captionbench.results import CellResult
-from captionbench.spreadsheets import as_cell
-from captionbench.storage import write_json, write_text
+from captionbench.scoring.results import CellResult
 
 ONLY_WHERE_USED = ("self_critical", "members")
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
-from captionbench.errors import some_of
+from captionbench.core.errors import some_of
 from captionbench.reporting.analysis import PREDICTORS, Analysis
 from captionbench.reporting.choice import Rival
 from captionbench.reporting.gains import Gain

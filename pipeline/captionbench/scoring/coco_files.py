@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from captionbench.core.errors import UserError, some_of, warn
 from captionbench.datasets.json_files import is_json_lines, looks_like_json, parse_json
 from captionbench.datasets.limits import CAPTION_CHARACTERS
 from captionbench.datasets.names import comparable, file_name, has_photo_suffix, stem
@@ -19,7 +20,6 @@ from captionbench.datasets.readers.entries import REJECTION_FLAGS, Entry, Readin
 from captionbench.datasets.readers.karpathy import is_karpathy
 from captionbench.datasets.settings import DataSettings
 from captionbench.datasets.text_files import peek, read_text
-from captionbench.errors import UserError, some_of, warn
 
 _ENTRY = '{"image_id": 1, "caption": "a dog"}'
 _REFERENCES_FORM = f'References are COCO caption JSON: {{"annotations": [{_ENTRY}, ...]}}.'

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from captionbench.scoring.reference_lines import (
+from captionbench.scoring.lines import (
     References,
     constant_caption,
     one_against_the_others,

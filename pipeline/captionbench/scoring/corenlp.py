@@ -7,8 +7,8 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from captionbench.downloads.transfer import TIMEOUT_S, fetch
-from captionbench.errors import UserError
+from captionbench.core.errors import UserError
+from captionbench.core.transfer import TIMEOUT_S, fetch
 
 VERSION = "3.6.0"
 JARS = (f"stanford-corenlp-{VERSION}.jar", f"stanford-corenlp-{VERSION}-models.jar")

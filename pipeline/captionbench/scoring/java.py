@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from captionbench.errors import UserError
+from captionbench.core.errors import UserError
 
 JVM_OPTIONS = (
     "-Xmx512m",

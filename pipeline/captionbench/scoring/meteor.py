@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
-from captionbench.errors import UserError
+from captionbench.core.errors import UserError
 from captionbench.scoring.java import JVM_OPTIONS, jar_path, java_failure
 
 METEOR_VERSION = "1.5"

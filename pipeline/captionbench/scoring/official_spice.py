@@ -9,7 +9,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from captionbench.errors import UserError
+from captionbench.core.errors import UserError
 from captionbench.scoring import corenlp
 from captionbench.scoring.java import JVM_OPTIONS, find_java, jar_path, last_words
 

@@ -11,19 +11,17 @@ from typing import Any, Generic, Self, TypeVar, get_args
 import numpy as np
 
 from captionbench import __version__
+from captionbench.core.errors import UserError, did_you_mean, some_of, warn
+from captionbench.core.settings import Tokenizer
 from captionbench.datasets.languages import detect_tokenizer, is_english
-from captionbench.errors import UserError, did_you_mean, some_of, warn
 from captionbench.scoring.keys import BLEU_KEYS, METRIC_KEYS
 from captionbench.scoring.meteor import METEOR_VERSION, Meteor
 from captionbench.scoring.ngram_metrics import Metric, References, bleu, cider, rouge_l
 from captionbench.scoring.official_spice import OfficialSpice
-from captionbench.scoring.ptb_tokenizer import PtbTokenizer
 from captionbench.scoring.spice import SpacySpice
-from captionbench.scoring.standin_tokenizer import StandInTokenizer
+from captionbench.scoring.tokenizers import PtbTokenizer, StandInTokenizer, UnicodeTokenizer
 from captionbench.scoring.tools import Tools, available_tools
 from captionbench.scoring.totals import bleu_statistics, mean_statistics, meteor_statistics
-from captionbench.scoring.unicode_tokenizer import UnicodeTokenizer
-from captionbench.settings import Tokenizer
 
 TOKENIZER_CHOICES = ("auto", *get_args(Tokenizer))
 SPICE_CHOICES = ("spacy", "official", "none")

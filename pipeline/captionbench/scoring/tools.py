@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from captionbench.installation import setup_command
+from captionbench.core.installation import setup_command
 from captionbench.scoring.java import find_java
 from captionbench.scoring.spice import parser_version
-from captionbench.scoring.standin_tokenizer import StandInTokenizer
+from captionbench.scoring.tokenizers import StandInTokenizer
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from dvc.repo import Repo, lock_repo
 from dvc.stage import PipelineStage
 from dvc.stage.cache import RunCacheNotFoundError
 
-from captionbench.errors import UserError
-from captionbench.spreading.jobs import Job
+from captionbench.core.errors import UserError
+from captionbench.runners.jobs import Job
 
 # Each after those that it reads from.
 KINDS = [side + kind for side in ("", "compare_") for kind in ("extract", "train", "finetune")]

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from captionbench.core.prefetch import prefetched
 from captionbench.datasets.vocabulary import Vocabulary
 from captionbench.decoders.packing import PackedCaptions, pack_captions
 from captionbench.features.streaming import Features
-from captionbench.prefetch import prefetched
 
 BATCHES_PER_POOL = 8
 BATCHES_READ_AHEAD = 2

@@ -10,8 +10,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from captionbench.errors import UserError, warn
-from captionbench.storage import StoredFormat, renamed_when_whole
+from captionbench.core.errors import UserError, warn
+from captionbench.core.storage import StoredFormat, renamed_when_whole
 from captionbench.training.curves import Epoch
 from captionbench.training.optimiser import Optimiser
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import astuple, dataclass, fields
 from pathlib import Path
 
-from captionbench.storage import write_text
+from captionbench.core.storage import write_text
 
 
 @dataclass(frozen=True)

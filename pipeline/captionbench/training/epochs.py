@@ -13,18 +13,18 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from captionbench.core.errors import UserError, warn
+from captionbench.core.hardware import autocast, release_freed_memory
+from captionbench.core.progress import progress_bar
+from captionbench.core.settings import Precision
+from captionbench.core.storage import content_digest
 from captionbench.datasets.words import split_words
 from captionbench.decoders.base import Decoder
-from captionbench.errors import UserError, warn
-from captionbench.hardware import autocast, release_freed_memory
-from captionbench.model import CaptionModel
-from captionbench.progress import progress_bar
-from captionbench.search_settings import CaptionSettings
-from captionbench.settings import Precision
-from captionbench.storage import content_digest
+from captionbench.decoders.model import CaptionModel
+from captionbench.decoders.settings import CaptionSettings
+from captionbench.scoring.cider import CiderD
 from captionbench.training.batching import Batches, Examples
 from captionbench.training.checkpoints import Checkpoint, History
-from captionbench.training.cider import CiderD
 from captionbench.training.curves import Epoch
 from captionbench.training.objective import Loss, Objective, TeacherForcing
 from captionbench.training.optimiser import Optimiser

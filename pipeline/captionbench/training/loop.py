@@ -7,14 +7,14 @@ from pathlib import Path
 
 import torch
 
+from captionbench.core.hardware import pick_device, pick_precision
+from captionbench.core.runtime import RuntimeSettings
 from captionbench.datasets.vocabulary import Vocabulary
+from captionbench.decoders.model import CaptionModel
 from captionbench.decoders.registry import decoder_class
 from captionbench.decoders.settings import ModelSettings
 from captionbench.features.cache import FeatureCache, FeatureKind
 from captionbench.features.streaming import StreamedFeatures, held_where_they_fit
-from captionbench.hardware import pick_device, pick_precision
-from captionbench.model import CaptionModel
-from captionbench.runtime import RuntimeSettings
 from captionbench.training.batching import Examples
 from captionbench.training.curves import Epoch
 from captionbench.training.epochs import Run

@@ -1,5 +1,6 @@
 """One update of the weights: Adam on a schedule, with clipping and loss scaling."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,11 +12,11 @@ from torch import Tensor, nn
 from captionbench.decoders.base import Decoder
 from captionbench.training.adam import AdamW
 from captionbench.training.recipe import Recipe
-from captionbench.training.schedules import one_cycle, warm_restarts
 
 GRADIENT_NORM_LIMIT = 1.0
 INPUTS_AT_FULL_RATE = 256
 BETAS = {"scaled_adam": (0.9, 0.98), "adam": (0.9, 0.999)}
+WARM_UP_SHARE = 0.1
 
 
 class Optimiser:
@@ -87,3 +88,17 @@ def _rate_share(parameter: Tensor, decoder: Decoder) -> float:
     if outer or parameter.ndim < 2:
         return 1.0
     return min(1.0, INPUTS_AT_FULL_RATE / parameter[0].numel())
+
+
+def one_cycle(step: int, steps: int) -> float:
+    """A straight rise, then a straight fall towards 0."""
+    warm_up = math.ceil(WARM_UP_SHARE * steps)
+    return min((step + 1) / warm_up, (steps - step) / (steps - warm_up + 1))
+
+
+def warm_restarts(step: int, first_period: int) -> float:
+    """SGDR (Loshchilov and Hutter): half a cosine, again and again, each time twice as long."""
+    period = first_period
+    while step >= period:
+        step, period = step - period, 2 * period
+    return (1 + math.cos(math.pi * step / period)) / 2

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from captionbench.core.errors import some_of
 from captionbench.datasets.names import has_photo_suffix, split_called, words_in
 from captionbench.datasets.problems import Problem, refusal, shown
 from captionbench.datasets.readers.entries import REJECTION_FLAGS, NoCaptions, Reading, cell_text
-from captionbench.errors import some_of
 
 IMAGE_WORDS = {
     *("image", "images", "img", "file", "filename", "filepath", "path", "photo", "picture", "pic"),

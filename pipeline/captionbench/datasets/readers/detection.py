@@ -5,6 +5,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from captionbench.core.errors import some_of
 from captionbench.datasets.json_files import (
     is_json_lines,
     looks_like_json,
@@ -19,7 +20,6 @@ from captionbench.datasets.readers.entries import CaptionFile, NoCaptions, Readi
 from captionbench.datasets.readers.tabular import find_header, read_records, read_rows
 from captionbench.datasets.readers.workbook import sheets_of
 from captionbench.datasets.text_files import peek, read_text
-from captionbench.errors import some_of
 
 KNOWN_FORMATS = (
     "CSV, TSV or xlsx with an image and a caption column, JSON Lines, COCO or Karpathy JSON, or "

@@ -3,12 +3,12 @@
 import re
 from itertools import pairwise
 
+from captionbench.core.errors import some_of
 from captionbench.datasets.folder import DataFolder
 from captionbench.datasets.names import comparable, stem
 from captionbench.datasets.problems import DataError
 from captionbench.datasets.readers.entries import CaptionFile, Entry
 from captionbench.datasets.text_files import filled_lines, read_text
-from captionbench.errors import some_of
 
 NAME = "sidecars"
 WHOLE = "sidecars_whole"  # each file is one caption, whatever its lines

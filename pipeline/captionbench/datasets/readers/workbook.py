@@ -4,11 +4,11 @@ import warnings
 import zipfile
 from pathlib import Path
 
+from captionbench.core.errors import UserError
 from captionbench.datasets.limits import COLUMNS
 from captionbench.datasets.problems import refusal
 from captionbench.datasets.readers.delimited import Row
 from captionbench.datasets.text_files import check_size
-from captionbench.errors import UserError
 
 MOST_ROWS = 1 << 20  # Excel's own limit
 

@@ -8,8 +8,8 @@ from typing import Literal
 from timm.models import load_state_dict
 from torch import Tensor, nn
 
+from captionbench.core.errors import some_of
 from captionbench.encoders.backbone import Backbone
-from captionbench.errors import some_of
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)

@@ -8,9 +8,9 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from captionbench.core.errors import UserError, some_of
 from captionbench.encoders.backbone import Backbone, tokens_as_map
 from captionbench.encoders.sources.common import Built, Request
-from captionbench.errors import UserError, some_of
 
 
 class HubBackbone(Backbone):

@@ -9,10 +9,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from captionbench.core.storage import file_digest
 from captionbench.encoders.backbone import Backbone
 from captionbench.encoders.catalogue import CATALOGUE, TOP5_ERROR
 from captionbench.encoders.sources.common import Built, Request, load_checked, read_checkpoint
-from captionbench.storage import file_digest
 
 ADDRESS = "https://data.lip6.fr/cadene/pretrainedmodels/polynet-f71d82a5.pth"
 SHA256_START = "f71d82a5"  # all that its publisher gives

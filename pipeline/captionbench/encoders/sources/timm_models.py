@@ -6,10 +6,10 @@ from typing import Any
 import timm
 from torch import Tensor
 
+from captionbench.core.errors import UserError
 from captionbench.encoders.backbone import Backbone, tokens_as_map
 from captionbench.encoders.catalogue import TOP5_ERROR
 from captionbench.encoders.sources.common import Built, Request, read_checkpoint
-from captionbench.errors import UserError
 
 MOST_CLASS_TOKENS = 2
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 from matplotlib.ticker import Locator, LogLocator, MaxNLocator
 
-from captionbench.errors import some_of
+from captionbench.core.errors import some_of
 from captionbench.reporting.comparison import Cell
 from captionbench.reporting.measures import MEASURES, Measure, pareto_front, placed
 

@@ -8,7 +8,7 @@ from captionbench.reporting.comparison import Cell
 from captionbench.reporting.evidence import Evidence
 from captionbench.reporting.markdown import LINE_LABELS
 from captionbench.reporting.page.tables import Entry, Table, number, table_of
-from captionbench.scoring.reference_lines import References
+from captionbench.scoring.lines import References
 
 Words = tuple[str, ...]
 

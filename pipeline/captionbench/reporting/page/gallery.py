@@ -14,8 +14,7 @@ from captionbench.datasets.photos import UnreadablePhoto, open_photo
 from captionbench.datasets.subset import shuffled
 from captionbench.reporting.comparison import Cell
 from captionbench.reporting.evidence import Evidence
-from captionbench.result_arrays import WordMaps
-from captionbench.results import CellResult
+from captionbench.scoring.results import CellResult, WordMaps
 from captionbench.scoring.totals import score_of
 
 PHOTO_SIDE = 448

@@ -7,7 +7,7 @@ from captionbench.features.speed import Speed
 from captionbench.reporting.comparison import Cell, members_of
 from captionbench.reporting.markdown import FINE_TUNED
 from captionbench.reporting.page.tables import Entry, Table, number, table_of
-from captionbench.results import CellResult
+from captionbench.scoring.results import CellResult
 
 LIBRARIES = ("timm", "torchvision", "transformers", "pretrainedmodels", "torch")
 

@@ -10,7 +10,8 @@ import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from captionbench.errors import some_of
+from captionbench.core.errors import some_of
+from captionbench.core.storage import write_text
 from captionbench.reporting.analysis import Analysis
 from captionbench.reporting.comparison import Cell, Row
 from captionbench.reporting.evidence import Evidence
@@ -27,10 +28,9 @@ from captionbench.reporting.wording import (
     gain_sentences,
     support,
 )
-from captionbench.results import CellResult
 from captionbench.scoring.correlation import LEAST_POINTS
+from captionbench.scoring.results import CellResult
 from captionbench.scoring.significance import RESAMPLES
-from captionbench.storage import write_text
 
 HERE = Path(__file__).resolve().parent
 MOST_BYTES = 9_000_000  # Mail servers often refuse 10 MB.

@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from captionbench.installation import in_virtual_environment
+from captionbench.core.installation import in_virtual_environment
 from captionbench.scoring.fetch.missing import fetch_missing
 from captionbench.scoring.fetch.wanted import wanted_tools
 from captionbench.scoring.official_spice import JAVA_VERSIONS

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from captionbench.installation import setup_command
+from captionbench.core.installation import setup_command
 
 
 class FetchError(Exception):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from typing import Any, Literal
 
-from captionbench.errors import UserError
+from captionbench.core.errors import UserError
 
 MODEL_NAME = "en_core_web_sm"
 _BATCH_SIZE = 256

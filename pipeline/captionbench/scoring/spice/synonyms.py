@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from importlib import resources
 from typing import Self
 
-from captionbench.errors import UserError
+from captionbench.core.errors import UserError
 
 # WordNet's rules of detachment for nouns, verbs and adjectives, in the order they are tried.
 _ENDINGS = (

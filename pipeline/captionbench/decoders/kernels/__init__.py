@@ -1,0 +1,1 @@
+"""Matrix products that are tuned for a decoder's small steps."""

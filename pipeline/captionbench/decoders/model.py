@@ -1,0 +1,111 @@
+"""A trained decoder with its vocabulary and the record of its features, as one file."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+
+from captionbench.core.errors import UserError
+from captionbench.core.storage import StoredFormat, renamed_when_whole
+from captionbench.datasets.vocabulary import Vocabulary, vocabulary_from
+from captionbench.decoders.base import Decoder, DecoderConfig
+from captionbench.decoders.registry import decoder_class
+from captionbench.decoders.search import beam_search
+from captionbench.decoders.settings import CaptionSettings
+from captionbench.features.cache import FeatureCache
+from captionbench.features.streaming import Features, StreamedFeatures
+
+MODEL = StoredFormat("model", 3)
+HYPOTHESES_PER_BATCH = 384
+# Other differences, such as precision or library versions, leave the features all but the same.
+DECISIVE_FEATURE_KEYS = ("weights", "parameters", "preprocessing", "grid", "tuned_sha256")
+
+
+@dataclass(frozen=True)
+class CaptionModel:
+    name: str
+    decoder: Decoder
+    vocabulary: Vocabulary
+    feature_record: dict[str, Any]
+    training_record: dict[str, Any]
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.decoder.parameters())
+
+    def caption(
+        self,
+        features: Features,
+        settings: CaptionSettings | None = None,
+        on_progress: Callable[[int], object] = lambda count: None,
+    ) -> list[str]:
+        """A caption for each image, from features of the kind that `decoder.reads` names."""
+        settings = settings or CaptionSettings()
+        self.decoder.eval()
+        device = self.decoder.output.weight.device
+        captions = []
+        for batch in features.split(max(1, HYPOTHESES_PER_BATCH // settings.beam)):
+            found = beam_search(
+                self.decoder,
+                batch.to(device),
+                self.vocabulary.max_words,
+                settings.beam,
+                settings.length_penalty,
+                settings.block_repeats,
+            )
+            captions += [self.vocabulary.decode(words) for words in found]
+            on_progress(len(batch))
+        return captions
+
+    def read_features(self, cache: FeatureCache, image_ids: Sequence[str]) -> StreamedFeatures:
+        """This model's inputs, from a cache that was made as the one it was trained on."""
+        for key in DECISIVE_FEATURE_KEYS:
+            if cache.record.get(key) != self.feature_record.get(key):
+                raise UserError(
+                    f"{cache.path} has {key} {cache.record.get(key)}, but the model was trained on "
+                    f"{self.feature_record.get(key)}. Use its own features, or train it again."
+                )
+        width, own = cache.image_shape(self.decoder.reads)[-1], self.decoder.config.feature_width
+        if width != own:
+            raise UserError(
+                f"{cache.path} has features of width {width}, but the model was trained on {own}. "
+                "Use its own features, or train it again."
+            )
+        return StreamedFeatures(cache, self.decoder.reads, image_ids)
+
+    def save(self, path: Path) -> None:
+        description = {
+            **MODEL.header,
+            "decoder": self.name,
+            "config": asdict(self.decoder.config),
+            "vocabulary": asdict(self.vocabulary),
+            "features": self.feature_record,
+            "training": self.training_record,
+        }
+        tensors = {name: value.cpu() for name, value in self.decoder.state_dict().items()}
+        # One key, since safetensors writes several in random order, and DVC compares bytes.
+        metadata = {"captionbench": json.dumps(description, sort_keys=True)}
+        with renamed_when_whole(path) as partial:
+            partial.write_bytes(save(tensors, metadata))
+
+
+def load_model(path: Path, device: torch.device | str = "cpu") -> CaptionModel:
+    """Read a model. The file holds only numbers and JSON, so no code in it can run."""
+    try:
+        with safe_open(path, framework="pt") as file:
+            description = json.loads((file.metadata() or {}).get("captionbench", "{}"))
+            MODEL.check(description, path)
+            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        config = {**description["config"], "kernels": tuple(description["config"]["kernels"])}
+        decoder = decoder_class(description["decoder"])(DecoderConfig(**config))
+        decoder.load_state_dict(tensors)
+        vocabulary = vocabulary_from(description["vocabulary"])
+        records = description["features"], description["training"]
+    except (OSError, SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise MODEL.unreadable(path, error) from error
+    return CaptionModel(description["decoder"], decoder.to(device).eval(), vocabulary, *records)

@@ -1,1 +1,0 @@
-"""Several trained models that write one caption together."""

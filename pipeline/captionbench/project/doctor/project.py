@@ -1,0 +1,97 @@
+"""A project's settings, data, weights and disk."""
+
+import shutil
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from captionbench.core.errors import UserError
+from captionbench.core.installation import as_command
+from captionbench.experiment.params import Params, parse_params
+from captionbench.project.doctor.machine import Check
+from captionbench.project.folders import ProjectFolders
+from captionbench.project.studies.definition import read_yaml
+from captionbench.project.template import is_outdated, update_command
+from captionbench.runners.dvc_project import find_project
+from captionbench.scoring.official_spice import OfficialSpice
+
+
+def check_project(start: Path) -> Iterator[Check]:
+    try:
+        root = find_project(start)
+    except UserError:
+        finding = "None here. In one, its settings, weights and disk are checked too."
+        yield Check("Project", True, finding, "captionbench init DIR")
+        yield Check("Disk", True, f"{_in_gb(shutil.disk_usage(start).free)} free")
+        return
+    yield _layout(root)
+    folders = ProjectFolders(root)
+    try:
+        params = parse_params(read_yaml(root / "params.yaml"), folders.work)
+        _check_tools_named_in(params, folders)
+    except (UserError, OSError) as error:
+        yield Check("Settings", False, f"params.yaml: {error}")
+        return
+    yield Check(
+        "Settings", True, f"{len(params.encoders)} encoder(s), {len(params.decoders)} decoder(s)"
+    )
+    yield from _inputs(params, folders)
+
+
+def _layout(root: Path) -> Check:
+    if is_outdated(root):
+        finding = f"{root} was laid out by another release of captionbench."
+        return Check("Project", False, finding, update_command(root))
+    head = ["git", "-C", str(root), "rev-parse", "--verify", "HEAD"]
+    if shutil.which("git") and subprocess.run(head, capture_output=True).returncode:
+        remedy = f"{as_command('cd', root)} && git init && git add . && git commit -m Start"
+        return Check("Project", False, f"{root} has no commit, which `dvc exp run` needs.", remedy)
+    return Check("Project", True, str(root))
+
+
+def _check_tools_named_in(params: Params, folders: ProjectFolders) -> None:
+    from captionbench.core.hardware import pick_device
+
+    pick_device(params.runtime.device)
+    if params.score.spice == "official":
+        score = params.score.located(folders.resolve)
+        OfficialSpice(score.corenlp, score.spice_cache)
+
+
+def _inputs(params: Params, folders: ProjectFolders) -> Iterator[Check]:
+    from captionbench.project.readiness import check_readiness
+
+    try:
+        found = check_readiness(params, folders)
+    except UserError as error:
+        yield Check(
+            "Data",
+            False,
+            str(error),
+            as_command("captionbench", "init", folders.root, "--data", "FOLDER"),
+        )
+        return
+    finding = f"{found.images:,} images in {params.data.dir}"
+    if found.images:
+        yield Check("Data", True, f"{finding}; `captionbench check` reads their captions")
+    else:
+        yield Check("Data", False, f"{finding}.", "captionbench check")
+    for label in params.encoders:
+        problem = found.missing.get(label)
+        yield Check("Weights", not problem, f"{label}: {problem}" if problem else label)
+    made = (
+        file for side in ("run", "compare") for file in (folders.root / "data" / side).rglob("*")
+    )
+    used = sum(file.stat().st_size for file in made if file.is_file())
+    needed = max(0, found.feature_bytes + found.model_bytes - used)
+    free = shutil.disk_usage(folders.root).free
+    finding = f"{_in_gb(free)} free, and these settings need about {_in_gb(needed)} more"
+    if needed <= free:
+        yield Check("Disk", True, finding)
+    else:
+        finding += ". Lower extract.grid or data.limit, or drop the outputs of earlier settings."
+        yield Check("Disk", False, finding, "dvc gc --workspace")
+
+
+def _in_gb(size: int) -> str:
+    return f"{size / 1e9:,.1f} GB"

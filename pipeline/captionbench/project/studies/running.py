@@ -1,0 +1,149 @@
+"""Run a study's grid, once for each beam size, and write what it found."""
+
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from captionbench.core.errors import UserError
+from captionbench.core.storage import read_json_if_whole, write_text
+from captionbench.datasets.prepared import read_captions, read_images
+from captionbench.datasets.subset import shuffled
+from captionbench.experiment.params import Params
+from captionbench.project.folders import ProjectFolders
+from captionbench.project.studies.beam_plot import plot_beams
+from captionbench.project.studies.definition import Study, merged
+from captionbench.project.studies.paper_figures import beside, read_figures
+from captionbench.project.studies.tables import examples_markdown, notes_on_settings, study_markdown
+from captionbench.project.studies.workspace import Workspace
+from captionbench.reporting.comparison import Cell, build_comparison, members_of
+from captionbench.reporting.gains import Gain
+from captionbench.reporting.markdown import as_text, encoder_label
+from captionbench.reporting.notes import ON_UNCERTAINTY, notes_on
+from captionbench.reporting.provenance import PROVENANCE
+from captionbench.reporting.report import as_csv
+from captionbench.reporting.wording import gain_sentences
+from captionbench.runners.jobs import Workers
+from captionbench.scoring.results import CellResult
+
+OF_ONE_RUN = ("analysis.json", "report.html")
+OUTPUTS = ("study.md", "study.csv", "examples.md", "beams.png", "parameters.png", *OF_ONE_RUN)
+
+
+def run_study(
+    study: Study,
+    values: Mapping[str, Any],
+    params: Params,
+    workspace: Workspace,
+    folder: Path,
+    workers: Workers | None = None,
+) -> str:
+    """Fill `folder`, and return the tables' text. `params` is `values`, parsed."""
+    figures = read_figures(study.paper.figures) if study.paper else None
+    workspace.root.mkdir(parents=True, exist_ok=True)
+    try:
+        with FileLock(workspace.root / "study.lock", timeout=0):
+            workspace.lay_out()
+            if workers:  # Their work is the same for every beam.
+                from captionbench.runners.spreading import work_ahead
+
+                workspace.set_parameters(values)
+                work_ahead(workspace.dvc, workers, params.runtime.device)
+            runs, tables = [], []
+            for beam in study.beams or [params.caption.beam]:
+                workspace.set_parameters(merged(values, {"caption": {"beam": beam}}))
+                workspace.dvc.reproduce()
+                runs.append(PROVENANCE.read_json(workspace.root / "metrics" / "provenance.json"))
+                tables.append(_table(runs[-1], workspace).assign(beam=beam))
+            scores = pd.concat(tables, ignore_index=True)
+            scores = scores if figures is None else beside(scores, figures)
+            return _write_outputs(study, values, params, runs, scores, workspace, folder)
+    except Timeout:
+        raise UserError(f"The study {study.name} is already running. Wait for it.") from None
+
+
+def _table(run: Mapping[str, Any], workspace: Workspace) -> pd.DataFrame:
+    """Names come from the record, since the CSV's are made safe for spreadsheets."""
+    table = build_comparison(dict(map(_as_result, run["cells"])))
+    written = pd.read_csv(workspace.root / "metrics" / "comparison.csv")
+    return table.join(written.drop(columns=table.columns, errors="ignore"))
+
+
+def _write_outputs(
+    study: Study,
+    values: Mapping[str, Any],
+    params: Params,
+    runs: list[dict[str, Any]],
+    scores: pd.DataFrame,
+    workspace: Workspace,
+    folder: Path,
+) -> str:
+    results = [dict(map(_as_result, run["cells"])) for run in runs]
+    data = runs[0]["data"]
+    notes = notes_on([pair for run in results for pair in run.items()], data)
+    if not study.beams:
+        analysis = read_json_if_whole(workspace.root / "metrics" / "analysis.json") or {}
+        gains = gain_sentences(Gain(**gain) for gain in analysis.get("gains", ()))
+        notes += [ON_UNCERTAINTY, *map(as_text, gains)]
+    text = study_markdown(study, scores, notes + notes_on_settings(study, values))
+
+    for name in OUTPUTS:  # An earlier run may have made one that this run does not.
+        (folder / name).unlink(missing_ok=True)
+    shutil.rmtree(folder / "paper", ignore_errors=True)
+    write_text(folder / "study.md", text)
+    write_text(folder / "study.csv", as_csv(scores))
+    cells = [cell for run in runs for cell in run["cells"]]
+    PROVENANCE.write_json(folder / "provenance.json", {"data": data, "cells": cells})
+    if study.beams:
+        plot_beams(scores, folder / "beams.png")
+    else:
+        made = workspace.root / "metrics"
+        for name in [*OF_ONE_RUN, *["parameters.png"] * (len(params.encoders) > 1)]:
+            if (made / name).is_file():  # Stages from an older release make no page.
+                shutil.copyfile(made / name, folder / name)
+        if (made / "paper").is_dir():
+            shutil.copytree(made / "paper", folder / "paper")
+    if study.examples:
+        write_text(folder / "examples.md", _examples(study, params, results[-1], workspace, folder))
+    return text
+
+
+def _as_result(stored: Mapping[str, Any]) -> tuple[Cell, CellResult]:
+    cell = Cell(*(stored[key] for key in Cell._fields))
+    return cell, CellResult(**{field.name: stored[field.name] for field in fields(CellResult)})
+
+
+def _examples(
+    study: Study,
+    params: Params,
+    results: Mapping[Cell, CellResult],
+    workspace: Workspace,
+    folder: Path,
+) -> str:
+    prepared = workspace.root / "data" / "prepared"
+    references = read_captions(prepared / f"{params.score.split}.json")
+    root = ProjectFolders(workspace.project).resolve(params.data.dir)
+    paths = {image.id: root / image.path for image in read_images(prepared / "images.json")}
+    photos = {
+        image: _link(paths[image], folder) for image in shuffled(references)[: study.examples]
+    }
+    captions = {}
+    single_models = (cell for cell, result in results.items() if not members_of(result))
+    for cell in sorted(single_models, key=lambda cell: list(params.decoders).index(cell.decoder)):
+        if cell.seed == params.seeds[0]:
+            file = workspace.captions_file(*cell, first_encoder=params.encoder)
+            rows = json.loads(file.read_text(encoding="utf-8"))
+            label = encoder_label(cell.encoder, results[cell].features["weights"])
+            captions[label, cell.decoder] = {row["image_id"]: row["caption"] for row in rows}
+    return examples_markdown(photos, references, captions)
+
+
+def _link(photo: Path, folder: Path) -> str:
+    same_drive = photo.drive == folder.drive
+    return (Path(os.path.relpath(photo, folder.resolve())) if same_drive else photo).as_posix()

@@ -1,0 +1,1 @@
+"""Ways to walk a plan: in this process, on Dask, or as a DVC stage."""

@@ -1,0 +1,79 @@
+"""Two scores to judge a model's by: of not looking at the photo, and of a person."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING
+
+from captionbench.core.storage import StoredFormat
+from captionbench.datasets.languages import detect_tokenizer
+from captionbench.datasets.words import split_words
+from captionbench.scoring.cider import CiderD
+from captionbench.scoring.results import Statistics, read_statistics, write_statistics
+
+References = Mapping[str, Sequence[str]]
+CANDIDATES, IMAGES_TO_CHOOSE_ON = 40, 500
+LINES = StoredFormat("lines", 1)
+
+
+def constant_caption(references: References) -> str:
+    """The reference that fits the most images, by CIDEr, of those with the commonest phrases."""
+    by_image = list(references.values())[:: max(1, len(references) // IMAGES_TO_CHOOSE_ON)]
+    captions = [text for texts in by_image for text in texts]
+    tokenizer = detect_tokenizer(captions)
+    words = {text: split_words(text, tokenizer=tokenizer) for text in captions}
+    pairs = Counter(pair for text in captions for pair in set(pairwise(words[text])))
+
+    def commonness(text: str) -> float:
+        return fmean([pairs[pair] ** 0.5 for pair in pairwise(words[text])] or [0])
+
+    cider = CiderD([[words[text] for text in texts] for texts in by_image])
+    candidates = sorted(words, key=commonness, reverse=True)[:CANDIDATES]
+    return max(candidates, key=lambda text: cider.score([words[text]] * len(by_image)))
+
+
+def one_against_the_others(references: References) -> tuple[References, dict[str, str]]:
+    """References and results, for the images that have several captions.
+
+    The caption that is taken changes from image to image, since files may sort them.
+    """
+    others, taken = {}, {}
+    for number, (image, texts) in enumerate(references.items()):
+        if len(texts) > 1:
+            place = number % len(texts)
+            taken[image], others[image] = texts[place], [*texts[:place], *texts[place + 1 :]]
+    return others, taken
+
+
+if TYPE_CHECKING:
+    from captionbench.scoring.scorer import Scorer
+
+
+@dataclass(frozen=True)
+class Lines:
+    """`statistics` has `constant`, and `human` where images have several captions."""
+
+    constant_caption: str
+    statistics: dict[str, Statistics]
+
+
+def write_lines(folder: Path, scorer: "Scorer", train: References, references: References) -> None:
+    """The constant caption comes from `train`, like all else that a model knows."""
+    constant = constant_caption(train)
+    lines = {"constant": (references, dict.fromkeys(references, constant))}
+    others, taken = one_against_the_others(references)
+    if len(taken) > 1:
+        lines["human"] = (others, taken)
+    for name, (texts, results) in lines.items():
+        rows = scorer.score(texts, results, statistics=True).statistics
+        write_statistics(folder / f"{name}.safetensors", Statistics(list(texts), rows))
+    LINES.write_json(folder / "lines.json", {"constant_caption": constant, "lines": list(lines)})
+
+
+def read_lines(folder: Path) -> Lines:
+    content = LINES.read_json(folder / "lines.json")
+    found = {name: read_statistics(folder / f"{name}.safetensors") for name in content["lines"]}
+    return Lines(content["constant_caption"], found)

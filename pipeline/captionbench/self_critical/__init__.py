@@ -1,1 +1,0 @@
-"""A second phase of training, which rewards sampled captions with CIDEr-D."""

@@ -1,0 +1,159 @@
+"""Train the encoder too, on the photos themselves, as Gu et al. do (section 3.6.2)."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from captionbench.core.hardware import autocast, pick_device, pick_precision
+from captionbench.core.runtime import RuntimeSettings
+from captionbench.core.settings import Precision
+from captionbench.datasets.vocabulary import Vocabulary
+from captionbench.decoders.model import CaptionModel
+from captionbench.encoders.loading import Encoder
+from captionbench.features.cache import FeatureKind
+from captionbench.training.batching import Batches, Examples
+from captionbench.training.curves import Epoch
+from captionbench.training.epochs import Run
+from captionbench.training.loop import TrainingData
+from captionbench.training.optimiser import Optimiser
+from captionbench.training.recipe import Recipe, recorded_recipe
+from captionbench.training.settings import FinetuneSettings
+
+
+class PhotoReader:
+    """`files` maps image ids to photos, which `pool` decodes."""
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        files: Mapping[str, Path],
+        kind: FeatureKind,
+        precision: Precision,
+        pool: Executor,
+    ) -> None:
+        self.device = next(encoder.backbone.parameters()).device
+        self._encoder, self._files, self._kind = encoder, files, kind
+        self._precision, self._pool = precision, pool
+
+    def features(self, image_ids: Sequence[str]) -> Tensor:
+        preprocessing = self._encoder.preprocessing
+        pixels = self._pool.map(preprocessing.load, [self._files[image] for image in image_ids])
+        images = preprocessing.normalise(torch.stack(list(pixels)).to(self.device))
+        with autocast(self.device, self._precision):
+            regions, pooled = self._encoder.backbone(images)
+        if self._kind == "pooled":
+            return pooled
+        return regions if self._kind == "regions" else regions.mean(dim=1)
+
+    @torch.no_grad()
+    def all_features(self, image_ids: Sequence[str], batch_images: int) -> Tensor:
+        starts = range(0, len(image_ids), batch_images)
+        batches = (image_ids[start : start + batch_images] for start in starts)
+        return torch.cat([self.features(batch).half().cpu() for batch in batches])
+
+
+class PhotoBatches(Batches):
+    def __init__(
+        self, reader: PhotoReader, captions: Mapping[str, Sequence[str]], vocabulary: Vocabulary
+    ) -> None:
+        super().__init__(captions, vocabulary, reader.device)
+        self._reader, self._image_ids = reader, list(captions)
+
+    def features_of(self, batches: Iterable[np.ndarray]) -> Iterator[Tensor]:
+        for images in batches:
+            yield self._reader.features([self._image_ids[image] for image in images])
+
+
+def finetune(
+    model: CaptionModel,
+    encoder: Encoder,
+    data: TrainingData,
+    files: Mapping[str, Path],
+    settings: FinetuneSettings | None = None,
+    runtime: RuntimeSettings | None = None,
+    precision: Precision = "auto",
+    label: str = "",
+    progress: Path | None = None,
+) -> tuple[CaptionModel, list[Epoch]]:
+    """Change `model`'s decoder and `encoder` in place. `files` maps image ids to photos.
+
+    The encoder is set free only once the validation loss has stopped falling. Its batch norms keep
+    their statistics and its dropout stays off, since the batches are small.
+    """
+    settings, runtime = settings or FinetuneSettings(), runtime or RuntimeSettings()
+    device = pick_device(runtime.device)
+    earlier = model.training_record
+    name = label or f"{encoder.record['encoder']} {model.name}"
+    precision, checkpoint = (
+        pick_precision(device, precision),
+        progress and progress / "tune.safetensors",
+    )
+    run = Run(f"finetune {name}", model, data.val, earlier["seed"], precision, checkpoint)
+    recipe = replace(
+        recorded_recipe(earlier),
+        epochs=settings.epochs,
+        learning_rate=settings.decoder_learning_rate,
+    )
+    torch.manual_seed(run.seed)
+    model.decoder.to(device)
+    frozen_epochs = 0
+    if earlier["val_loss_still_falling"]:
+        checkpoint = progress and progress / "settle.safetensors"
+        settling = replace(run, label=f"settle {name}", checkpoint=checkpoint)
+        frozen_epochs = _train_while_loss_falls(settling, recipe, data, runtime)
+
+    backbone = encoder.backbone.to(device).eval()
+    recipe = replace(
+        recipe, batch_images=settings.batch_images, patience=settings.patience, stop_on="cider"
+    )
+    with ThreadPoolExecutor(runtime.worker_count) as pool:
+        reader = PhotoReader(encoder, files, model.decoder.reads, run.precision, pool)
+        train = PhotoBatches(reader, data.train, data.vocabulary)
+
+        def validation() -> Examples:
+            features = reader.all_features(list(data.val), settings.batch_images)
+            return Examples(features, data.val, data.vocabulary, device)
+
+        optimiser = Optimiser(
+            model.decoder,
+            recipe,
+            train.batch_count(recipe.batch_images),
+            run.precision == "fp16",
+            _set_free(backbone, reader, next(iter(data.train)), settings.share),
+            settings.encoder_learning_rate,
+        )
+        both = nn.ModuleList([backbone, model.decoder])
+        best, curve = run.epochs(recipe, optimiser, train, validation, both)
+    backbone.requires_grad_(False)
+    record = {**asdict(settings), "frozen_epochs": frozen_epochs, "best": asdict(best)}
+    del record["decoders"]
+    return replace(model, training_record={**earlier, "finetune": record}), curve
+
+
+def _train_while_loss_falls(
+    run: Run, recipe: Recipe, data: TrainingData, runtime: RuntimeSettings
+) -> int:
+    """On the cached features. Returns the number of epochs."""
+    decoder = run.model.decoder
+    train, val = data.examples(decoder.reads, runtime)
+    recipe = replace(recipe, stop_on="loss", patience=1)
+    steps_per_epoch = train.batch_count(recipe.batch_images)
+    optimiser = Optimiser(decoder, recipe, steps_per_epoch, run.precision == "fp16")
+    return len(run.epochs(recipe, optimiser, train, lambda: val, decoder)[1])
+
+
+def _set_free(
+    backbone: nn.Module, reader: PhotoReader, image: str, share: float
+) -> list[torch.Tensor]:
+    """The last `share` of the tensors that the decoder's input depends on: not the classifier's."""
+    parameters = list(backbone.requires_grad_(True).parameters())
+    gradients = torch.autograd.grad(reader.features([image]).sum(), parameters, allow_unused=True)
+    used = [p for p, gradient in zip(parameters, gradients, strict=True) if gradient is not None]
+    backbone.requires_grad_(False)
+    return [parameter.requires_grad_(True) for parameter in used[-math.ceil(share * len(used)) :]]

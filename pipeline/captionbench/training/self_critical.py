@@ -1,0 +1,169 @@
+"""Self-critical sequence training (Rennie et al., 2017), from a trained decoder."""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from captionbench.core.errors import warn
+from captionbench.core.hardware import autocast, pick_device, pick_precision
+from captionbench.core.runtime import RuntimeSettings
+from captionbench.core.settings import Precision
+from captionbench.datasets.vocabulary import END, UNK, Vocabulary
+from captionbench.decoders.base import Decoder
+from captionbench.decoders.model import CaptionModel
+from captionbench.decoders.packing import pack_captions
+from captionbench.scoring.cider import CiderD
+from captionbench.training.batching import Batches
+from captionbench.training.curves import Epoch
+from captionbench.training.epochs import Run
+from captionbench.training.loop import TrainingData
+from captionbench.training.objective import Loss
+from captionbench.training.optimiser import Optimiser
+from captionbench.training.recipe import Recipe, recorded_recipe
+from captionbench.training.sampling import sample_captions, writable
+from captionbench.training.settings import SelfCriticalSettings
+
+# As many as it takes to pad a caption with one: "on a table at a table".
+WORDS_LOST_FOR_A_REPEAT = 3
+
+
+def train_self_critically(
+    model: CaptionModel,
+    data: TrainingData,
+    settings: SelfCriticalSettings | None = None,
+    runtime: RuntimeSettings | None = None,
+    precision: Precision = "auto",
+    label: str = "",
+    progress: Path | None = None,
+) -> tuple[CaptionModel, list[Epoch]]:
+    """Change `model`'s decoder in place. The curve's training loss is minus the mean reward."""
+    settings, runtime = settings or SelfCriticalSettings(), runtime or RuntimeSettings()
+    device, earlier = pick_device(runtime.device), model.training_record
+    precision, decoder = pick_precision(device, precision), model.decoder.to(device)
+    recipe = replace(
+        recorded_recipe(earlier),
+        epochs=settings.epochs,
+        patience=settings.epochs,
+        learning_rate=settings.learning_rate,
+        weight_decay=0.0,
+        schedule="one_cycle",
+        stop_on="cider",
+    )
+    train, val = data.examples(decoder.reads, runtime)
+    reward = Reward(data.train.values(), model.vocabulary, settings.length_bonus)
+    run = Run(
+        f"self-critical {label or model.name}",
+        model,
+        data.val,
+        earlier["seed"],
+        precision,
+        progress and progress / "self_critical.safetensors",
+        SelfCritical(settings, reward, model.vocabulary.max_words),
+    )
+    torch.manual_seed(run.seed)
+    steps_per_epoch = train.batch_count(recipe.batch_images)
+    optimiser = Optimiser(decoder, recipe, steps_per_epoch, scale_loss=precision == "fp16")
+    best, curve = run.epochs(recipe, optimiser, train, lambda: val, decoder)
+    if best.val_cider < (before := earlier.get("best", {}).get("val_cider", 0)):
+        warn(
+            f"{run.label}: validation CIDEr fell from {before:.1f} to {best.val_cider:.1f}. "
+            "Use the first phase, or lower self_critical.learning_rate in a variant."
+        )
+    record = {**asdict(settings), "best": asdict(best)}
+    return replace(model, training_record={**earlier, "self_critical": record}), curve
+
+
+class Reward:
+    """CIDEr-D against the training captions, whole and with their rare words.
+
+    The end mark counts as a word. Else a caption would gain by ending in "with a".
+
+    CIDEr-D alone makes captions short, which costs METEOR and SPICE. So each word earns
+    `length_bonus`, up to the training captions' mean length, less some for a repeated word pair.
+    """
+
+    def __init__(
+        self, captions: Iterable[Sequence[str]], vocabulary: Vocabulary, length_bonus: float = 0.0
+    ) -> None:
+        numbers = {word: n for n, word in enumerate(vocabulary.words) if n > UNK}
+
+        def tokens(text: str) -> list[Hashable]:
+            return [*(numbers.get(word, word) for word in vocabulary.split(text)), END]
+
+        references = [list(map(tokens, texts)) for texts in captions]
+        self._cider = CiderD(references)
+        self._usual_length = round(fmean(len(words) for own in references for words in own))
+        self._length_bonus = length_bonus
+
+    def __call__(
+        self, images: Sequence[int], samples: Sequence[Sequence[Sequence[int]]]
+    ) -> np.ndarray:
+        """(images, samples). `images` are places in the captions."""
+        paid = np.array([list(map(self._paid_words, drawn)) for drawn in samples])
+        return self._cider.scores(images, samples) + self._length_bonus * paid
+
+    def _paid_words(self, words: Sequence[int]) -> int:
+        pairs = list(pairwise(words))
+        repeats = len(pairs) - len(set(pairs))
+        return min(len(words), self._usual_length) - WORDS_LOST_FOR_A_REPEAT * repeats
+
+
+@dataclass(frozen=True)
+class SelfCritical:
+    """Make a sample likelier if its reward is over its baseline, and less likely if under."""
+
+    settings: SelfCriticalSettings
+    reward: Reward
+    max_words: int
+    rate_setting = "self_critical.learning_rate"
+
+    @property
+    def identity(self) -> object:
+        return asdict(self.settings)
+
+    def losses(
+        self,
+        decoder: Decoder,
+        examples: Batches,
+        recipe: Recipe,
+        precision: Precision,
+        random: np.random.Generator,
+    ) -> Iterator[Loss]:
+        # Without dropout, so that the samples are of the very distribution that is changed.
+        decoder.eval()
+        batches = examples.image_batches(recipe.batch_images, random)
+        for images, features in zip(batches, examples.features_of(batches), strict=True):
+            yield self.loss(decoder, images.tolist(), features, precision)
+
+    def loss(
+        self, decoder: Decoder, images: list[int], features: Tensor, precision: Precision = "fp32"
+    ) -> Loss:
+        # Entered anew each time: it would keep weights that sampling had cast without gradients.
+        mixed = partial(autocast, features.device, precision)
+        with mixed():
+            memory = decoder.remember(features)
+            samples = sample_captions(decoder, memory, self.settings.samples, self.max_words)
+        rewards = self.reward(images, samples)
+        if self.settings.baseline == "greedy":
+            with mixed():
+                greedy = sample_captions(decoder, memory, 1, self.max_words, greedy=True)
+            baselines = self.reward(images, greedy)
+        else:  # the mean of the image's other samples (Luo, 2020)
+            baselines = (rewards.sum(axis=1, keepdims=True) - rewards) / (rewards.shape[1] - 1)
+        advantages = torch.from_numpy(rewards - baselines).float().flatten()
+        advantages = advantages.to(features.device, non_blocking=True)
+
+        packed = pack_captions(samples, features.device)
+        with mixed():
+            logits = writable(decoder.teach(memory, packed).logits)
+        surprise = F.cross_entropy(logits, packed.targets, reduction="none")
+        loss = (surprise * advantages[packed.rows.slots[packed.row_of_word]]).mean()
+        return Loss(loss, -float(rewards.sum()), rewards.size)
