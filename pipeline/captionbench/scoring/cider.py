@@ -1,7 +1,7 @@
-"""CIDEr-D (Vedantam et al., 2015), for choosing checkpoints and as a reward.
+"""CIDEr-D (Vedantam et al., 2015), for scores, for choosing checkpoints and as a reward.
 
 It equals pycocoevalcap's on the same words. It is written again so that training needs no more
-than torch, and so that a batch of sampled captions takes milliseconds.
+than numpy, and so that a batch of sampled captions takes milliseconds.
 
 Shapes: C captions, K candidates for an image, M its references, G n-grams, O their four orders.
 """
@@ -48,11 +48,15 @@ class CiderD:
 
     def score(self, candidates: Sequence[Words]) -> float:
         """The mean over images, × 100, of one candidate for each."""
+        return 100 * float(self.by_image(candidates).mean())
+
+    def by_image(self, candidates: Sequence[Words]) -> np.ndarray:
+        """(images,), on pycocoevalcap's scale, of one candidate for each."""
         if len(candidates) != len(self._references):
             raise ValueError(f"{len(candidates)} candidates for {len(self._references)} images")
         parts = _in_parts(len(candidates))
         each = [self.scores(images, [[candidates[i]] for i in images]) for images in parts]
-        return 100 * float(np.concatenate(each).mean())
+        return np.concatenate(each)[:, 0]
 
     def scores(self, images: Sequence[int], candidates: Sequence[Sequence[Words]]) -> np.ndarray:
         """(images, K), on pycocoevalcap's scale. `images` are places in the references."""

@@ -1,7 +1,7 @@
 """Two scores to judge a model's by: of not looking at the photo, and of a person."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -12,9 +12,15 @@ from captionbench.core.storage import StoredFormat
 from captionbench.datasets.languages import detect_tokenizer
 from captionbench.datasets.words import split_words
 from captionbench.scoring.cider import CiderD
-from captionbench.scoring.results import Statistics, read_statistics, write_statistics
+from captionbench.scoring.registry import METRICS
+from captionbench.scoring.results import DECIMALS, Statistics, read_statistics, write_statistics
+from captionbench.scoring.significance import Estimate, resample_metrics
+
+if TYPE_CHECKING:
+    from captionbench.scoring.scorer import Scorer
 
 References = Mapping[str, Sequence[str]]
+Estimates = dict[str, Estimate]  # by metric
 CANDIDATES, IMAGES_TO_CHOOSE_ON = 40, 500
 LINES = StoredFormat("lines", 1)
 
@@ -48,10 +54,6 @@ def one_against_the_others(references: References) -> tuple[References, dict[str
     return others, taken
 
 
-if TYPE_CHECKING:
-    from captionbench.scoring.scorer import Scorer
-
-
 @dataclass(frozen=True)
 class Lines:
     """`statistics` has `constant`, and `human` where images have several captions."""
@@ -59,18 +61,53 @@ class Lines:
     constant_caption: str
     statistics: dict[str, Statistics]
 
+    def estimates(self, groups: Mapping[str, str]) -> dict[str, Estimates]:
+        """Neither line is tested."""
+        found = {}
+        for name, own in self.statistics.items():
+            resampled = resample_metrics(
+                filter(METRICS.__contains__, own.rows), {name: [own]}, groups
+            )
+            found[name] = {key: one.estimates([name])[name] for key, one in resampled.items()}
+        return found
 
-def write_lines(folder: Path, scorer: "Scorer", train: References, references: References) -> None:
+
+def beats_the_constant(ciders: Iterable[float], lines: Mapping[str, Estimates]) -> bool:
+    """As tables round them, so that the constant caption never beats itself."""
+    return round(float(max(ciders)), DECIMALS) > round(lines["constant"]["cider"].score, DECIMALS)
+
+
+def score_lines(
+    scorer: "Scorer",
+    train: References,
+    references: References,
+    photos: Mapping[str, Path] | None = None,
+) -> Lines:
     """The constant caption comes from `train`, like all else that a model knows."""
     constant = constant_caption(train)
     lines = {"constant": (references, dict.fromkeys(references, constant))}
     others, taken = one_against_the_others(references)
     if len(taken) > 1:
         lines["human"] = (others, taken)
+    statistics = {}
     for name, (texts, results) in lines.items():
-        rows = scorer.score(texts, results, statistics=True).statistics
-        write_statistics(folder / f"{name}.safetensors", Statistics(list(texts), rows))
-    LINES.write_json(folder / "lines.json", {"constant_caption": constant, "lines": list(lines)})
+        rows = scorer.score(texts, results, statistics=True, photos=photos).statistics
+        statistics[name] = Statistics(list(texts), rows)
+    return Lines(constant, statistics)
+
+
+def write_lines(
+    folder: Path,
+    scorer: "Scorer",
+    train: References,
+    references: References,
+    photos: Mapping[str, Path] | None = None,
+) -> None:
+    lines = score_lines(scorer, train, references, photos)
+    for name, statistics in lines.statistics.items():
+        write_statistics(folder / f"{name}.safetensors", statistics)
+    content = {"constant_caption": lines.constant_caption, "lines": list(lines.statistics)}
+    LINES.write_json(folder / "lines.json", content)
 
 
 def read_lines(folder: Path) -> Lines:

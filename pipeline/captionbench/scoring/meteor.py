@@ -9,17 +9,25 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
+import numpy as np
+
 from captionbench.core.errors import UserError
 from captionbench.scoring.java import JVM_OPTIONS, jar_path, java_failure
+from captionbench.scoring.metrics import Captions, Metric
 
 METEOR_VERSION = "1.5"
 SEPARATOR = " ||| "
 # Loading the paraphrases is long enough to repay it: 11 s, against 17 without.
 OPTIMISING_COMPILER = "-XX:TieredStopAtLevel=4"
+# METEOR 1.5's parameters for English (Denkowski and Lavie, 2014).
+ALPHA, BETA, GAMMA, DELTA = 0.85, 0.2, 0.6, 0.75
+MATCHER_WEIGHTS = np.array([1.0, 0.6, 0.8, 0.6])  # exact, stem, synonym, paraphrase
 
 
-class Meteor:
+class Meteor(Metric):
     """Starts the JVM without waiting for it. `timeout_s` bounds the wait for each answer."""
+
+    title = "METEOR"
 
     def __init__(self, java: Path, timeout_s: float = 300) -> None:
         self._java = java
@@ -46,28 +54,47 @@ class Meteor:
         threading.Thread(target=self._write, args=[self._process.stdin], daemon=True).start()
         threading.Thread(target=self._read, args=[self._process.stdout], daemon=True).start()
 
+    def statistics(self, captions: Captions) -> np.ndarray:
+        """Both lengths, both counts of function words, four counts of matches for each matcher,
+        the chunks, and both counts of matched words.
+        """
+        lines = self._counts(captions.tokenized_references, captions.tokenized_candidates)
+        rows = np.array([line.split() for line in lines], float)
+        # A caption that equals a reference is one chunk, which is not held against it.
+        rows[(rows[:, 21:23] == rows[:, :2]).all(axis=1) & (rows[:, 20] == 1), 20] = 0
+        return rows
+
+    @staticmethod
+    def aggregate(totals: np.ndarray) -> np.ndarray:
+        # In each pair on the last axis, the candidate comes first and the reference second.
+        lengths, function_words = totals[..., :2], totals[..., 2:4]
+        matches = MATCHER_WEIGHTS @ totals[..., 4:20].reshape(*totals.shape[:-1], 4, 4)
+        matched = DELTA * matches[..., :2] + (1 - DELTA) * matches[..., 2:]
+        shares = matched / (DELTA * (lengths - function_words) + (1 - DELTA) * function_words)
+        f_mean = 1 / ((1 - ALPHA) / shares[..., 0] + ALPHA / shares[..., 1])
+        fragmentation = totals[..., 20] / totals[..., 21:23].mean(axis=-1)
+        return np.nan_to_num(f_mean * (1 - GAMMA * fragmentation**BETA))
+
     def score(
         self, references: Sequence[Sequence[str]], candidates: Sequence[str]
     ) -> tuple[float, list[float]]:
-        """The corpus score, which is not a mean, and each image's. Takes tokenized text."""
-        return self.score_in_full(references, candidates)[:2]
-
-    def score_in_full(
-        self, references: Sequence[Sequence[str]], candidates: Sequence[str]
-    ) -> tuple[float, list[float], list[str]]:
-        """With each image's line of counts, too."""
-        requests = [
-            SEPARATOR.join(["SCORE", *map(_as_field, texts), _as_field(candidate)])
-            for texts, candidate in zip(references, candidates, strict=True)
-        ]
-        statistics = self._ask(requests, answers=len(requests))
-        scores = self._ask([SEPARATOR.join(["EVAL", *statistics])], answers=len(requests) + 1)
-        *per_image, corpus = map(float, scores)
-        return corpus, per_image, statistics
+        """The jar's own corpus score and each image's, which `aggregate` must equal."""
+        lines = self._counts(references, candidates)
+        *per_image, corpus = map(
+            float, self._ask([SEPARATOR.join(["EVAL", *lines])], len(lines) + 1)
+        )
+        return corpus, per_image
 
     def close(self) -> None:
         self._stop()
         self._stderr.close()
+
+    def _counts(self, references: Sequence[Sequence[str]], candidates: Sequence[str]) -> list[str]:
+        requests = [
+            SEPARATOR.join(["SCORE", *map(_as_field, texts), _as_field(candidate)])
+            for texts, candidate in zip(references, candidates, strict=True)
+        ]
+        return self._ask(requests, answers=len(requests))
 
     def _ask(self, requests: Sequence[str], answers: int) -> list[str]:
         if self._process.returncode is not None:

@@ -1,50 +1,63 @@
-"""BLEU, ROUGE-L and CIDEr, by pycocoevalcap's own classes, on tokenized text."""
+"""BLEU, ROUGE-L and CIDEr. Each equals pycocoevalcap's."""
 
-from collections.abc import Sequence
-from statistics import fmean
-from typing import NamedTuple
+from functools import lru_cache
 
-from pycocoevalcap.bleu.bleu import Bleu
-from pycocoevalcap.cider.cider import Cider
+import numpy as np
+from pycocoevalcap.bleu.bleu_scorer import cook_refs, cook_test
 from pycocoevalcap.rouge.rouge import Rouge
 
-from captionbench.scoring.keys import BLEU_KEYS
+from captionbench.scoring.cider import CiderD
+from captionbench.scoring.metrics import Captions, Metric
 
-References = Sequence[Sequence[str]]
 
+class Bleu1(Metric):
+    title, order = "B-1", 1
 
-class Metric(NamedTuple):
-    """One metric's values, on pycocoevalcap's scale (not yet ×100)."""
-
-    corpus: float
-    per_image: Sequence[float]
+    def statistics(self, captions: Captions) -> np.ndarray:
+        return _bleu_counts(captions)
 
     @classmethod
-    def mean_of(cls, per_image: Sequence[float]) -> "Metric":
-        return cls(fmean(per_image), per_image)
+    def aggregate(cls, totals: np.ndarray) -> np.ndarray:
+        def ratio(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+            return (a + 1e-15) / (b + 1e-9)  # pycocoevalcap's guards against zero
+
+        precisions = ratio(totals[..., 6 : 6 + cls.order], totals[..., 2 : 2 + cls.order])
+        brevity = np.exp(np.minimum(0, 1 - 1 / ratio(totals[..., 0], totals[..., 1])))
+        return brevity * precisions.prod(axis=-1) ** (1 / cls.order)
 
 
-def bleu(references: References, candidates: Sequence[str]) -> dict[str, Metric]:
-    corpus, per_image = Bleu(4).compute_score(*_by_position(references, candidates), verbose=0)
-    return dict(zip(BLEU_KEYS, map(Metric, corpus, per_image), strict=True))
+class Bleu2(Bleu1):
+    title, order = "B-2", 2
 
 
-def rouge_l(references: References, candidates: Sequence[str]) -> Metric:
-    rouge = Rouge()
-    # The stock class gives an empty caption full marks against an empty reference.
-    return Metric.mean_of(
-        [
-            rouge.calc_score([candidate], texts) if candidate else 0.0
-            for texts, candidate in zip(references, candidates, strict=True)
-        ]
-    )
+class Bleu3(Bleu1):
+    title, order = "B-3", 3
 
 
-def cider(references: References, candidates: Sequence[str]) -> Metric:
-    return Metric(*Cider().compute_score(*_by_position(references, candidates)))
+class Bleu4(Bleu1):
+    title, order = "B-4", 4
 
 
-def _by_position(
-    references: References, candidates: Sequence[str]
-) -> tuple[dict[int, list[str]], dict[int, list[str]]]:
-    return dict(enumerate(map(list, references))), dict(enumerate([c] for c in candidates))
+class RougeL(Metric):
+    title = "ROUGE-L"
+
+    def statistics(self, captions: Captions) -> list[float]:
+        pairs = zip(captions.tokenized_references, captions.tokenized_candidates, strict=True)
+        # The stock class gives an empty caption full marks against an empty reference.
+        return [Rouge().calc_score([text], texts) if text else 0.0 for texts, text in pairs]
+
+
+class Cider(Metric):
+    title = "CIDEr"
+
+    def statistics(self, captions: Captions) -> np.ndarray:
+        cider = CiderD([list(map(str.split, texts)) for texts in captions.tokenized_references])
+        return cider.by_image(list(map(str.split, captions.tokenized_candidates)))
+
+
+@lru_cache(maxsize=1)  # The four orders share them.
+def _bleu_counts(captions: Captions) -> np.ndarray:
+    """The length, the nearest reference's, then the counts of n-grams and of matched ones."""
+    pairs = zip(captions.tokenized_references, captions.tokenized_candidates, strict=True)
+    counts = (cook_test(text, cook_refs(texts), "closest") for texts, text in pairs)
+    return np.array([[c["testlen"], c["reflen"], *c["guess"], *c["correct"]] for c in counts])

@@ -12,6 +12,7 @@ from platformdirs import user_cache_path
 from captionbench.core.errors import UserError
 from captionbench.scoring import corenlp
 from captionbench.scoring.java import JVM_OPTIONS, find_java, jar_path, last_words
+from captionbench.scoring.metrics import Captions, Metric
 
 # Later ones shut its serialiser out of their classes, and drop the JavaScript that writes its JSON.
 JAVA_VERSIONS = range(8, 14)
@@ -19,8 +20,10 @@ PARSER_OPTIONS = ("-Xmx8g", "-XX:TieredStopAtLevel=4")
 START_TIMEOUT_S, SECONDS_PER_CAPTION = 600.0, 1.0
 
 
-class OfficialSpice:
+class OfficialSpice(Metric):
     """`parser` is auto, none or a folder of CoreNLP. `cache` is auto or a folder for parses."""
+
+    title = "SPICE"
 
     def __init__(self, parser: str = "auto", cache: str = "auto") -> None:
         java = find_java(JAVA_VERSIONS)
@@ -43,6 +46,9 @@ class OfficialSpice:
         self._cache.mkdir(parents=True, exist_ok=True)
         if not all(os.access(path, os.W_OK) for path in (self._cache, *self._cache.glob("*.mdb"))):
             raise UserError(f"SPICE writes to its parse cache {self._cache}. Use a writable copy.")
+
+    def statistics(self, captions: Captions) -> list[float]:
+        return self.score(captions.tokenized_references, captions.tokenized_candidates)
 
     def score(self, references: Sequence[Sequence[str]], candidates: Sequence[str]) -> list[float]:
         """Each tokenized candidate's F1, from 0 to 1."""

@@ -17,6 +17,7 @@ from captionbench.core.storage import StoredFormat, as_cell, renamed_when_whole
 RESULT = StoredFormat("result", 1)
 STATISTICS, STATISTICS_FILE = StoredFormat("statistics", 1), "statistics.safetensors"
 ATTENTION, ATTENTION_FILE = StoredFormat("attention", 1), "attention.safetensors"
+DECIMALS = 3  # of a score in a table
 WordMaps = tuple[Sequence[str], np.ndarray]  # a caption's words, and (words, regions)
 
 

@@ -2,11 +2,12 @@
 
 import importlib.metadata
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Generic, Self, TypeVar, get_args
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, Self, TypeVar, get_args
 
 import numpy as np
 
@@ -14,14 +15,14 @@ from captionbench import __version__
 from captionbench.core.errors import UserError, did_you_mean, some_of, warn
 from captionbench.core.settings import Tokenizer
 from captionbench.datasets.languages import detect_tokenizer, is_english
-from captionbench.scoring.keys import BLEU_KEYS, METRIC_KEYS
 from captionbench.scoring.meteor import METEOR_VERSION, Meteor
-from captionbench.scoring.ngram_metrics import Metric, References, bleu, cider, rouge_l
+from captionbench.scoring.metrics import Captions, Metric
+from captionbench.scoring.ngram_metrics import Cider
 from captionbench.scoring.official_spice import OfficialSpice
-from captionbench.scoring.spice import SpacySpice
+from captionbench.scoring.registry import METRICS, metric_class
 from captionbench.scoring.tokenizers import PtbTokenizer, StandInTokenizer, UnicodeTokenizer
 from captionbench.scoring.tools import Tools, available_tools
-from captionbench.scoring.totals import bleu_statistics, mean_statistics, meteor_statistics
+from captionbench.scoring.totals import checked_statistics, score_of
 
 TOKENIZER_CHOICES = ("auto", *get_args(Tokenizer))
 SPICE_CHOICES = ("spacy", "official", "none")
@@ -40,14 +41,55 @@ class Scores(Generic[ImageId]):
     signature: dict[str, str]
     statistics: dict[str, np.ndarray] = field(default_factory=dict, compare=False)
 
+    @classmethod
+    def from_statistics(
+        cls,
+        ids: Sequence[ImageId],
+        statistics: Mapping[str, np.ndarray],
+        signature: Mapping[str, str],
+    ) -> "Scores[ImageId]":
+        """`statistics` has a row for each of `ids`. What is no registered metric is left out."""
+        rows = {key: statistics[key] for key in METRICS if key in statistics}
+        each = {key: score_of(key, own).tolist() for key, own in rows.items()}
+        return cls(
+            {key: float(score_of(key, own.sum(axis=0))) for key, own in rows.items()},
+            {image: {key: each[key][row] for key in rows} for row, image in enumerate(ids)},
+            dict(signature),
+            rows,
+        )
+
+
+class CiderValues(NamedTuple):
+    """On pycocoevalcap's scale, not yet × 100."""
+
+    corpus: float
+    per_image: np.ndarray
+
 
 @dataclass(frozen=True)
-class _Tokenized:
-    """References as words. `left_out` is why the English-only metrics do not apply, if so."""
+class _References:
+    """`left_out` is why the English-only metrics do not apply, if so."""
 
-    references: References
+    texts: tuple[tuple[str, ...], ...]
     tokenizer: PtbTokenizer | StandInTokenizer | UnicodeTokenizer
     left_out: str
+
+    def beside(self, ids: Sequence[ImageId], results: Mapping[ImageId, str]) -> Captions:
+        """In tuples, so that no metric can change what the next one is given."""
+        candidates = tuple(results[image] for image in ids)
+        tokenized = self._tokenized, tuple(self.tokenizer.tokenize(candidates))
+        return Captions(tuple(ids), self.texts, candidates, *tokenized)
+
+    @cached_property
+    def _tokenized(self) -> tuple[tuple[str, ...], ...]:
+        tokenized = self.tokenizer.tokenize(list(itertools.chain(*self.texts)))
+        if not any(tokenized):
+            raise UserError(
+                "No reference caption holds a word, so there is nothing to score against. "
+                "Check the references."
+            )
+        rest = iter(tokenized)
+        return tuple(tuple(itertools.islice(rest, len(texts))) for texts in self.texts)
 
 
 class Scorer:
@@ -69,13 +111,14 @@ class Scorer:
         _check_choice("SPICE", spice, SPICE_CHOICES)
         _check_choice("The tokenizer", tokenizer, TOKENIZER_CHOICES)
         self._wanted_tokenizer: Any = tokenizer
-        self._wants_spice = spice == "spacy"
-        self._official_spice = OfficialSpice(corenlp, spice_cache) if spice == "official" else None
-        self._given_tools = tools
+        self._wanted_spice, self._given_tools = spice, tools
+        self._metrics: dict[type[Metric], Metric] = {}
+        if spice == "official":
+            self._metrics[OfficialSpice] = OfficialSpice(corenlp, spice_cache)
         self._meteor: Meteor | None = None
         self._meteor_thread = ThreadPoolExecutor(max_workers=1)
-        self._tokenized_references: dict[tuple[tuple[str, ...], ...], _Tokenized] = {}
-        self._explained_cider = False
+        self._references: dict[tuple[tuple[str, ...], ...], _References] = {}
+        self._explained: set[str] = set()
 
     def __enter__(self) -> Self:
         return self
@@ -98,27 +141,24 @@ class Scorer:
         references: Mapping[ImageId, Sequence[str]],
         results: Mapping[ImageId, str],
         statistics: bool = False,
+        photos: Mapping[ImageId, Path] | None = None,
+        only: Collection[str] | None = None,
     ) -> Scores[ImageId]:
-        """Score the images that have a result, in the order of `references`."""
+        """Score the images that have a result, in the order of `references`.
+
+        `only` names the metrics to compute, of those that apply. No other's tool is started.
+        """
+        for name in only or ():
+            _check_choice("A metric", name, list(METRICS))
         ids = _ids_to_score(references, results)
-        tokenized = self._tokenize_references([references[image] for image in ids], True)
-        candidates = tokenized.tokenizer.tokenize([results[image] for image in ids])
-        metrics, lines = self._compute(tokenized.references, candidates, not tokenized.left_out)
-        keys = [key for key in METRIC_KEYS if key in metrics]
-        rows = {}
-        if statistics:
-            rows = {key: mean_statistics(metrics[key].per_image) for key in keys}
-            rows |= dict.fromkeys(BLEU_KEYS, bleu_statistics(tokenized.references, candidates))
-            rows |= {"meteor": meteor_statistics(lines)} if lines else {}
-        return Scores(
-            corpus={key: 100 * float(metrics[key].corpus) for key in keys},
-            per_image={
-                image: {key: 100 * float(metrics[key].per_image[row]) for key in keys}
-                for row, image in enumerate(ids)
-            },
-            signature=self._signature(tokenized),
-            statistics=rows,
-        )
+        known = self._references_of(references, ids)
+        wanted = (name for name in METRICS if only is None or name in only)
+        names = [name for name in wanted if self._applies(name, known, photos is not None)]
+        if "meteor" in names:  # It loads while the tokenizer runs.
+            self._start_meteor()
+        rows = self._compute(names, known.beside(ids, results), photos or {}) if names else {}
+        scores = Scores.from_statistics(ids, rows, self._signature(names, known))
+        return scores if statistics else replace(scores, statistics={})
 
     def cider(
         self, references: Mapping[ImageId, Sequence[str]], results: Mapping[ImageId, str]
@@ -128,20 +168,14 @@ class Scorer:
 
     def cider_by_image(
         self, references: Mapping[ImageId, Sequence[str]], results: Mapping[ImageId, str]
-    ) -> Metric:
-        """Not yet × 100."""
+    ) -> CiderValues:
         ids = _ids_to_score(references, results)
-        tokenized = self._tokenize_references([references[image] for image in ids], False)
-        candidates = tokenized.tokenizer.tokenize([results[image] for image in ids])
-        return cider(tokenized.references, candidates)
+        values = Cider().statistics(self._references_of(references, ids).beside(ids, results))
+        return CiderValues(float(values.mean()), values)
 
     @cached_property
     def _tools(self) -> Tools:
         return self._given_tools or available_tools()
-
-    @cached_property
-    def _spice(self) -> SpacySpice | None:
-        return SpacySpice() if self._wants_spice and self._tools.parser else None
 
     def _start_meteor(self) -> None:
         if self._meteor is None and self._tools.java is not None:
@@ -152,69 +186,83 @@ class Scorer:
             return UnicodeTokenizer(name)
         return PtbTokenizer(self._tools.java) if self._tools.java else StandInTokenizer()
 
-    def _tokenize_references(self, references: References, for_meteor: bool) -> _Tokenized:
-        key = tuple(map(tuple, references))
-        if key not in self._tokenized_references:
-            captions = list(itertools.chain.from_iterable(key))
-            name = self._wanted_tokenizer
+    def _references_of(
+        self, references: Mapping[ImageId, Sequence[str]], ids: Sequence[ImageId]
+    ) -> _References:
+        texts = tuple(tuple(references[image]) for image in ids)
+        if texts not in self._references:
+            captions, name = list(itertools.chain(*texts)), self._wanted_tokenizer
             name = detect_tokenizer(captions) if name == "auto" else name
-            tokenizer, left_out = self._tokenizer(name), _why_not_english(name, captions)
-            if for_meteor and not left_out:  # It loads while the tokenizer runs.
-                self._start_meteor()
-            tokenized = tokenizer.tokenize(captions)
-            if not any(tokenized):
-                raise UserError(
-                    "No reference caption holds a word, so there is nothing to score against. "
-                    "Check the references."
-                )
-            rest = iter(tokenized)
-            by_image = [[next(rest) for _ in texts] for texts in key]
-            self._tokenized_references[key] = _Tokenized(by_image, tokenizer, left_out)
-        return self._tokenized_references[key]
+            left_out = _why_not_english(name, captions)
+            self._references[texts] = _References(texts, self._tokenizer(name), left_out)
+        return self._references[texts]
 
-    def _compute(
-        self, references: References, candidates: Sequence[str], english: bool
-    ) -> tuple[dict[str, Metric], list[str]]:
-        """The metrics, and METEOR's counts."""
-        meteor = None
-        if english:
-            self._start_meteor()
-        if english and self._meteor is not None:  # The JVM works while Python computes the rest.
-            meteor = self._meteor_thread.submit(self._meteor.score_in_full, references, candidates)
-        metrics = bleu(references, candidates)
-        metrics["rouge_l"] = rouge_l(references, candidates)
-        if len(candidates) > 1:
-            metrics["cider"] = cider(references, candidates)
-        elif not self._explained_cider:
-            self._explained_cider = True
-            warn(
+    def _applies(self, name: str, references: _References, has_photos: bool) -> bool:
+        english = not references.left_out
+        if name == "meteor":
+            return english and self._tools.java is not None
+        if name == "spice":
+            return english and self._wanted_spice == "official"
+        if name == "spice_spacy":
+            return english and self._wanted_spice == "spacy" and bool(self._tools.parser)
+        if name == "cider" and len(references.texts) == 1:
+            why = (
                 "CIDEr is absent: it weighs words by how rare they are across images, so on one "
                 "image it is always 0. Score two or more images to get it."
             )
-        if english and self._spice is not None:
-            metrics["spice_spacy"] = Metric.mean_of(self._spice.score(references, candidates))
-        if english and self._official_spice is not None:
-            metrics["spice"] = Metric.mean_of(self._official_spice.score(references, candidates))
-        if meteor is None:
-            return metrics, []
-        corpus, per_image, lines = meteor.result()
-        return {**metrics, "meteor": Metric(corpus, per_image)}, lines
+        elif metric_class(name).needs_photos and not has_photos:
+            why = (
+                f"The metric '{name}' is absent: it needs the photos, and none were given. Name "
+                "their folder with --photos (in Python, photos=)."
+            )
+        else:
+            return True
+        if name not in self._explained:
+            self._explained.add(name)
+            warn(why)
+        return False
 
-    def _signature(self, tokenized: _Tokenized) -> dict[str, str]:
+    def _compute(
+        self, names: Sequence[str], captions: Captions, photos: Mapping[Any, Path]
+    ) -> dict[str, np.ndarray]:
+        meteor, returned = None, {}
+        if "meteor" in names and self._meteor:  # The JVM works while Python computes the rest.
+            meteor = self._meteor_thread.submit(self._meteor.statistics, captions)
+        for name in (name for name in names if name != "meteor"):
+            kind = metric_class(name)
+            given = _with_photos(name, captions, photos) if kind.needs_photos else captions
+            if kind not in self._metrics:
+                self._metrics[kind] = kind()
+            returned[name] = self._metrics[kind].statistics(given)
+        if meteor:
+            returned["meteor"] = meteor.result()
+        return {name: checked_statistics(name, returned[name], captions.ids) for name in names}
+
+    def _signature(self, names: Sequence[str], references: _References) -> dict[str, str]:
         signature = {
-            "tokenizer": tokenized.tokenizer.name,
+            "tokenizer": references.tokenizer.name,
             "captionbench": __version__,
             "pycocoevalcap": importlib.metadata.version("pycocoevalcap"),
         }
-        if tokenized.left_out:
-            return {**signature, "left_out": tokenized.left_out}
-        if self._meteor is not None:
+        if references.left_out:
+            signature["left_out"] = references.left_out
+        if "meteor" in names:
             signature["meteor"] = METEOR_VERSION
-        if self._spice is not None:
+        if "spice_spacy" in names:
             signature["spice_parser"] = str(self._tools.parser)
-        if self._official_spice is not None:
+        if "spice" in names:
             signature["spice"] = "1.0"
-        return signature
+        plugins = {name: METRICS[name].plugin for name in names}
+        return signature | {f"metric_{name}": file for name, file in plugins.items() if file}
+
+
+def _with_photos(name: str, captions: Captions, photos: Mapping[Any, Path]) -> Captions:
+    if missing := [image for image in captions.ids if image not in photos]:
+        raise UserError(
+            f"The metric '{name}' needs the photos, and these images have none: "
+            f"{some_of(missing)}. Add them, or leave the metric out."
+        )
+    return replace(captions, photos=tuple(Path(photos[image]) for image in captions.ids))
 
 
 def _check_choice(noun: str, value: str, choices: Sequence[str]) -> None:

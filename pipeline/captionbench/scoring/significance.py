@@ -7,6 +7,8 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from captionbench.scoring.registry import is_lower_better
+from captionbench.scoring.results import Statistics
 from captionbench.scoring.totals import score_of
 
 RESAMPLES = 4000
@@ -45,12 +47,15 @@ class Resampled(Generic[Name]):
 
     scores: dict[Name, float]
     draws: dict[Name, np.ndarray]
+    lower_is_better: bool = False
 
     def estimates(self, names: Iterable[Name]) -> dict[Name, Estimate]:
         """Each is tested against the best of these."""
         names = list(names)
         scores, draws = np.array([self.scores[name] for name in names]), self._stacked(names)
-        columns = zip(names, scores, *_middle(draws), _against_the_best(scores, draws), strict=True)
+        sign = -1 if self.lower_is_better else 1
+        p_values = _against_the_best(sign * scores, sign * draws)
+        columns = zip(names, scores, *_middle(draws), p_values, strict=True)
         return {name: Estimate(*map(float, figures)) for name, *figures in columns}
 
     def gap(self, first: Name, second: Name) -> Gap:
@@ -58,7 +63,7 @@ class Resampled(Generic[Name]):
         return Gap(self.scores[first] - self.scores[second], float(low), float(high))
 
     def share_first(self, name: Name, among: Iterable[Name]) -> float:
-        """Of the resamples. Systems that tie share the place."""
+        """How often it is highest, of the resamples. Systems that tie share the place."""
         draws = self._stacked(among)
         top = draws.max(axis=1) - 1e-9
         return float(((self.draws[name] >= top) / (draws >= top[:, None]).sum(axis=1)).mean())
@@ -87,7 +92,23 @@ def resample(
     return Resampled(
         {name: float(scores[own].mean()) for name, own in runs.items()},
         {name: draws[:, own].mean(axis=1) for name, own in runs.items()},
+        is_lower_better(key),
     )
+
+
+def resample_metrics(
+    keys: Iterable[str], systems: Mapping[Name, Sequence[Statistics]], groups: Mapping[str, str]
+) -> dict[str, Resampled[Name]]:
+    """`resample` for each of `keys`, from each system's runs. `groups` is by image."""
+    first = next(iter(systems.values()))[0]
+    return {
+        key: resample(
+            key,
+            {name: [run.rows[key] for run in runs] for name, runs in systems.items()},
+            units_of(first.images_of(key), groups),
+        )
+        for key in keys
+    }
 
 
 def estimate(

@@ -12,6 +12,7 @@ from captionbench.core.errors import UserError
 from captionbench.core.settings import Tokenizer
 from captionbench.datasets.words import split_words
 from captionbench.scoring.java import JVM_OPTIONS, jar_path, java_failure
+from captionbench.scoring.tools import STAND_IN_TOKENIZER
 
 # The wrapper also lists brackets, but in upper case, so `-lrb-` survives in published scores.
 PUNCTUATION = frozenset(["''", "'", "``", "`", ".", "?", "!", ",", ":", "-", "--", "...", ";"])
@@ -77,7 +78,7 @@ class PtbTokenizer:
 
 
 class StandInTokenizer:
-    name = "regex"
+    name = STAND_IN_TOKENIZER
 
     def tokenize(self, captions: Sequence[str]) -> list[str]:
         """Each caption as lower-case tokens between spaces, without punctuation."""

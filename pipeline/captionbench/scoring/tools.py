@@ -5,8 +5,8 @@ from pathlib import Path
 
 from captionbench.core.installation import setup_command
 from captionbench.scoring.java import find_java
-from captionbench.scoring.spice import parser_version
-from captionbench.scoring.tokenizers import StandInTokenizer
+
+SPACY_MODEL, STAND_IN_TOKENIZER = "en_core_web_sm", "regex"
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Tools:
         if self.java is None:
             losses.append(
                 "No working Java was found, so METEOR (meteor) is absent and the other metrics use "
-                f"the stand-in tokenizer '{StandInTokenizer.name}' in place of PTB: they may "
+                f"the stand-in tokenizer '{STAND_IN_TOKENIZER}' in place of PTB: they may "
                 "differ slightly from published scores."
             )
             remedies.append("install Java 8 or newer")
@@ -35,6 +35,16 @@ class Tools:
             f"{' '.join(losses)} With a network connection, run `{setup_command()}`, or else "
             f"{' and '.join(remedies)}."
         )
+
+
+def parser_version() -> str | None:
+    """The spaCy model's name and version, or None if it is not installed."""
+    from importlib import metadata
+
+    try:
+        return f"{SPACY_MODEL} {metadata.version(SPACY_MODEL)}"
+    except metadata.PackageNotFoundError:
+        return None
 
 
 def available_tools() -> Tools:

@@ -10,12 +10,11 @@ from pathlib import Path
 from captionbench.scoring.fetch.installers import Installer, installers, run_quietly
 from captionbench.scoring.fetch.missing import FetchError, WantedTool
 from captionbench.scoring.java import fetched_java_home, find_java
-from captionbench.scoring.spice import parser_version
+from captionbench.scoring.tools import SPACY_MODEL, parser_version
 
 # The official SPICE jar needs Java 8 to 13.
 JAVA_PACKAGE = "openjdk=11"
-MODEL = "en_core_web_sm"
-MODEL_PACKAGE = f"spacy-model-{MODEL}=3.8"
+MODEL_PACKAGE = f"spacy-model-{SPACY_MODEL}=3.8"
 
 
 def wanted_tools(java_versions: range | None = None) -> list[WantedTool]:
@@ -41,17 +40,17 @@ def install_java(installer: Installer, scratch: Path) -> None:
 def install_model(installer: Installer, scratch: Path) -> None:
     prefix = installer(MODEL_PACKAGE, scratch, False)
     # Installers differ in where they put a Python package when the prefix has no Python.
-    record = next(prefix.rglob(f"{MODEL}-*.dist-info"), None)
+    record = next(prefix.rglob(f"{SPACY_MODEL}-*.dist-info"), None)
     if record is None:
-        raise FetchError(f"{MODEL_PACKAGE} holds no {MODEL}")
+        raise FetchError(f"{MODEL_PACKAGE} holds no {SPACY_MODEL}")
     site_packages = Path(sysconfig.get_path("purelib"))
     # The record goes last, since it is what marks the model as installed.
-    for folder in (record.with_name(MODEL), record):
+    for folder in (record.with_name(SPACY_MODEL), record):
         _move_over(folder, site_packages / folder.name)
 
 
 def _download_model_with_spacy(_scratch: Path) -> None:
-    run_quietly([sys.executable, "-m", "spacy", "download", MODEL])
+    run_quietly([sys.executable, "-m", "spacy", "download", SPACY_MODEL])
 
 
 def _has_model() -> bool:

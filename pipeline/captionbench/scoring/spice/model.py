@@ -2,24 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from importlib import metadata
 from typing import Any, Literal
 
 from captionbench.core.errors import UserError
+from captionbench.scoring.tools import SPACY_MODEL
 
-MODEL_NAME = "en_core_web_sm"
 _BATCH_SIZE = 256
 _BRACKETS = frozenset({"-lrb-", "-rrb-", "-lsb-", "-rsb-", "-lcb-", "-rcb-"})
 
 PartOfSpeech = Literal["noun", "verb", "adj"]
-
-
-def parser_version() -> str | None:
-    """The model's name and version, or None if it is not installed. Does not import spaCy."""
-    try:
-        return f"{MODEL_NAME} {metadata.version(MODEL_NAME)}"
-    except metadata.PackageNotFoundError:
-        return None
 
 
 @dataclass(frozen=True)
@@ -61,12 +52,12 @@ class EnglishModel:
         try:
             import spacy
 
-            self._nlp = spacy.load(MODEL_NAME, exclude=["parser", "senter", "ner"])
+            self._nlp = spacy.load(SPACY_MODEL, exclude=["parser", "senter", "ner"])
         except (ImportError, OSError, ValueError) as error:
             raise UserError(
-                f"spice_spacy cannot load the spaCy model {MODEL_NAME}. Install it with "
-                f"`python -m spacy download {MODEL_NAME}`, or from conda-forge as "
-                f"spacy-model-{MODEL_NAME}. Cause: {error}"
+                f"spice_spacy cannot load the spaCy model {SPACY_MODEL}. Install it with "
+                f"`python -m spacy download {SPACY_MODEL}`, or from conda-forge as "
+                f"spacy-model-{SPACY_MODEL}. Cause: {error}"
             ) from error
         lemmatizer: Any = self._nlp.get_pipe("lemmatizer")
         self.lexicon = Lexicon(lemmatizer.lookups)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
+from captionbench.scoring.metrics import Captions, Metric
 from captionbench.scoring.spice.matching import Fact, Graph, f1_score
 from captionbench.scoring.spice.misreadings import readings
 from captionbench.scoring.spice.model import EnglishModel
@@ -12,13 +13,18 @@ from captionbench.scoring.spice.synonyms import Synonyms
 from captionbench.scoring.spice.words import Word, classify_words
 
 
-class SpacySpice:
+class SpacySpice(Metric):
     """Scores PTB-tokenized, lower-case captions. Each distinct caption is parsed once."""
+
+    title = "SPICE (spaCy)"
 
     def __init__(self) -> None:
         self._model = EnglishModel()
         self._synonyms = Synonyms.from_meteor_jar()
         self._graphs: dict[str, Graph] = {}
+
+    def statistics(self, captions: Captions) -> list[float]:
+        return self.score(captions.tokenized_references, captions.tokenized_candidates)
 
     def score(self, references: Sequence[Sequence[str]], candidates: Sequence[str]) -> list[float]:
         """The F1 of each candidate's tuples against those of its references, from 0 to 1."""
