@@ -21,8 +21,6 @@ from captionbench.scoring.results import (
 from captionbench.scoring.totals import mean_statistics
 from captionbench.training.curves import Epoch, write_curve
 
-KEYS = ("rouge_l", "cider", "val_cider")
-
 
 def write_toy_report(
     folder,
@@ -36,10 +34,13 @@ def write_toy_report(
     name="photos",
     resize="squash",
     side=2,
+    plugins=(),
+    records=None,
 ):
     """`encoders` gives each one's millions of parameters, validation CIDEr and test CIDEr.
 
     A later decoder adds 5 points, and a later seed 1. Word n attends to region n alone.
+    The metrics in `plugins` score as CIDEr does. `records` adds to each encoder's features.
     """
     random = np.random.default_rng(0)
     ids = [f"{n} {text}.jpg" for n in range(images)]
@@ -57,8 +58,9 @@ def write_toy_report(
             for seed in seeds:
                 cell, gain = Cell(encoder, decoder, seed), 5 * place + seed
                 scores = {"rouge_l": 45.0, "cider": test + gain, "val_cider": val + gain}
+                scores |= dict.fromkeys(plugins, test + gain)
                 own = folders[cell] = folder / f"{number}-{place}-{seed}"
-                statistics = Statistics(ids, {key: rows(scores[key]) for key in KEYS}, ids)
+                statistics = Statistics(ids, {key: rows(scores[key]) for key in scores}, ids)
                 write_statistics(own / STATISTICS_FILE, statistics)
                 write_json(own / "captions.json", [{"image_id": i, "caption": text} for i in ids])
                 if decoder == "attention":
@@ -69,12 +71,15 @@ def write_toy_report(
                     "parameters": size and int(size * 1e6),
                     "top5_error": size and 30 / size**0.4,
                     "preprocessing": {"resize": resize, "size": 224},
+                    **(records or {}).get(encoder, {}),
                 }
                 scorer = {"tokenizer": "ptb"}
                 results[cell] = CellResult(
                     scores, 4000, "test", features, {}, {}, {"beam": 3}, scorer
                 )
-    line = Statistics(ids, {"rouge_l": rows(20), "cider": rows(constant)})
+    line = Statistics(
+        ids, {"rouge_l": rows(20), **{key: rows(constant) for key in ("cider", *plugins)}}
+    )
     references = {image: [text, f"photo number {n}"] for n, image in enumerate(ids)}
     evidence = Evidence(
         folders,

@@ -8,9 +8,9 @@ import pytest
 
 from captionbench.reporting.analysis import analyse
 from captionbench.reporting.comparison import Cell
-from captionbench.reporting.measures import PARAMETERS, SPEED, pareto_front
 from captionbench.reporting.page.diversity import Diversity, diversity_of
 from captionbench.reporting.page.gallery import agreement
+from captionbench.reporting.plots import PARAMETERS, SPEED, pareto_front
 from captionbench.reporting.wording import answer
 from captionbench.scoring.correlation import rank_correlation
 from captionbench.scoring.lines import Lines

@@ -1,5 +1,7 @@
 """Self-critical rows and ensembles in the analysis."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -47,6 +49,14 @@ def test_a_gain_is_over_the_rows_own_first_phase_or_its_best_member_on_validatio
     assert gain_sentences([both])[0].startswith(
         "On the test split, the ensemble both scores +0.2 CIDEr against its best member on "
         "validation, b with nic"
+    )
+
+
+def test_a_gain_of_nearly_nothing_has_no_minus_sign(analysis):
+    gain = replace(analysis.gains[0], points=-0.01, low=-0.04, high=0.3)
+    assert (
+        "+0.0 CIDEr against its first phase, nic (95% interval 0.0 to 0.3"
+        in gain_sentences([gain])[0]
     )
 
 

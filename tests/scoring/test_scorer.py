@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 from captionbench.core.errors import UserError
 from captionbench.scoring import meteor
 from captionbench.scoring.java import jar_path
-from captionbench.scoring.keys import BLEU_KEYS
+from captionbench.scoring.registry import METRICS
 from captionbench.scoring.scorer import Scorer
 from captionbench.scoring.tools import Tools
 from captionbench.scoring.totals import score_of
 
+BLEU_KEYS = ["bleu1", "bleu2", "bleu3", "bleu4"]
 NO_TOOLS = Tools(java=None, parser=None)
 REFERENCES = {
     7: ["A brown dog runs on the grass.", "The dog is running."],
@@ -50,7 +51,6 @@ def test_each_image_gets_its_own_scores(scorer):
     assert {type(value) for value in values} == {float}
 
 
-@pytest.mark.long
 def test_a_second_call_starts_only_the_tokenizer_for_its_results(scorer, monkeypatch):
     first = scorer.score(REFERENCES, RESULTS)
     commands, popen = [], subprocess.Popen
@@ -60,6 +60,32 @@ def test_a_second_call_starts_only_the_tokenizer_for_its_results(scorer, monkeyp
     assert scorer.score(dict(REFERENCES), dict(reversed(RESULTS.items()))) == first
     assert len(commands) == 1
     assert "-preserveLines" in commands[0]
+
+
+def test_metrics_scored_apart_equal_those_scored_together(scorer):
+    whole = scorer.score(REFERENCES, RESULTS)
+    parts = [
+        scorer.score(REFERENCES, RESULTS, only=only)
+        for only in (["meteor"], METRICS.keys() - {"meteor"})
+    ]
+    assert list(parts[0].corpus) == ["meteor"]
+    assert "meteor" not in parts[1].signature
+    assert parts[0].corpus | parts[1].corpus == whole.corpus
+    assert parts[0].signature | parts[1].signature == whole.signature
+
+
+def test_meteor_from_its_statistics_equals_the_jars(scorer):
+    references = [
+        ["the children are riding their bicycles", "a bus"],
+        ["a dog"],
+        ["a bus"],
+        ["a b"],
+    ]
+    candidates = ["the kids ride a bike in front of them", "a dog", "", "b a"]
+    scores = scorer.score(dict(enumerate(references)), dict(enumerate(candidates)))
+    corpus, each = scorer._meteor.score(references, candidates)
+    ours = [own["meteor"] / 100 for own in (scores.corpus, *scores.per_image.values())]
+    assert ours == pytest.approx([corpus, *each], abs=1e-9)
 
 
 def test_awkward_captions_do_not_disturb_their_neighbours(scorer):

@@ -10,6 +10,7 @@ from statistics import correlation, fmean
 import pytest
 
 from captionbench.core.errors import UserError
+from captionbench.scoring import tools
 from captionbench.scoring.spice import SpacySpice, model, parser_version
 from captionbench.scoring.spice.matching import f1_score
 from captionbench.scoring.spice.synonyms import Synonyms
@@ -163,7 +164,8 @@ def test_asking_for_the_version_imports_nothing_slow():
 
 
 def test_a_missing_model_gives_the_remedy(monkeypatch):
-    monkeypatch.setattr(model, "MODEL_NAME", "en_not_installed")
+    for module in (model, tools):
+        monkeypatch.setattr(module, "SPACY_MODEL", "en_not_installed")
     assert parser_version() is None
     with pytest.raises(UserError, match="spacy download en_not_installed"):
         SpacySpice()

@@ -40,7 +40,9 @@ def test_looking_for_tools_imports_no_heavy_library():
     source = """
 import sys
 from captionbench.scoring.tools import available_tools
+import captionbench.scoring.registry, captionbench.scoring.settings
 available_tools()
-print(sorted({"numpy", "spacy", "torch"} & set(sys.modules)))
+slow = {"numpy", "spacy", "torch", "captionbench.scoring.spice", "captionbench.scoring.tokenizers"}
+print(sorted(slow & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", source], text=True).strip() == "[]"

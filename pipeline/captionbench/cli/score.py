@@ -8,8 +8,7 @@ from typing import Annotated
 
 import typer
 
-from captionbench.core.errors import UserError, exit_on_user_error, some_of, warn
-from captionbench.scoring.results import write_per_image
+from captionbench.core.errors import exit_on_user_error
 
 
 class Spice(StrEnum):
@@ -32,6 +31,13 @@ CoreNlp = Annotated[
 SpiceCache = Annotated[
     str, typer.Option(metavar="auto|FOLDER", help="Where official SPICE keeps its parses.")
 ]
+Plugins = Annotated[
+    list[str] | None,
+    typer.Option("--plugin", metavar="FILE", help="Registers metrics of your own. Repeatable."),
+]
+Photos = Annotated[
+    Path | None, typer.Option(metavar="FOLDER", help="The photos, for metrics that need them.")
+]
 
 
 def score(
@@ -53,54 +59,34 @@ def score(
     tokenizer: Annotated[
         TokenizerChoice, typer.Option(help="How to split captions. auto goes by the references.")
     ] = TokenizerChoice.AUTO,
+    plugins: Plugins = None,
+    photos: Photos = None,
 ) -> None:
     """Score captions with BLEU, METEOR, ROUGE-L, CIDEr and SPICE, all times 100."""
-    from captionbench.scoring.coco_files import read_references, read_results
-    from captionbench.scoring.scorer import Scorer
-    from captionbench.scoring.tools import available_tools
+    from captionbench.scoring.api import score_each, summary_of
 
     with exit_on_user_error():
-        reference_file = read_references(references)
-        captions = read_results(results, reference_file)
-        if per_image is not None:
-            _prepare_output(per_image, inputs=(references, results))
-        if left_out := [image for image in reference_file.captions if image not in captions]:
-            warn(
-                f"{results} has no result for {len(left_out)} of the "
-                f"{len(reference_file.captions)} images in {references}; they are left out: "
-                f"{some_of(left_out)}."
-            )
-        tools = available_tools()
-        with Scorer(spice.value, tools, corenlp, spice_cache, tokenizer.value) as scorer:
-            scores = scorer.score(reference_file.captions, captions)
-        if absent := scores.signature.get("left_out") or tools.warning(spice.value):
-            warn(absent)
-        if per_image is not None:
-            write_per_image(per_image, scores.per_image)
-
+        scores = score_each(
+            references,
+            results,
+            per_image=per_image,
+            spice=spice.value,
+            tokenizer=tokenizer.value,
+            corenlp=corenlp,
+            spice_cache=spice_cache,
+            plugins=plugins or (),
+            photos=photos,
+        )
     if as_json:
-        print(json.dumps({**scores.corpus, "signature": scores.signature}, indent=2))
+        print(json.dumps(summary_of(scores), indent=2))
     else:
-        _print_table(scores.corpus, scores.signature, images=len(captions))
-
-
-def _prepare_output(path: Path, inputs: tuple[Path, ...]) -> None:
-    """Fail before the slow part, and never write over an input."""
-    if path.is_dir():
-        raise UserError(f"--per-image {path} is a folder. Name a file, such as scores.csv.")
-    if path.exists() and any(path.samefile(given) for given in inputs):
-        raise UserError(f"--per-image {path} is one of the input files. Choose another name.")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UserError(
-            f"--per-image {path}: its folder cannot be made ({error.strerror}). Choose another."
-        ) from None
+        _print_table(scores.corpus, scores.signature, images=len(scores.per_image))
 
 
 def _print_table(corpus: Mapping[str, float], signature: Mapping[str, str], images: int) -> None:
+    width = max(12, *(len(key) + 1 for key in corpus))
     for key, value in corpus.items():
-        print(f"{key:<12}{value:7.2f}")
+        print(f"{key:<{width}}{value:7.2f}")
     details = {"images": images, **signature}
     details.pop("left_out", None)  # a warning has said it
     print("\n" + " | ".join(f"{name}: {value}" for name, value in details.items()))

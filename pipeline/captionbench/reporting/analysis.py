@@ -8,12 +8,12 @@ import pandas as pd
 
 from captionbench.core.storage import StoredFormat
 from captionbench.reporting.choice import Choice, choose
-from captionbench.reporting.comparison import DECIMALS, Cell, Row, build_comparison, score_columns
+from captionbench.reporting.comparison import Cell, Row, build_comparison, score_columns
 from captionbench.reporting.gains import Gain, gains_of
 from captionbench.scoring.correlation import RankCorrelation, rank_correlation
-from captionbench.scoring.lines import Lines
-from captionbench.scoring.results import CellResult, Statistics
-from captionbench.scoring.significance import Estimate, Resampled, estimate, resample, units_of
+from captionbench.scoring.lines import Estimates, Lines, beats_the_constant, without_tests
+from captionbench.scoring.results import DECIMALS, CellResult, Statistics
+from captionbench.scoring.significance import Estimate, Resampled, resample_metrics, units_of
 
 ANALYSIS = StoredFormat("analysis", 1)
 PREDICTORS = {"encoder_params": "parameters", "top5_error": "ImageNet error"}
@@ -29,7 +29,7 @@ class Analysis:
     table: pd.DataFrame
     choice: Choice
     correlations: dict[str, dict[str, RankCorrelation]]
-    lines: dict[str, dict[str, Estimate]]
+    lines: dict[str, Estimates]
     constant_caption: str
     images: int
     units: int
@@ -37,13 +37,11 @@ class Analysis:
 
     @property
     def beats_the_constant(self) -> bool:
-        return bool(self.table["cider"].max() > round(self.lines["constant"]["cider"].score, 3))
+        return beats_the_constant(self.table["cider"], self.lines)
 
     def beyond_the_table(self) -> dict[str, Any]:
         content = {name: value for name, value in asdict(self).items() if name != "table"}
-        for figures in (f for line in content["lines"].values() for f in line.values()):
-            del figures["p"]  # They are not tested.
-        return _rounded(content)
+        return _rounded({**content, "lines": without_tests(self.lines)})
 
 
 def analyse(
@@ -57,10 +55,12 @@ def analyse(
     for cell in results:
         seeds.setdefault(cell.row, []).append(cell)
     first = next(iter(statistics.values()))
-    resampled, columns = {}, dict[str, pd.Series]()
-    for key in score_columns(table):
-        runs = {row: [statistics[cell].rows[key] for cell in own] for row, own in seeds.items()}
-        resampled[key] = resample(key, runs, units_of(first.images_of(key), groups))
+    runs = {row: [statistics[cell] for cell in own] for row, own in seeds.items()}
+    resampled, columns = (
+        resample_metrics(score_columns(table), runs, groups),
+        dict[str, pd.Series](),
+    )
+    for key in resampled:
         columns |= _uncertainty(key, resampled[key])
         spread = [pd.Series(results[c].scores[key] for c in own).std() for own in seeds.values()]
         columns[f"{key}_sd"] = pd.Series(spread).round(DECIMALS)
@@ -71,7 +71,7 @@ def analyse(
         table,
         choose(single_models, resampled["val_cider"], on_test),
         _correlations(single_models),
-        {name: _line(found, groups) for name, found in lines.statistics.items()},
+        lines.estimates(groups),
         lines.constant_caption,
         len(first.images),
         len(set(units_of(first.images, groups))),
@@ -111,15 +111,10 @@ def _correlations(table: pd.DataFrame) -> dict[str, dict[str, RankCorrelation]]:
     return found
 
 
-def _line(statistics: Statistics, groups: Mapping[str, str]) -> dict[str, Estimate]:
-    units = units_of(statistics.images, groups)
-    return {key: estimate(key, {"": rows}, units)[""] for key, rows in statistics.rows.items()}
-
-
 def _rounded(value: Any) -> Any:
-    """So that the last bits of another machine's arithmetic do not show in git."""
+    """So that the last bits of another machine's arithmetic do not show in git, even as -0.0."""
     if isinstance(value, dict):
         return {key: _rounded(part) for key, part in value.items()}
     if isinstance(value, list):
         return list(map(_rounded, value))
-    return round(value, 4) if isinstance(value, float) else value
+    return round(value, 4) + 0.0 if isinstance(value, float) else value

@@ -9,9 +9,11 @@ from captionbench.reporting.analysis import Analysis
 from captionbench.reporting.comparison import score_columns
 from captionbench.reporting.markdown import (
     LINE_LABELS,
+    LOWER_MARK,
     TITLES,
     marks,
     millions,
+    on_arrows,
     row_labels,
     row_title,
 )
@@ -23,6 +25,7 @@ _SPELT_OUT = {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
+    LOWER_MARK: r"$\downarrow$",
 }
 LONGEST_UNBROKEN = 18
 _SHORT_TITLES = {"meteor": "M", "rouge_l": "R-L", "spice_spacy": "SPICE$^*$"}
@@ -36,7 +39,9 @@ def comparison_latex(analysis: Analysis, on_ensembles: Sequence[str] = ()) -> st
 
 
 def as_latex(text: str) -> str:
-    return re.sub(r"[\\~^<>|#$%&_{}]", lambda m: _SPELT_OUT.get(m[0], "\\" + m[0]), text)
+    return re.sub(
+        rf"[\\~^<>|#$%&_{{}}{LOWER_MARK}]", lambda m: _SPELT_OUT.get(m[0], "\\" + m[0]), text
+    )
 
 
 def _table(
@@ -52,7 +57,7 @@ def _table(
         if key == "cider":
             cells = list(map(_with_margin, cells, rows["cider_low"], rows["cider_high"]))
         columns.append(cells)
-    caption = [_caption(decoder, rows, analysis)]
+    caption = [_caption(decoder, rows, analysis), *map(as_latex, on_arrows(keys))]
     caption += map(as_latex, on_ensembles if rows["members"].any() else ())
     lines = []
     for name, found in analysis.lines.items():
@@ -68,7 +73,11 @@ def _table(
             rf"\begin{{tabular}}{{p{{0.24\linewidth}}{'r' * (1 + len(keys))}}}",
             r"\toprule",
             _line(
-                [row_title(rows), "Params", *(_SHORT_TITLES.get(key, TITLES[key]) for key in keys)]
+                [
+                    row_title(rows),
+                    "Params",
+                    *(_SHORT_TITLES.get(key) or as_latex(TITLES[key]) for key in keys),
+                ]
             ),
             r"\midrule",
             *map(_line, zip(*columns, strict=True)),

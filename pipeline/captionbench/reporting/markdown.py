@@ -1,28 +1,42 @@
 """The comparison as tables to read, in a terminal as well as rendered."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import pandas as pd
+from tabulate import tabulate
 
-from captionbench.reporting.comparison import score_columns
+from captionbench.reporting.comparison import FINE_TUNED, score_columns
+from captionbench.scoring.registry import METRICS, is_lower_better, metric_class
 from captionbench.scoring.significance import LEVEL, Estimate
 
-FINE_TUNED = ", fine-tuned"
 LEVEL_MARK = "†"
 LINE_LABELS = {"constant": "One constant caption", "human": "One human caption"}
-TITLES = {
-    "bleu1": "B-1",
-    "bleu2": "B-2",
-    "bleu3": "B-3",
-    "bleu4": "B-4",
-    "meteor": "METEOR",
-    "rouge_l": "ROUGE-L",
-    "cider": "CIDEr",
-    "spice": "SPICE",
-    "spice_spacy": "SPICE (spaCy)",
-    "val_cider": "Val CIDEr",
+LOWER_MARK = "↓"
+# The titles of the columns that stand beside the metrics'.
+_OTHER_TITLES = {
+    *("Encoder", "Ensemble", "Decoder", "Caption", "System", "Beam", "No.", "p", "Val CIDEr"),
+    *("95% interval", "Seed SD", "Params (M)", "Top-5 error", "Images/s"),
 }
+
+
+class _Titles(dict[str, str]):
+    """By key, as the registry has them now. No two columns get the same."""
+
+    def __missing__(self, key: str) -> str:
+        titles = {name: " ".join(metric_class(name).title.split()) or name for name in METRICS}
+        title, earlier = titles[key], list(titles.values())[: list(titles).index(key)]
+        if title in _OTHER_TITLES or title in earlier:
+            title += f" ({key})"
+        return title + f" {LOWER_MARK}" * is_lower_better(key)
+
+
+TITLES = _Titles(val_cider="Val CIDEr")
+
+
+def on_arrows(keys: Iterable[str]) -> list[str]:
+    """A note, if any of these metrics needs it."""
+    return [f"Under {LOWER_MARK}, lower is better."] * any(map(is_lower_better, keys))
 
 
 def comparison_markdown(
@@ -79,7 +93,7 @@ def _table(rows: pd.DataFrame) -> str:
 
 def lines_markdown(lines: Mapping[str, Mapping[str, Estimate]], constant_caption: str) -> str:
     columns = {"Caption": [LINE_LABELS[name] for name in lines]}
-    for key in (key for key in TITLES if key in lines["constant"]):
+    for key in (key for key in METRICS if key in lines["constant"]):
         found = [line[key] for line in lines.values()]
         columns[TITLES[key]] = [f"{one.score:.1f}" for one in found]
         if key == "cider":
@@ -91,7 +105,7 @@ def lines_markdown(lines: Mapping[str, Mapping[str, Estimate]], constant_caption
 
 def marks(rows: pd.DataFrame, key: str, test: str = "p") -> list[str]:
     """`best`, `level` for a score that the column's `test` cannot tell from it, or nothing."""
-    best = f"{rows[key].max():.1f}"
+    best = f"{rows[key].min() if is_lower_better(key) else rows[key].max():.1f}"
     p_values = rows.get(f"{key}_{test}", [0] * len(rows))
     return [
         "best" if f"{value:.1f}" == best else "level" if p >= LEVEL else ""
@@ -100,8 +114,9 @@ def marks(rows: pd.DataFrame, key: str, test: str = "p") -> list[str]:
 
 
 def marked_scores(rows: pd.DataFrame, key: str, test: str = "p") -> list[str]:
-    pairs = zip(best_in_bold(rows[key]), marks(rows, key, test), strict=True)
-    return [LEVEL_MARK * (mark == "level") + text for text, mark in pairs]
+    styles = {"best": "**{:.1f}**", "level": LEVEL_MARK + "{:.1f}", "": "{:.1f}"}
+    pairs = zip(rows[key], marks(rows, key, test), strict=True)
+    return ["" if pd.isna(value) else styles[mark].format(value) for value, mark in pairs]
 
 
 def cider_uncertainty(rows: pd.DataFrame) -> dict[str, list[str]]:
@@ -115,18 +130,16 @@ def cider_uncertainty(rows: pd.DataFrame) -> dict[str, list[str]]:
 
 
 def markdown_table(columns: Mapping[str, Sequence[str]], text_columns: int = 1) -> str:
-    """Those after the first `text_columns` hold numbers, and are set to the right."""
-    padded = []
-    for place, (title, cells) in enumerate(columns.items()):
-        width = max(3, *map(len, [title, *cells]))
-        if place < text_columns:
-            padded.append([text.ljust(width) for text in (title, "-" * width, *cells)])
-        else:
-            padded.append([text.rjust(width) for text in (title, ":".rjust(width, "-"), *cells)])
-    return "\n".join(f"| {' | '.join(line)} |" for line in zip(*padded, strict=True))
+    """Those after the first `text_columns` hold numbers, and are set to the right.
 
-
-def best_in_bold(values: pd.Series) -> list[str]:
-    best = f"{values.max():.1f}"
-    shown = ["" if pd.isna(value) else f"{value:.1f}" for value in values]
-    return [f"**{text}**" if text == best else text for text in shown]
+    The titles are escaped here. The cells are Markdown already.
+    """
+    rule, titles, *rows = tabulate(
+        # As headers, the titles would be padded, which a terminal has no room for.
+        [list(map(as_text, columns)), *zip(*columns.values(), strict=True)],
+        tablefmt="pipe",
+        disable_numparse=True,
+        colalign=["left" if place < text_columns else "right" for place in range(len(columns))],
+    ).split("\n")
+    spaced = re.sub(r"\|-(-+)-:", r"| \1: ", re.sub(r"\|:(-+)-", r"| \1 ", rule))
+    return "\n".join([titles, spaced, *rows])

@@ -6,8 +6,8 @@ from typing import Any
 
 from captionbench.datasets.records import BAD_IMAGES, BEYOND_LIMIT
 from captionbench.datasets.settings import DEMO_DIR
-from captionbench.reporting.comparison import Cell, members_of
-from captionbench.reporting.markdown import FINE_TUNED, LEVEL_MARK, as_text
+from captionbench.reporting.comparison import FINE_TUNED, Cell, differences, members_of
+from captionbench.reporting.markdown import LEVEL_MARK, as_text, on_arrows
 from captionbench.scoring.results import CellResult
 
 ON_UNCERTAINTY = (
@@ -41,8 +41,9 @@ def notes_on(results: Sequence[tuple[Cell, CellResult]], data: Mapping[str, Any]
         + f"; tokenizer: {tokenizer}"
         + (", a stand-in for PTB." if tokenizer == "regex" else "."),
         *caveats(first, data),
-        *map(as_text, notes_on_methods(results)),
+        *map(as_text, [*differences(results), *notes_on_methods(results)]),
         "Scores are x100. The best in each column is bold; B-n is BLEU-n.",
+        *on_arrows(first.scores),
     ]
 
 

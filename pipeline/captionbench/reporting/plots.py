@@ -1,5 +1,6 @@
 """Score against an encoder's size, ImageNet error or speed, as figures for papers."""
 
+from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,8 @@ from matplotlib.transforms import offset_copy
 
 from captionbench.core.errors import some_of
 from captionbench.core.storage import renamed_when_whole
-from captionbench.reporting.markdown import FINE_TUNED, encoder_label
-from captionbench.reporting.measures import MEASURES, PARAMETERS, Measure, pareto_front, placed
+from captionbench.reporting.comparison import FINE_TUNED
+from captionbench.reporting.markdown import encoder_label
 
 # With no date or random id, the same scores give the same bytes.
 _METADATA = {"png": {"Software": None}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
@@ -23,6 +24,47 @@ _STYLE: Any = {
     "pdf.fonttype": 42,
 }  # Publishers refuse Type 3 fonts.
 POINTS_BETWEEN_DECODERS = 2.5
+
+
+@dataclass(frozen=True)
+class Measure:
+    """`name` is its plot's file name. A value of `column` is shown in multiples of `unit`."""
+
+    name: str
+    column: str
+    title: str
+    noun: str
+    unit: float = 1
+    logarithmic: bool = True
+    more_is_better: bool = False
+
+
+PARAMETERS = Measure(
+    "parameters", "encoder_params", "Encoder parameters (millions)", "a parameter count", 1e6
+)
+IMAGENET_ERROR = Measure(
+    "imagenet_error", "top5_error", "ImageNet top-5 error (%)", "an ImageNet error", 1, False
+)
+SPEED = Measure(
+    "speed", "speed", "Extraction speed (images a second)", "a timing", more_is_better=True
+)
+MEASURES = (PARAMETERS, IMAGENET_ERROR, SPEED)
+
+
+def placed(rows: pd.DataFrame, measure: Measure) -> pd.DataFrame:
+    """The rows that have this measure."""
+    if measure.column not in rows:
+        return rows.iloc[:0].assign(**{measure.column: 0.0})
+    known = rows.dropna(subset=measure.column).astype({measure.column: float})
+    return known[known[measure.column] > 0] if measure.logarithmic else known
+
+
+def pareto_front(rows: pd.DataFrame, measure: Measure) -> pd.DataFrame:
+    """From the cheapest on, each row that scores above all before it."""
+    by_cost = placed(rows, measure).sort_values(
+        [measure.column, "cider"], ascending=[not measure.more_is_better, False]
+    )
+    return by_cost[by_cost["cider"] > by_cost["cider"].cummax().shift(fill_value=-1)]
 
 
 def plot_parameters_against_score(comparison: pd.DataFrame, title: str, path: Path) -> None:

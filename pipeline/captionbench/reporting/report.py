@@ -10,7 +10,7 @@ import pandas as pd
 from captionbench.core.errors import warn
 from captionbench.core.storage import as_cell, write_json, write_text
 from captionbench.reporting.analysis import ANALYSIS, Analysis, analyse
-from captionbench.reporting.comparison import Cell, build_comparison, scores_of
+from captionbench.reporting.comparison import Cell, Row, build_comparison, scores_of
 from captionbench.reporting.evidence import Evidence
 from captionbench.reporting.latex import comparison_latex
 from captionbench.reporting.markdown import as_text, comparison_markdown, lines_markdown
@@ -41,9 +41,12 @@ def write_report(
     if evidence is None:
         comparison = build_comparison(results)
         tables = comparison_markdown(comparison, notes)
+        top = comparison.loc[comparison["val_cider"][comparison["members"] == 0].idxmax()]
+        best = Row(top["encoder"], top["decoder"])
     else:
         analysis = analyse(results, evidence.statistics(), evidence.lines, evidence.groups)
         comparison, tables = analysis.table, _with_uncertainty(analysis, notes)
+        best = Row(analysis.choice.encoder, analysis.choice.decoder)
         rates = {label: speed.images_per_second for label, speed in evidence.speeds.items()}
         timed = comparison.assign(speed=comparison["encoder"].map(rates))
         ANALYSIS.write_json(folder / "analysis.json", analysis.beyond_the_table())
@@ -53,7 +56,7 @@ def write_report(
         write_page(folder / "report.html", analysis, timed, results, epochs, data, evidence)
         if not analysis.beats_the_constant:
             warn(doubts(analysis)[0])
-    write_json(folder / "scores.json", scores_of(comparison, encoder))
+    write_json(folder / "scores.json", scores_of(comparison, encoder, best))
     write_text(folder / "comparison.csv", as_csv(comparison))
     write_text(folder / "comparison.md", tables)
     runs = (one.assign(run=f"{c.encoder} {c.decoder} seed {c.seed}") for c, one in epochs.items())

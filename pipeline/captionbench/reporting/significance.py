@@ -1,14 +1,17 @@
 """A comparison of systems, with its uncertainty, as tables to read."""
 
-from captionbench.reporting.markdown import LINE_LABELS, TITLES, as_text, markdown_table
-from captionbench.scoring.comparing import Comparison
+from collections.abc import Mapping
+from typing import Any
+
+from captionbench.reporting.markdown import LINE_LABELS, TITLES, as_text, markdown_table, on_arrows
 from captionbench.scoring.significance import RESAMPLES, Estimate
 
 
-def significance_markdown(comparison: Comparison) -> str:
-    """CIDEr in full, and then each metric's score and margin."""
-    systems = sorted(comparison.systems.items(), key=lambda row: -row[1]["cider"].score)
-    lines = [(LINE_LABELS[name], estimates) for name, estimates in comparison.lines.items()]
+def significance_markdown(comparison: Mapping[str, Any]) -> str:
+    """CIDEr in full, and then each metric's score and margin, of what `compare` returns."""
+    systems = [(name, _estimates(own)) for name, own in comparison["systems"].items()]
+    systems.sort(key=lambda row: -row[1]["cider"].score)
+    lines = [(LINE_LABELS[name], _estimates(own)) for name, own in comparison["lines"].items()]
     names = [as_text(name) for name, _ in systems] + [f"*{label}*" for label, _ in lines]
     ciders = [estimates["cider"] for _, estimates in systems + lines]
     blank, behind = [""] * len(lines), ciders[1 : len(systems)]
@@ -39,6 +42,10 @@ def significance_markdown(comparison: Comparison) -> str:
     )
 
 
+def _estimates(figures: Mapping[str, Mapping[str, float]]) -> dict[str, Estimate]:
+    return {k: Estimate(f["score"], f["low"], f["high"], f.get("p", 1)) for k, f in figures.items()}
+
+
 def _margin(found: Estimate) -> str:
     return f"{found.score:.1f} ±{(found.high - found.low) / 2:.1f}"
 
@@ -54,14 +61,16 @@ def _verdict(names: list[str], ciders: list[Estimate]) -> str:
     )
 
 
-def _notes(comparison: Comparison) -> list[str]:
-    grouped = f" in {comparison.units:,} groups" if comparison.units < comparison.images else ""
+def _notes(comparison: Mapping[str, Any]) -> list[str]:
+    images, units = comparison["images"], comparison["units"]
+    grouped = f" in {units:,} groups" if units < images else ""
     return [
-        f"{comparison.images:,} images{grouped}, resampled {RESAMPLES:,} times; tokenizer: "
-        f"{comparison.signature['tokenizer']}. Scores are x100, and ± is half the 95% interval.",
+        f"{images:,} images{grouped}, resampled {RESAMPLES:,} times; tokenizer: "
+        f"{comparison['signature']['tokenizer']}. Scores are x100, and ± is half the 95% interval.",
+        *on_arrows(comparison["lines"]["constant"]),
         "An interval covers the choice of images, not that of a training seed.",
         "Bold cannot be told from the best, by a paired test at 5% for all systems together.",
-        f"The constant caption is: {as_text(comparison.constant_caption)}",
+        f"The constant caption is: {as_text(comparison['constant_caption'])}",
         *["The human caption has one reference fewer, which lowers its score."]
-        * ("human" in comparison.lines),
+        * ("human" in comparison["lines"]),
     ]

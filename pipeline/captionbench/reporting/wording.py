@@ -92,7 +92,8 @@ def doubts(analysis: Analysis) -> list[str]:
 def correlation_sentences(correlations: Mapping[str, RankCorrelation]) -> list[str]:
     return [
         f"Rank correlation of CIDEr with {PREDICTORS[predictor]}, over {found.points} encoders: "
-        f"{found.rho:.2f} (95% interval {found.low:.2f} to {found.high:.2f}; {p_value(found.p)})."
+        f"{found.rho:z.2f} (95% interval {found.low:z.2f} to {found.high:z.2f}; "
+        f"{p_value(found.p)})."
         for predictor, found in correlations.items()
     ]
 
@@ -106,7 +107,7 @@ def gain_sentences(gains: Iterable[Gain]) -> list[str]:
             start = f"its best member on validation, {gain.over_encoder} with {gain.over_decoder}"
         sentences.append(
             f"On the {'validation' if gain.split == 'val' else gain.split} split, {row} scores "
-            f"{gain.points:+.1f} CIDEr against {start} "
+            f"{gain.points:+z.1f} CIDEr against {start} "
             f"({_interval(gain.low, gain.high)}; {p_value(gain.p)})."
         )
     return sentences
@@ -117,7 +118,7 @@ def p_value(p: float) -> str:
 
 
 def _interval(low: float, high: float) -> str:
-    return f"95% interval {low:.1f} to {high:.1f}"
+    return f"95% interval {low:z.1f} to {high:z.1f}"
 
 
 def _behind(rival: Rival) -> str:
@@ -127,5 +128,5 @@ def _behind(rival: Rival) -> str:
 
 def _lead(gap: Gap, other: str) -> str:
     if gap.points < 0:
-        return f"{-gap.points:.1f} behind {other} ({-gap.high:.1f} to {-gap.low:.1f})"
-    return f"{gap.points:.1f} ahead of {other} ({gap.low:.1f} to {gap.high:.1f})"
+        return f"{-gap.points:.1f} behind {other} ({-gap.high:z.1f} to {-gap.low:z.1f})"
+    return f"{gap.points:.1f} ahead of {other} ({gap.low:z.1f} to {gap.high:z.1f})"

@@ -1,22 +1,26 @@
 """Reading reference and result files, and pairing their images.
 
-COCO's JSON is the usual form of both. Any format that a data folder may have is read too.
+COCO's JSON is the usual form of both. Any format that a data folder may have is read too,
+and so are COCO's forms and `{id: captions}` when they are already in memory.
 """
 
+import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 from captionbench.core.errors import UserError, some_of, warn
+from captionbench.datasets.folder import scan_folder
 from captionbench.datasets.json_files import is_json_lines, looks_like_json, parse_json
 from captionbench.datasets.limits import CAPTION_CHARACTERS
 from captionbench.datasets.names import comparable, file_name, has_photo_suffix, stem
 from captionbench.datasets.problems import DataError, Problem, printable, shown
 from captionbench.datasets.readers.detection import KNOWN_FORMATS, read_file
-from captionbench.datasets.readers.entries import REJECTION_FLAGS, Entry, Reading, is_set
+from captionbench.datasets.readers.entries import REJECTION_FLAGS, Entry, Reading, cell_text, is_set
 from captionbench.datasets.readers.karpathy import is_karpathy
 from captionbench.datasets.settings import DataSettings
 from captionbench.datasets.text_files import peek, read_text
@@ -26,15 +30,20 @@ _REFERENCES_FORM = f'References are COCO caption JSON: {{"annotations": [{_ENTRY
 _RESULTS_FORM = f"Results are COCO result JSON: [{_ENTRY}, ...]."
 _SWAPPED = "If the files are swapped, give the references first and the results second."
 _NOT_COCO: Any = object()
+Source = str | os.PathLike[str] | Mapping[Any, Any] | Sequence[Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
 class ReferenceFile:
-    """Ids are held as text, so that 1 and "1" are one image."""
+    """Ids are held as text, so that 1 and "1" are one image.
 
-    path: Path
+    Of references in memory, `path` is their name in messages, and `content` is their COCO form.
+    """
+
+    path: Path | str
     captions: dict[str, list[str]]
     ids_by_file_name: dict[str, set[str]]
+    content: Any = None
 
     def image_named(self, name: str) -> str | None:
         """The id of the image that has this id or file name, if it has captions."""
@@ -69,11 +78,20 @@ class ReferenceFile:
         return index
 
 
-def read_references(path: Path) -> ReferenceFile:
-    content = _read_json(path, _REFERENCES_FORM)
+def name_of(source: Source, in_memory: str) -> Path | str:
+    """A `Path` if it is a file."""
+    return Path(source) if isinstance(source, str | os.PathLike) else in_memory
+
+
+def read_references(source: Source) -> ReferenceFile:
+    path = name_of(source, "references")
+    content = _read_json(path, _REFERENCES_FORM) if isinstance(path, Path) else source
     if _is_result_list(content) and len({str(e["image_id"]) for e in content}) == len(content):
         raise UserError(f"{path} is a list, as results are. {_REFERENCES_FORM} {_SWAPPED}")
-    if (
+    if isinstance(path, str):
+        content = _in_coco_form(path, content, "{id: [texts]}")
+        content = content if isinstance(content, dict) else {"annotations": content}
+    elif (
         content is _NOT_COCO
         or isinstance(content, list)
         or is_karpathy(content)
@@ -97,19 +115,28 @@ def read_references(path: Path) -> ReferenceFile:
             captions.setdefault(image, []).append(caption)
     if not (captioned := {image: texts for image, texts in captions.items() if texts}):
         raise UserError(f"{path} has only rejected captions. Give references that have others.")
-    return ReferenceFile(path, captioned, dict(ids_by_file_name))
+    in_memory = content if isinstance(path, str) else None
+    return ReferenceFile(path, captioned, dict(ids_by_file_name), in_memory)
 
 
-def read_results(path: Path, references: ReferenceFile) -> dict[str, str]:
+def read_results(
+    source: Source, references: ReferenceFile, in_memory: str = "candidates"
+) -> dict[str, str]:
     """One caption an image, under the id that the references use."""
-    content = _read_json(path, _RESULTS_FORM)
+    path = name_of(source, in_memory)
+    if isinstance(path, Path):
+        content = _read_json(path, _RESULTS_FORM)
+    else:
+        content = _in_coco_form(path, source, "{id: text}")
     if isinstance(content, dict) and "annotations" in content:
         raise UserError(f'{path} has "annotations", as references do. {_RESULTS_FORM} {_SWAPPED}')
-    if _is_by_name(content):
+    if isinstance(path, Path) and _is_by_name(content):
         content = _NOT_COCO
     if content is not _NOT_COCO and (not isinstance(content, list) or not content):
         raise UserError(f"{path} holds no list of captions. {_RESULTS_FORM}")
-    if content is _NOT_COCO or (isinstance(content[0], dict) and not _is_result_list(content[:1])):
+    if isinstance(path, Path) and (
+        content is _NOT_COCO or (isinstance(content[0], dict) and not _is_result_list(content[:1]))
+    ):
         reading = Reading(is_image=lambda name: name.strip() in references.captions)
         entries = _entries(path, _RESULTS_FORM, reading)
         given = [(entry.image, text) for entry in entries for text in entry.captions or [""]]
@@ -139,15 +166,60 @@ def read_results(path: Path, references: ReferenceFile) -> dict[str, str]:
 
 def read_groups(references: ReferenceFile, column: str) -> dict[str, str]:
     """By image id, from a column of the references, or a key of their images or annotations."""
-    reading = Reading(DataSettings(group=column, splits="hash"))
+    if isinstance(references.path, Path):
+        reading = Reading(DataSettings(group=column, splits="hash"))
+        entries = _entries(references.path, _REFERENCES_FORM, reading)
+        labels = [(entry.image, entry.group) for entry in entries]
+    else:
+        labels = [
+            (cell_text(record[key]), cell_text(record.get(column)))
+            for part, key in (("images", "id"), ("annotations", "image_id"))
+            for record in references.content.get(part) or ()
+        ]
     groups = {
-        image: comparable(entry.group)
-        for entry in _entries(references.path, _REFERENCES_FORM, reading)
-        if entry.group and (image := references.image_named(entry.image))
+        image: comparable(label)
+        for name, label in labels
+        if label and (image := references.image_named(name))
     }
     if not groups:
         raise UserError(f"{references.path} has no column or key '{column}'. Name one in --group.")
     return groups
+
+
+def find_photos(folder: Path, references: ReferenceFile, images: Iterable[str]) -> dict[str, Path]:
+    """By the file name that the references give each image, or else by its id."""
+    if not folder.is_dir():
+        raise UserError(f"--photos {folder} is no folder. Name the one that holds the photos.")
+    listed = scan_folder(folder)
+    names = {image: name for name, ids in references.ids_by_file_name.items() for image in ids}
+    names = {i: i if has_photo_suffix(i) else names.get(i, i) for i in images}
+    found = {image: listed.find_image(name) for image, name in names.items()}
+    if missing := [printable(names[image]) for image, path in found.items() if path is None]:
+        raise UserError(
+            f"--photos {folder} has no photo for {len(missing)} of the {len(found)} images: "
+            f"{some_of(missing)}. Add them, or give their file names in the references."
+        )
+    return {image: folder / path for image, path in found.items() if path}
+
+
+def _in_coco_form(name: str, content: Any, plain_form: str) -> Any:
+    """So that what is in memory gets the checks that a file does."""
+    if isinstance(content, list | tuple):
+        return list(content)
+    if not isinstance(content, Mapping):
+        raise UserError(
+            f"{name} is of the type {type(content).__name__}. Give a path, {plain_form}, or what "
+            "a COCO file holds."
+        )
+    if "annotations" in content or "images" in content:
+        return dict(content)
+    if not content:
+        raise UserError(f"{name} is empty. Give it as {plain_form}.")
+    return [
+        {"image_id": image, "caption": text}
+        for image, texts in content.items()
+        for text in (texts if isinstance(texts, list | tuple) else [texts])
+    ]
 
 
 def _read_json(path: Path, form: str) -> Any:
@@ -211,7 +283,7 @@ def _references_from(path: Path, entries: Iterable[Entry], content: Any) -> Refe
     return ReferenceFile(path, dict(captions), dict(other_names))
 
 
-def _listed_images(path: Path, images: object) -> list[tuple[str, object]]:
+def _listed_images(path: Path | str, images: object) -> list[tuple[str, object]]:
     if not isinstance(images, list) or not all(isinstance(i, dict) and "id" in i for i in images):
         raise UserError(
             f'{path}: "images" must be a list of {{"id": 1, "file_name": "dog.jpg"}}. '
@@ -223,7 +295,7 @@ def _listed_images(path: Path, images: object) -> list[tuple[str, object]]:
     ]
 
 
-def _captions(path: Path, entries: list[Any], noun: str, form: str) -> list[tuple[str, str]]:
+def _captions(path: Path | str, entries: list[Any], noun: str, form: str) -> list[tuple[str, str]]:
     captions = []
     for number, entry in enumerate(entries, start=1):
         where = f"{path}: {noun} {number}"
@@ -248,6 +320,6 @@ def _captions(path: Path, entries: list[Any], noun: str, form: str) -> list[tupl
 def _id_as_text(value: object, where: str) -> str:
     if isinstance(value, float) and value.is_integer():  # As pandas writes ids.
         value = int(value)
-    if isinstance(value, bool) or not isinstance(value, str | int):
+    if isinstance(value, bool) or not isinstance(value, str | Integral):
         raise UserError(f"{where} has the id {shown(value)}. Use a string or an integer.")
     return str(value)

@@ -30,7 +30,10 @@ def rank_correlation(first: Sequence[float], second: Sequence[float]) -> RankCor
     count = len(first)
     if count < LEAST_POINTS or min(len(set(first)), len(set(second))) < 2:
         return None
-    x, y = _unit_ranks(first), _unit_ranks(second)
+    from scipy import stats  # It takes a second to import.
+
+    # Centred and of length 1, so that their product is the correlation.
+    x, y = stats.zscore(stats.rankdata([first, second], axis=1), axis=1) / math.sqrt(count)
     rho = float(np.clip(x @ y, -1, 1))
     if count <= MOST_POINTS_FOR_ALL_ORDERS:
         orders = np.array(list(permutations(y)))
@@ -39,13 +42,6 @@ def rank_correlation(first: Sequence[float], second: Sequence[float]) -> RankCor
         orders = np.vstack([y, shuffled])
     p = float((np.abs(orders @ x) >= abs(rho) - 1e-9).mean())
     return RankCorrelation(rho, *_interval(rho, count), p, count)
-
-
-def _unit_ranks(values: Sequence[float]) -> np.ndarray:
-    """Centred, and of length 1. Equal values share their mean rank."""
-    column = np.array(values, float)[:, None]
-    ranks = np.sign(column - column.T).sum(axis=1)
-    return ranks / np.linalg.norm(ranks)
 
 
 def _interval(rho: float, count: int) -> tuple[float, float]:

@@ -72,6 +72,14 @@ class Lines:
         return found
 
 
+def without_tests(lines: Mapping[str, Estimates]) -> dict[str, dict[str, dict[str, float]]]:
+    """As the JSON outputs have them."""
+    return {
+        name: {key: {"score": e.score, "low": e.low, "high": e.high} for key, e in line.items()}
+        for name, line in lines.items()
+    }
+
+
 def beats_the_constant(ciders: Iterable[float], lines: Mapping[str, Estimates]) -> bool:
     """As tables round them, so that the constant caption never beats itself."""
     return round(float(max(ciders)), DECIMALS) > round(lines["constant"]["cider"].score, DECIMALS)

@@ -22,6 +22,7 @@ METRICS.update(
     spice=Entry("captionbench.scoring.official_spice:OfficialSpice"),
     spice_spacy=Entry("captionbench.scoring.spice.scorer:SpacySpice"),
 )
+METRIC_KEYS = tuple(METRICS)  # the built-in ones
 # What stands beside the metrics in the tables, the studies, per_image.csv and the JSON outputs.
 _TAKEN = {
     *("encoder", "weights", "decoder", "encoder_params", "decoder_params", "top5_error", "seeds"),

@@ -9,7 +9,7 @@ from matplotlib.ticker import Locator, LogLocator, MaxNLocator
 
 from captionbench.core.errors import some_of
 from captionbench.reporting.comparison import Cell
-from captionbench.reporting.measures import MEASURES, Measure, pareto_front, placed
+from captionbench.reporting.plots import MEASURES, Measure, pareto_front, placed
 
 CURVES = {
     "val_cider": "Validation CIDEr (greedy)",

@@ -13,14 +13,15 @@ from markupsafe import Markup
 from captionbench.core.errors import some_of
 from captionbench.core.storage import write_text
 from captionbench.reporting.analysis import Analysis
-from captionbench.reporting.comparison import Cell, Row
+from captionbench.reporting.comparison import Cell, Row, differences
 from captionbench.reporting.evidence import Evidence
+from captionbench.reporting.markdown import on_arrows
 from captionbench.reporting.notes import caveats, data_title, is_demo, is_subset, notes_on_methods
 from captionbench.reporting.page.charts import curve_charts, score_charts
 from captionbench.reporting.page.diversity import diversity_table
 from captionbench.reporting.page.gallery import Gallery
 from captionbench.reporting.page.making import data_facts, encoders_table, models_table
-from captionbench.reporting.page.scores import scores_table
+from captionbench.reporting.page.tables import scores_table
 from captionbench.reporting.wording import (
     answer,
     correlation_sentences,
@@ -52,7 +53,8 @@ def write_page(
     script = (HERE / "page.js").read_text(encoding="utf-8")
     content = {
         "title": data_title(data),
-        "flags": _flags(analysis, data),
+        "flags": _flags(analysis, data) + differences(results.items()),
+        "arrows": on_arrows(table.columns),
         "answer": answer(analysis),
         "support": support(analysis),
         "analysis": analysis,
