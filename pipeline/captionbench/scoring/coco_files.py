@@ -85,7 +85,7 @@ def name_of(source: Source, in_memory: str) -> Path | str:
 
 def read_references(source: Source) -> ReferenceFile:
     path = name_of(source, "references")
-    content = _read_json(path, _REFERENCES_FORM) if isinstance(path, Path) else source
+    content: Any = _read_json(path, _REFERENCES_FORM) if isinstance(path, Path) else source
     if _is_result_list(content) and len({str(e["image_id"]) for e in content}) == len(content):
         raise UserError(f"{path} is a list, as results are. {_REFERENCES_FORM} {_SWAPPED}")
     if isinstance(path, str):

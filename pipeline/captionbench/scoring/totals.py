@@ -50,7 +50,7 @@ def checked_statistics(key: str, returned: ArrayLike, ids: Sequence[object]) -> 
         what = f"the shape {rows.shape}" if rows.ndim else reprlib.repr(returned)
         raise _fault(key, f"statistics returned {what} for {len(ids)} images", wanted)
     rows = mean_statistics(rows) if rows.ndim == 1 else rows
-    if bad := [ids[row] for row in np.flatnonzero(~np.isfinite(rows).all(axis=1))]:
+    if bad := [ids[int(row)] for row in np.flatnonzero(~np.isfinite(rows).all(axis=1))]:
         cause = f"statistics returned NaN, None or infinity for these images: {some_of(bad)}"
         raise _fault(key, cause, "Return finite numbers, for an empty caption too.")
     return rows
