@@ -1,10 +1,10 @@
 # docs/pipeline.md explains this graph.
 stages:
   preflight:
-    desc: Check the parameters; fingerprint the settings, code and files that each stage uses.
+    desc: Check the parameters; fingerprint what each stage's keys depend on.
     cmd: python stages/run.py preflight
     always_changed: true
-    params: [encoder, compare, decoders, seeds, variants, data, extract, model, train, finetune, caption, score]
+    params: [encoder, compare, decoders, seeds, plugins, variants, data, extract, model, train, finetune, caption, score]
     outs: [data/fingerprints]
 
   prepare:
@@ -67,6 +67,7 @@ stages:
     cmd: python ../../stages/run.py score ${item}
     deps:
       - ../fingerprints/score.json
+      - ../prepared/images.json
       - ../prepared/test.json
       - ../prepared/train.json
       - ../prepared/val.json
@@ -76,8 +77,7 @@ stages:
     outs:
       - results/${item.encoder}
 
-  # The same for `compare`, in data/compare. DVC's run cache ignores a stage's name and folder,
-  # so what was done on one side is never done again on the other.
+  # The same for `compare`, in data/compare. What was done on one side is in the store for the other.
   compare_extract:
     <<: *extract
     wdir: data/compare

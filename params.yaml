@@ -4,6 +4,8 @@ encoder: resnet18  # the encoder under test: a timm or torchvision name, or hf:O
 compare: [resnet50]
 decoders: [nic, attention, cnnl_rnn]
 seeds: [0]
+# Files or modules with decoders, encoders, metrics or readers of your own: see docs/python.md.
+plugins: []
 
 data:
   dir: data/demo  # a folder with images and captions; the demo set is generated
@@ -79,6 +81,7 @@ runtime:
   device: auto
   workers: auto
   memory_gb: 2  # training streams larger features from disk
+  store: auto  # data/store; or a folder that several projects share
 
 # Encoders or decoders with settings of their own, to list like any other name. For example:
 #   small_attention: {decoder: attention, model: {hidden_size: 64}}

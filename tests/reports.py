@@ -5,7 +5,7 @@ from PIL import Image
 
 from captionbench.core.storage import write_json
 from captionbench.datasets.vocabulary import build_vocabulary
-from captionbench.features.speed import Speed
+from captionbench.features.records import Speed
 from captionbench.reporting.comparison import Cell
 from captionbench.reporting.evidence import Evidence
 from captionbench.reporting.report import write_report

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from captionbench.runners.in_process import run as run
     from captionbench.scoring.api import compare as compare
     from captionbench.scoring.api import score as score
+    from captionbench.scoring.metrics import Captions as Captions
     from captionbench.scoring.metrics import Metric as Metric
     from captionbench.scoring.registry import register_metric as register_metric
 
@@ -28,6 +29,7 @@ __version__ = "0.2.0"
 # Each is imported on first use, so that `import captionbench` needs no torch.
 _HOMES = {
     "Captioner": "captioning.captioner",
+    "Captions": "scoring.metrics",
     "Decoder": "decoders.base",
     "Metric": "scoring.metrics",
     "Preprocessing": "encoders.preprocessing",

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from captionbench.cli import app
 from captionbench.core import installation
 from captionbench.datasets.demo import write_demo
-from captionbench.project import template
+from captionbench.runners import template
 from projects import ROOT
 
 

@@ -2,13 +2,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from captionbench.project.belonging import check_cache, check_vocabulary, check_words_of
 
 from captionbench.core.errors import UserError
 from captionbench.datasets.prepared import ImageFile
 from captionbench.datasets.vocabulary import build_vocabulary
 from captionbench.features.cache import FeatureCache
 from captionbench.features.writing import CacheWriter
-from captionbench.project.belonging import check_cache, check_vocabulary, check_words_of
 
 IMAGES = [ImageFile("a.jpg", "a.jpg", "1" * 64), ImageFile("b.jpg", "b.jpg", "2" * 64)]
 EXTRACT = {"weights": "pretrained", "resize": "squash", "size": "auto", "grid": 7}

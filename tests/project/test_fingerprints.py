@@ -3,11 +3,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+from captionbench.project.fingerprints import make_fingerprints
+from captionbench.project.folders import ProjectFolders
 
 from captionbench.experiment.params import parse_params
 from captionbench.project import code
-from captionbench.project.fingerprints import make_fingerprints
-from captionbench.project.folders import ProjectFolders
 from captionbench.scoring.tools import Tools
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from captionbench.project.folders import ProjectFolders
 
 from captionbench.core.storage import write_text
-from captionbench.project.folders import ProjectFolders
 
 
 def test_paths_may_be_relative_absolute_or_at_home(tmp_path):

@@ -3,9 +3,10 @@ import pytest
 
 pytest.importorskip("distributed", reason="needs the extra `dask`")
 
+from captionbench.runners.dvc_project import DvcProject
+
 from captionbench.core.errors import UserError
 from captionbench.runners.cluster import connected, worker_environments
-from captionbench.runners.dvc_project import DvcProject
 from captionbench.runners.jobs import Job, Workers
 from captionbench.runners.spreading import run_jobs, with_idle_cores, work_ahead
 

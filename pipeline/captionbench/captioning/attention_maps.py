@@ -23,6 +23,8 @@ def save_attention(path: Path, pixels: Tensor, maps: Sequence[tuple[str, Tensor]
     columns, rows = min(COLUMNS, panels), math.ceil(panels / COLUMNS)
     figure = Figure(figsize=(1.9 * columns, 2.15 * rows), layout="constrained")
     photo = pixels.numpy()
+    if pixels.is_floating_point():  # as a plug-in's transform left it
+        photo = (photo - photo.min()) / max(np.ptp(photo), 1e-9)
     installed = sorted(font_manager.get_font_names())
     fonts = ["DejaVu Sans", *(name for name in installed if name.startswith(_WIDE_FONTS))]
     for place, (word, weights) in enumerate([("", None), *maps], 1):

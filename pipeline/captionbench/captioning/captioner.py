@@ -7,21 +7,25 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
-from captionbench.captioning.attending import attention_while_writing
 from captionbench.captioning.ensemble import SAME_WORDS, Ensemble
+from captionbench.captioning.evaluation import attention_while_writing
 from captionbench.captioning.listing import LISTING_FILE, read_listing
 from captionbench.captioning.members import shares_of
+from captionbench.captioning.outputs import photos_in
 from captionbench.captioning.own_encoder import MODEL_FILE, load_with_encoder
 from captionbench.core.errors import UserError
 from captionbench.core.hardware import pick_device, pick_precision
+from captionbench.core.plugins import plugins_loaded
 from captionbench.core.prefetch import prefetched
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.core.settings import Precision
 from captionbench.core.storage import content_digest
-from captionbench.datasets.photos import UnreadablePhoto
+from captionbench.datasets.photos import Photo, UnreadablePhoto
 from captionbench.decoders.model import CaptionModel
 from captionbench.decoders.settings import CaptionSettings
 from captionbench.encoders.fast import FastEncoder
@@ -31,6 +35,7 @@ from captionbench.features.extraction import batch_size_for, encoded
 from captionbench.scoring.results import read_result
 
 PathLike = str | os.PathLike[str]
+Photos = PathLike | Photo | Tensor | Iterable[PathLike | Photo | Tensor]
 
 
 class Viewer:
@@ -55,9 +60,12 @@ class Viewer:
 
 @dataclass(frozen=True)
 class Captioned:
-    """`pixels` are what the first model's encoder saw, and `features` what its decoder read."""
+    """`path` is the photo as it was given, which may be one in memory.
 
-    path: Path
+    `pixels` are what the first model's encoder saw, and `features` what its decoder read.
+    """
+
+    path: Photo
     caption: str
     pixels: Tensor
     features: Tensor
@@ -86,19 +94,23 @@ class Captioner:
             self._viewers.setdefault(name, Viewer(own, member.feature_record, self._device))
             member.decoder.to(self._device).eval()
 
-    def caption(self, photos: PathLike | Iterable[PathLike]) -> list[str]:
-        """A caption for each photo. One that cannot be read raises `UnreadablePhoto`."""
+    def caption(self, photos: Photos) -> list[str]:
+        """A caption for each photo. One that cannot be read raises `UnreadablePhoto`.
+
+        A photo is a path, a PIL image, an array, or a file's bytes. A folder stands for all of its
+        photos, in the order of their paths.
+        """
         captions = []
-        for found in self.each([photos] if isinstance(photos, str | os.PathLike) else photos):
+        for found in self.each(photos):
             if isinstance(found, UnreadablePhoto):
                 raise found
             captions.append(found.caption)
         return captions
 
-    def each(self, photos: Iterable[PathLike]) -> Iterator[Captioned | UnreadablePhoto]:
+    def each(self, photos: Photos) -> Iterator[Captioned | UnreadablePhoto]:
         """In order, as they are done, with the error in the place of a photo that has one."""
         size = min(batch_size_for(self._device, v.preprocessing) for v in self._viewers.values())
-        loaded = prefetched(self._load, map(Path, photos), self._runtime.worker_count)
+        loaded = prefetched(self._load, _one_by_one(photos), self._runtime.worker_count)
         while batch := list(islice(loaded, size)):
             good = [item for item in batch if isinstance(item, tuple)]
             done = iter(self._caption(good) if good else ())
@@ -109,13 +121,13 @@ class Captioner:
         maps = attention_while_writing(self.model, found.features[None], [found.caption])
         return list(zip(*maps[0], strict=True)) if maps else []
 
-    def _load(self, path: Path) -> tuple[Path, dict[str, Tensor]] | UnreadablePhoto:
+    def _load(self, path: Photo) -> tuple[Photo, dict[str, Tensor]] | UnreadablePhoto:
         try:
             return path, {name: v.preprocessing.load(path) for name, v in self._viewers.items()}
         except UnreadablePhoto as error:
             return error
 
-    def _caption(self, photos: list[tuple[Path, dict[str, Tensor]]]) -> list[Captioned]:
+    def _caption(self, photos: list[tuple[Photo, dict[str, Tensor]]]) -> list[Captioned]:
         made = {
             name: viewer.features(torch.stack([pixels[name] for _, pixels in photos]))
             for name, viewer in self._viewers.items()
@@ -133,11 +145,13 @@ def load(
     search: CaptionSettings | None = None,
     device: str = "auto",
     shares: Sequence[float] | None = None,
+    plugins: Iterable[PathLike] = (),
 ) -> Captioner:
     """`model` is a model's or an ensemble's file or folder, or several, which `shares` weigh.
 
     `weights` is for an encoder's that were on disk. Without `search`, an ensemble that is named
-    alone searches as it did when it was scored.
+    alone searches as it did when it was scored. `plugins` are the files or modules that have the
+    model's decoder or encoder, if it is not built in or registered already.
     """
     paths = [Path(model)] if isinstance(model, str | os.PathLike) else list(map(Path, model))
     listed = [1.0] * len(paths) if shares is None else shares
@@ -146,13 +160,35 @@ def load(
         for path, share in zip(paths, shares_of(listed, len(paths), "--share"), strict=True)
         for file, weight in _model_files(path).items()
     ]
-    first, *others = (load_with_encoder(f, Path(weights) if weights else None) for f, _ in files)
+    with plugins_loaded(plugins):
+        first, *others = (
+            load_with_encoder(f, Path(weights) if weights else None) for f, _ in files
+        )
     for (file, _), (other, _) in zip(files[1:], others, strict=True):
         if other.vocabulary != first[0].vocabulary:
             raise UserError(f"{file} has another vocabulary than {files[0][0]}. {SAME_WORDS}")
     if search is None and len(paths) == 1:
         search = _scored_search(paths[0])
     return Captioner(*first, search, device, others, [share for _, share in files])
+
+
+def _one_by_one(photos: Any) -> Iterator[Photo]:
+    if isinstance(photos, str | os.PathLike):
+        yield from photos_in([Path(photos)])
+    elif isinstance(photos, Tensor):
+        yield from _one_by_one(photos.detach().cpu().numpy())
+    elif isinstance(photos, np.ndarray) and photos.ndim != 4 and photos.dtype.kind not in "OU":
+        yield photos
+    elif isinstance(photos, bytes | bytearray | memoryview) or hasattr(photos, "read"):
+        yield bytes(photos.read() if hasattr(photos, "read") else photos)
+    elif isinstance(photos, Image.Image):
+        photos.load()  # here, since threads must not share its open file
+        yield photos
+    elif isinstance(photos, Iterable):
+        for item in photos:
+            yield from _one_by_one(item)
+    else:
+        raise UserError(f"{photos!r} is no photo. Give a path, a PIL image, an array or bytes.")
 
 
 def _model_files(path: Path) -> dict[Path, float]:

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from captionbench.core.errors import UserError
 from captionbench.core.settings import cast_value, check_keys
+from captionbench.core.storage import content_digest
 
 ENSEMBLE = "ensemble"  # stands for the decoder in an ensemble's row
 Weights = Literal["fit", "equal"] | tuple[float, ...]
@@ -99,3 +100,28 @@ def resolve_ensemble(
 
 def describe(member: Member) -> str:
     return f"{member.encoder} {member.decoder} seed {member.seed}"
+
+
+def describe_ensemble(
+    members: Mapping[Member, Mapping[str, Any]], weights: Sequence[float], fitted: bool
+) -> dict[str, Any]:
+    """As `CaptionModel.description`, from each member's."""
+    used = {member: weight for member, weight in zip(members, weights, strict=True) if weight}
+    records = [members[member]["features"] for member in used]
+    # An encoder that several members read counts once.
+    sizes = list({content_digest(record): record["parameters"] for record in records}.values())
+    tuned_to_cider = sum("self_critical" in members[member]["training"] for member in used)
+    return {
+        "decoder_params": sum(members[member]["decoder_params"] for member in used),
+        "features": {
+            "weights": "random" if all(r["weights"] == "random" for r in records) else ENSEMBLE,
+            "parameters": None if None in sizes else sum(sizes),
+            "top5_error": None,
+        },
+        "model": {
+            "decoder": ENSEMBLE,
+            "fitted": fitted,
+            "members": [{**member._asdict(), "weight": weight} for member, weight in used.items()],
+        },
+        "training": {"self_critical": {"members": tuned_to_cider}} if tuned_to_cider else {},
+    }

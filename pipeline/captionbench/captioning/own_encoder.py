@@ -5,11 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from captionbench.core.errors import UserError
+from captionbench.core.plugins import missing_plugin
 from captionbench.decoders.model import CaptionModel, load_model
+from captionbench.decoders.settings import MODEL_FILE
 from captionbench.encoders.loading import Encoder, load_encoder, weights_digest
+from captionbench.encoders.registry import ENCODERS
 from captionbench.encoders.settings import ExtractSettings
-
-MODEL_FILE = "model.safetensors"
 
 
 def load_with_encoder(path: Path, weights: Path | None) -> tuple[CaptionModel, Encoder]:
@@ -21,6 +22,8 @@ def load_with_encoder(path: Path, weights: Path | None) -> tuple[CaptionModel, E
         )
     model = load_model(path)
     record = model.feature_record
+    if "plugin" in record and record["encoder"] not in ENCODERS:
+        raise missing_plugin(path, "encoder", record["encoder"], record["plugin"])
     if "tuned_file" in record:
         return load_tuned(path.parent, path.name)
     if not (preprocessing := record.get("preprocessing")):
@@ -34,6 +37,8 @@ def load_with_encoder(path: Path, weights: Path | None) -> tuple[CaptionModel, E
             f"{path} needs the encoder's weights, {file_name}, which are not at {weights}. Copy "
             "them there, or say where they are with --weights (in Python, weights=)."
         )
+    if "plugin" in record and not file_name:
+        weights = None
     source = "random" if record["weights"] == "random" else str(weights or "pretrained")
     settings = ExtractSettings(
         source, preprocessing["resize"], preprocessing["size"], record["grid"]
@@ -51,7 +56,12 @@ def load_with_encoder(path: Path, weights: Path | None) -> tuple[CaptionModel, E
         if built[key] != record[key]:
             raise UserError(
                 f"{record['encoder']} has {key} {built[key]} here, but {path} was trained on "
-                f"{record[key]}. Give the weights that it was trained with, by --weights."
+                f"{record[key]}. "
+                + (
+                    f"Use the version of {record['plugin']} that it was trained with."
+                    if "plugin" in record
+                    else "Give the weights that it was trained with, by --weights."
+                )
             )
     return model, encoder
 

@@ -12,6 +12,7 @@ from captionbench.cli.doctor import doctor
 from captionbench.cli.download import download
 from captionbench.cli.encoders import encoders
 from captionbench.cli.init import init
+from captionbench.cli.run import clean, plan, run
 from captionbench.cli.score import score
 from captionbench.cli.spread import spread
 from captionbench.cli.study import study
@@ -25,11 +26,14 @@ app = typer.Typer(
 )
 app.command()(caption)
 app.command()(check)
+app.command()(clean)
 app.command()(compare)
 app.command()(doctor)
 app.command()(download)
 app.command()(encoders)
 app.command()(init)
+app.command()(plan)
+app.command()(run)
 app.command()(score)
 app.command()(spread)
 app.command()(study)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from captionbench.cli.run import Plugins
 from captionbench.core.errors import UserError, exit_on_user_error, warn
 
 if TYPE_CHECKING:
@@ -54,13 +55,15 @@ def caption(
     block_repeats: Annotated[
         int | None, typer.Option(min=0, max=100, help="As caption.block_repeats.")
     ] = None,
+    plugins: Plugins = None,
 ) -> None:
     """Caption photos with a trained model. The status is 1 if any could not be read."""
     from captionbench.captioning.outputs import check_outputs, coco_ids, photos_in
     from captionbench.core.storage import write_json
     from captionbench.datasets.problems import printable
+    from captionbench.experiment.params import plugins_here
 
-    with exit_on_user_error():
+    with exit_on_user_error(), plugins_here(plugins):
         named = photos_in(photos)
         check_outputs(coco, ids, attention)
         image_ids = coco_ids(named, ids) if coco else {}
@@ -74,11 +77,11 @@ def caption(
         captioner.search = replace(captioner.search, **given)
         captions: dict[Path, str] = {}
         repeats = Counter(named.values())
-        for number, found in enumerate(captioner.each(named), 1):
+        for number, (path, found) in enumerate(zip(named, captioner.each(named), strict=True), 1):
             if isinstance(found, UserError):
                 warn(printable(str(found)))
                 continue
-            captions[found.path] = found.caption
+            captions[path] = found.caption
             if attention:
                 from captionbench.captioning.attention_maps import save_attention
 
@@ -87,10 +90,10 @@ def caption(
                         f"--attention needs a decoder that attends, and this is "
                         f"{captioner.model.name}. Name an `attention` model as the first --model."
                     )
-                name = named[found.path] + (f".{number}" if repeats[named[found.path]] > 1 else "")
+                name = named[path] + (f".{number}" if repeats[named[path]] > 1 else "")
                 save_attention(attention / f"{name}.png", found.pixels, maps)
             if not as_json:
-                print(f"{printable(str(found.path))}\t{found.caption}", flush=True)
+                print(f"{printable(str(path))}\t{found.caption}", flush=True)
         if coco and captions:
             write_json(
                 coco, [{"image_id": image_ids[p], "caption": t} for p, t in captions.items()]
@@ -109,7 +112,7 @@ def _captioner(
     models: list[Path], shares: list[float] | None, weights: Path | None, device: str
 ) -> "Captioner":
     from captionbench.experiment.best_model import best_model
-    from captionbench.runners.dvc_project import find_project
+    from captionbench.experiment.layout import find_project
 
     if weights and not weights.exists():
         raise UserError(
@@ -119,7 +122,7 @@ def _captioner(
     search = None
     if not models:
         try:
-            root = find_project(Path.cwd())
+            root = find_project(Path.cwd(), or_run=True)
         except UserError as error:
             raise UserError(f"{error} Or name a model with --model.") from None
         best = best_model(root)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from captionbench.cli.run import Plugins
 from captionbench.cli.score import TokenizerChoice
 from captionbench.core.errors import UserError, exit_on_user_error
 
@@ -41,13 +42,14 @@ def check(
     skip_bad_images: Annotated[
         bool, typer.Option("--skip-bad-images", help="As data.skip_bad_images.")
     ] = False,
+    plugins: Plugins = None,
 ) -> None:
     """Show what is read in a data folder, and every problem with its file and line.
 
     The project's own data.dir is read with the project's settings.
     """
     from captionbench.datasets.summary import describe
-    from captionbench.project.data_folder import data_for
+    from captionbench.experiment.params import plugins_here
 
     options: dict[str, Any] = {
         "annotations": tuple(annotations or ()),
@@ -58,8 +60,8 @@ def check(
         "tokenizer": tokenizer and tokenizer.value,
         "skip_bad_images": skip_bad_images,
     }
-    with exit_on_user_error():
-        root, settings = data_for(path)
+    with exit_on_user_error(), plugins_here(plugins):
+        root, settings = _data_for(path)
         settings = replace(settings, **{name: value for name, value in options.items() if value})
         summary, dataset, problems = _examine(root, settings)
     errors = sum(problem.fatal for problem in problems)
@@ -84,6 +86,27 @@ def check(
         outcome = f"cannot be used: {errors:,} error(s)" if errors else "is ready to use"
         typer.echo(f"The data {outcome}, {len(problems) - errors:,} warning(s).")
     raise typer.Exit(1 if errors else 0)
+
+
+def _data_for(path: Path | None) -> tuple[Path, "DataSettings"]:
+    """The folder, by default the surrounding project's, and that project's settings if it is."""
+    from captionbench.core.settings import parse_section
+    from captionbench.datasets.settings import DataSettings
+    from captionbench.experiment.params import project_here
+
+    if project := project_here():
+        layout, values = project
+        try:
+            settings = parse_section(DataSettings, values.get("data", {}), "data")
+        except UserError as error:
+            if path is None:
+                raise UserError(f"{layout.root / 'params.yaml'}: {error}") from error
+        else:
+            if path is None or path.resolve() == layout.resolve(settings.dir):
+                return layout.data_folder(settings.dir), settings
+    if path is None:
+        raise UserError(f"{Path.cwd()} is not in a captionbench project. Name the data's folder.")
+    return path, DataSettings()
 
 
 def _examine(

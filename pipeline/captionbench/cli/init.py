@@ -24,6 +24,9 @@ def init(
         outcome = lay_out(folder.expanduser().resolve(), data and data.expanduser().resolve())
     for name in outcome.kept:
         warn(f"You have changed {name}, so it is kept. Merge this release's {name}.new into it.")
+    for name in outcome.unused:
+        advice = " Move your change into a plug-in (docs/python.md)." * name.endswith(".py")
+        warn(f"You have changed {name}, so it is kept, but this release does not use it.{advice}")
     if not outcome.is_new:
         changed = f"Updated {some_of(outcome.changed, 20)}. Commit that, and run `dvc repro`."
         print(changed if outcome.changed else f"{folder} is up to date.")

@@ -21,18 +21,14 @@ SchedulerAddress = Annotated[
 
 def spread(worker_count: WorkerCount = None, scheduler: SchedulerAddress = None) -> None:
     """Run the pipeline with extraction and training spread over GPUs or a Dask cluster."""
-    from captionbench.experiment.params import parse_params
-    from captionbench.project.folders import ProjectFolders
-    from captionbench.project.studies.definition import read_yaml
-    from captionbench.runners.dvc_project import DvcProject, find_project
+    from captionbench.experiment.layout import Layout, find_project
+    from captionbench.experiment.params import read_yaml
     from captionbench.runners.jobs import Workers
 
     with exit_on_user_error():
         workers = Workers(worker_count, scheduler)
-        from captionbench.runners.spreading import work_ahead
+        from captionbench.runners.spreading import reproduce, work_ahead
 
         root = find_project(Path.cwd())
-        params = parse_params(read_yaml(root / "params.yaml"), ProjectFolders(root).work)
-        project = DvcProject(root, root)
-        work_ahead(project, workers, params.runtime.device)
-        project.reproduce()
+        work_ahead(read_yaml(root / "params.yaml"), Layout(root, root), workers)
+        reproduce(root)

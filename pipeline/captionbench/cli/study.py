@@ -6,22 +6,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from captionbench.cli.run import Overrides
 from captionbench.cli.spread import SchedulerAddress, WorkerCount
 from captionbench.core.errors import UserError, exit_on_user_error
 
 if TYPE_CHECKING:
-    from captionbench.experiment.params import Params
-    from captionbench.project.studies.workspace import Workspace
+    from captionbench.experiment.plan import Plan
 
 
 def study(
     name: Annotated[
         str | None, typer.Argument(metavar="[NAME]", help="Without it, the studies are listed.")
     ] = None,
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option("--set-param", "-S", metavar="KEY=VALUE", help="Change a parameter."),
-    ] = None,
+    overrides: Overrides = None,
     encoders: Annotated[
         str, typer.Option(metavar="A,B", help="Use these in place of the study's encoders.")
     ] = "",
@@ -40,17 +37,11 @@ def study(
     worker_count: WorkerCount = None,
     scheduler: SchedulerAddress = None,
 ) -> None:
-    """Run a ready-made experiment, the papers' or ours, on data.dir, through DVC and its cache."""
-    from captionbench.experiment.params import parse_params
-    from captionbench.project.folders import ProjectFolders
-    from captionbench.project.studies.definition import (
-        plan_parameters,
-        read_study,
-        read_yaml,
-        study_names,
-    )
-    from captionbench.project.studies.workspace import Workspace
-    from captionbench.runners.dvc_project import find_project
+    """Run a ready-made experiment, the papers' or ours, on data.dir and the project's store."""
+    from captionbench.experiment.layout import Layout, find_project
+    from captionbench.experiment.params import read_yaml
+    from captionbench.experiment.plan import planned
+    from captionbench.project.studies.definition import plan_parameters, read_study, study_names
     from captionbench.runners.jobs import Workers
 
     with exit_on_user_error():
@@ -67,26 +58,27 @@ def study(
         swapped = encoders.strip("[]").replace(",", " ").split()
         own = read_yaml(project / "params.yaml")
         values = plan_parameters(chosen, own, overrides or [], swapped, own_recipe)
-        params = parse_params(values, ProjectFolders(project).work)
-        workspace = Workspace(project, chosen.name)
-        _check(params, workspace, ignore_disk)
+        layout = Layout(project / "data" / "studies" / chosen.name, project)
+        with planned(values, layout) as plan:
+            _check(plan, ignore_disk)
         if dry_run:
             print("The checks passed. Leave out --dry-run to start.")
         else:
             from captionbench.project.studies.running import run_study
+            from captionbench.runners.stage import tune_process
 
+            tune_process()
             folder = project / "metrics" / "studies" / chosen.name
-            tables = run_study(chosen, values, params, workspace, folder, workers)
+            tables = run_study(chosen, values, layout, folder, workers)
             print(f"\n{tables}\nSaved in {folder}")
 
 
-def _check(params: "Params", workspace: "Workspace", ignore_disk: bool) -> None:
-    from captionbench.project.folders import ProjectFolders
-    from captionbench.project.readiness import check_readiness
+def _check(plan: "Plan", ignore_disk: bool) -> None:
+    from captionbench.project.readiness import bytes_in, check_readiness
 
-    found = check_readiness(params, ProjectFolders(workspace.project))
-    needed = max(0, found.feature_bytes + found.model_bytes - workspace.bytes_used())
-    cache = workspace.cache_folder()
+    params, cache = plan.params, plan.store.root
+    found = check_readiness(params, plan.layout)
+    needed = max(0, found.feature_bytes + found.model_bytes - bytes_in(plan.layout.sides))
     free = shutil.disk_usage(
         next(place for place in (cache, *cache.parents) if place.exists())
     ).free

@@ -1,11 +1,14 @@
 """The choice of device and precision."""
 
-import ctypes
+import os
 import platform
+from typing import cast
 
 import torch
 
 from captionbench.core.errors import UserError
+from captionbench.core.runtime import AUTO_PRECISION
+from captionbench.core.runtime import reuse_freed_memory as reuse_freed_memory
 from captionbench.core.settings import Precision
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -30,6 +33,8 @@ def pick_precision(device: torch.device, requested: Precision = "auto") -> Preci
     """The fastest precision that the device computes natively. Emulated bf16 is far slower."""
     if requested != "auto":
         return requested
+    if (agreed := os.environ.get(AUTO_PRECISION)) in DTYPES:
+        return cast(Precision, agreed)
     if device.type == "cuda":
         return "bf16" if torch.cuda.get_device_capability(device)[0] >= 8 else "fp16"
     return "bf16" if device.type == "cpu" and cpu_has_bf16() else "fp32"
@@ -51,18 +56,3 @@ def is_out_of_memory(error: RuntimeError) -> bool:
     """Only CUDA has a class for it; MPS and the CPU say so in the message."""
     signs = ("out of memory", "can't allocate memory", "not enough memory")
     return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
-
-
-def reuse_freed_memory() -> None:
-    """Make glibc keep large freed blocks for this process, in place of faulting in new pages."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
-        libc = ctypes.CDLL(None)
-        libc.mallopt(trim_threshold, 1 << 30)
-        libc.mallopt(mmap_threshold, 1 << 28)
-
-
-def release_freed_memory() -> None:
-    """Hand back the gaps that blocks of ever new sizes leave in the heap over a long epoch."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-LIBRARY = Path(__file__).resolve().parent
+LIBRARY = Path(__file__).resolve().parents[1]
 IN_CHECKOUT = LIBRARY.parent.name == "pipeline"
 # A wheel carries the files that a checkout has at its top.
 SOURCE_FILES = LIBRARY.parents[1] if IN_CHECKOUT else LIBRARY / "template"

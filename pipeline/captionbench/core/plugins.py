@@ -35,7 +35,7 @@ def plugins_loaded(
         search_path, modules = list(sys.path), dict(sys.modules)
         with Registry.undone_afterwards():
             try:
-                for plugin in dict.fromkeys(map(os.fspath, plugins)):
+                for plugin in dict.fromkeys(os.fspath(plugin) for plugin in plugins):
                     _run(plugin, root)
                 yield
             finally:
@@ -51,9 +51,10 @@ def missing_plugin(path: Path, noun: str, name: str, plugin: str | None) -> User
             f"{path} needs the {noun} '{name}', which a script or notebook registered. Run that "
             "code first, or save it as a file and give it with --plugin (in Python, plugins=)."
         )
+    source = f"the plug-in {plugin}" if plugin else "a plug-in"
     return UserError(
-        f"{path} needs the {noun} '{name}', from {f'the plug-in {plugin}' if plugin else 'a plug-in'}"
-        ". Give it with --plugin (in Python, plugins=), or list it under plugins in params.yaml."
+        f"{path} needs the {noun} '{name}', from {source}. "
+        "Give it with --plugin (in Python, plugins=), or list it under plugins in params.yaml."
     )
 
 

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from captionbench.core.errors import UserError
@@ -36,7 +35,7 @@ class Entry:
         """What a user would list in `plugins` to get it. None for a built-in one."""
         if self.module.partition(".")[0] == "captionbench":
             return None
-        return Path(self.module).name
+        return self.module
 
 
 class Registry(dict[str, Entry]):

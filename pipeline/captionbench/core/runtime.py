@@ -1,11 +1,16 @@
-"""Where work runs. Nothing here is an input of a stage, so changing it re-runs nothing."""
+"""Where work runs. Nothing here is in a key, so changing it re-runs nothing."""
 
+import ctypes
 import os
+import platform
 import re
 from dataclasses import dataclass
 
 from captionbench.core.errors import UserError, did_you_mean
 from captionbench.core.settings import Auto, check_range
+
+# What `auto` is to mean for a precision, where the work is done on other machines than this one.
+AUTO_PRECISION = "CAPTIONBENCH_AUTO_PRECISION"
 
 
 @dataclass(frozen=True)
@@ -13,6 +18,7 @@ class RuntimeSettings:
     device: str = "auto"
     workers: int | Auto = "auto"
     memory_gb: float = 2.0
+    store: str = "auto"
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device):
@@ -34,3 +40,18 @@ def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def reuse_freed_memory() -> None:
+    """Make glibc keep large freed blocks for this process, in place of faulting in new pages."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 1 << 30)
+        libc.mallopt(mmap_threshold, 1 << 28)
+
+
+def release_freed_memory() -> None:
+    """Hand back the gaps that blocks of ever new sizes leave in the heap over a long epoch."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import stat
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -39,6 +40,14 @@ def link_or_copy(source: Path | str, target: Path | str) -> None:
             os.link(source, partial)
         except OSError:  # a file system without hard links
             shutil.copy(source, partial)
+
+
+def remove_folder(folder: Path) -> None:
+    """If it is there. DVC makes linked files read-only, and Windows will not delete those."""
+    if folder.is_dir():
+        for file in folder.rglob("*") if os.name == "nt" else ():
+            file.chmod(stat.S_IWRITE)
+        shutil.rmtree(folder)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -90,7 +99,7 @@ class StoredFormat:
     def unreadable(self, path: Path, cause: object) -> UserError:
         return UserError(
             f"{path} cannot be read as a captionbench {self.name} file: {cause}. "
-            "Check the path, or delete the file and make it again with `dvc repro`."
+            "Check the path. If the file is damaged, `dvc repro` or the same run makes it again."
         )
 
     def write_json(self, path: Path, content: Mapping[str, Any]) -> None:

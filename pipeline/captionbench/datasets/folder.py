@@ -17,6 +17,7 @@ from captionbench.datasets.names import (
     parent,
     stem,
 )
+from captionbench.datasets.readers.registry import plugin_suffixes
 from captionbench.datasets.records import Split
 
 TEXT_SUFFIXES = {
@@ -146,7 +147,7 @@ def scan_folder(root: Path) -> DataFolder:
         cause = "is a file" if root.exists() else "does not exist"
         raise UserError(f"{root} {cause}. Set data.dir to a folder with images and captions.")
     images, texts, unread = [], [], []
-    visited = set()
+    visited, own_suffixes = set(), plugin_suffixes()
     for folder, subfolders, files in os.walk(root, onerror=_refuse_unlisted, followlinks=True):
         real = Path(folder).resolve()
         if real in visited:  # a link to a folder that is already listed
@@ -161,7 +162,7 @@ def scan_folder(root: Path) -> DataFolder:
                 continue
             if path.suffix.lower() in PHOTO_SUFFIXES:
                 images.append(str(path))
-            elif path.suffix.lower() in TEXT_SUFFIXES:
+            elif path.suffix.lower() in TEXT_SUFFIXES or name.lower().endswith(own_suffixes):
                 texts.append(str(path))
             elif path.suffix.lower() in OTHER_SUFFIXES:
                 unread.append(str(path))

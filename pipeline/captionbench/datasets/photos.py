@@ -1,5 +1,6 @@
-"""Image files as 8-bit RGB, the right way up."""
+"""Image files, and images in memory, as 8-bit RGB, the right way up."""
 
+import io
 import re
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from PIL import Image, ImageOps
 from captionbench.core.errors import UserError
 from captionbench.datasets.limits import IMAGE_PIXELS
 
+Photo = Path | bytes | Image.Image | np.ndarray
+_CHANNELS = (1, 3, 4)
 CONVERSION_HINTS = {
     "DICOM": "Convert DICOM to PNG, with the window that shows what the captions describe "
     "(with DCMTK: dcmj2pnm +Wm +on IN.dcm OUT.png).",
@@ -18,15 +21,20 @@ _TOO_LARGE = f"it has more than {IMAGE_PIXELS // 10**6} million pixels, the limi
 
 
 class UnreadablePhoto(UserError):
-    def __init__(self, path: Path, cause: str) -> None:
-        super().__init__(f"{path} cannot be read as an image: {cause}")
+    def __init__(self, path: Photo, cause: str) -> None:
+        name = path if isinstance(path, Path) else f"The {type(path).__name__} that was given"
+        super().__init__(f"{name} cannot be read as an image: {cause}")
         self.cause = cause
 
 
-def open_photo(path: Path, least_side: int | None = None) -> Image.Image:
+def open_photo(path: Photo, least_side: int | None = None) -> Image.Image:
     """Decode a photo. With `least_side`, a large JPEG is decoded at reduced size, which is fast."""
+    if isinstance(path, np.ndarray):
+        return _to_rgb(_from_array(path))
     try:
-        with Image.open(path) as photo:
+        if isinstance(path, Image.Image):
+            return _to_rgb(ImageOps.exif_transpose(path))
+        with Image.open(io.BytesIO(path) if isinstance(path, bytes) else path) as photo:
             if photo.width * photo.height > IMAGE_PIXELS:
                 raise Image.DecompressionBombError
             if least_side:
@@ -40,12 +48,34 @@ def open_photo(path: Path, least_side: int | None = None) -> Image.Image:
         raise UnreadablePhoto(path, f"{error or type(error).__name__}. Replace it.") from error
 
 
-def _what_it_is(path: Path) -> str:
-    with path.open("rb") as stream:
-        head = stream.read(132)
-    if head[128:] == b"DICM" or path.suffix.lower() in (".dcm", ".dicom"):
+def _from_array(array: np.ndarray) -> Image.Image:
+    values = array
+    if values.ndim == 3 and values.shape[2] not in _CHANNELS and len(values) in _CHANNELS:
+        values = np.moveaxis(values, 0, 2)  # as torch has them
+    if values.ndim == 3 and values.shape[2] == 1:
+        values = values[..., 0]
+    if not values.size or (values.ndim != 2 and values.shape[2:] not in ((3,), (4,))):
+        raise UnreadablePhoto(
+            array, f"its shape is {array.shape}. Give (height, width), with 1, 3 or 4 channels."
+        )
+    if values.dtype.kind in "fb" and values.min() >= 0 and values.max() <= 1:
+        values = (255.0 * values).round().astype(np.uint8)
+    if values.dtype != np.uint8:
+        raise UnreadablePhoto(
+            array, f"the range of its {array.dtype} is unclear. Give uint8, or floats from 0 to 1."
+        )
+    return Image.fromarray(values)
+
+
+def _what_it_is(path: Photo) -> str:
+    if isinstance(path, bytes):
+        head, suffix = path[:132], ""
+    else:
+        with Path(str(path)).open("rb") as stream:
+            head, suffix = stream.read(132), Path(str(path)).suffix.lower()
+    if head[128:] == b"DICM" or suffix in (".dcm", ".dicom"):
         return f"it is DICOM. {CONVERSION_HINTS['DICOM']}"
-    if re.match(rb"(?s)....ftyp(hei|hev|mif1)", head) or path.suffix.lower() in (".heic", ".heif"):
+    if re.match(rb"(?s)....ftyp(hei|hev|mif1)", head) or suffix in (".heic", ".heif"):
         return f"it is HEIC. {CONVERSION_HINTS['HEIC']}"
     if head.startswith(b"version https://git-lfs"):
         return "it is a Git LFS pointer. Run `git lfs pull`."

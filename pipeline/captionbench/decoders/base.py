@@ -4,8 +4,7 @@ Shapes: N images, B rows, T words in all rows together, R regions, D feature wid
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -13,30 +12,12 @@ from torch import Tensor, nn
 from captionbench.decoders.kernels.products import Linear
 from captionbench.decoders.layers import Dropout, FeatureNorm
 from captionbench.decoders.packing import PackedCaptions, Rows
+from captionbench.decoders.settings import WIDEST
+from captionbench.decoders.settings import DecoderConfig as DecoderConfig
 from captionbench.features.cache import FeatureKind
 
 Memory = tuple[Tensor, ...]  # each (N, ...): what a decoder keeps of an image; never reordered
 State = tuple[Tensor, ...]  # each (B, ...): what it keeps of a row's words; search reorders it
-
-
-@dataclass(frozen=True)
-class DecoderConfig:
-    """All that it takes to build a decoder: `ModelSettings` resolved, and the data's sizes."""
-
-    vocabulary_size: int
-    feature_width: int
-    hidden_size: int = 512
-    dropout: float = 0.4
-    feature_dropout: float = 0.2
-    attention_penalty: float = 1.0
-    window: int = 16
-    kernels: tuple[int, ...] = (5, 5, 3, 3, 3)
-    activation: str = "relu"
-    pooling: str = "none"
-    alignment: str = "newest_first"
-    recurrent: bool = True
-    layers: int = 2
-    deep_output: bool = False  # as in the models that were stored without this key
 
 
 class Step(NamedTuple):
@@ -51,12 +32,16 @@ class Taught(NamedTuple):
 
 
 class Decoder(nn.Module, ABC):
+    """docs/python.md has the contract. `Settings` may be a dataclass of a plug-in's own."""
+
     reads: ClassVar[FeatureKind]
-    widest_auto_size: ClassVar[int] = 512
+    Settings: ClassVar[type | None] = None
+    widest_auto_size: ClassVar[int] = WIDEST
 
     def __init__(self, config: DecoderConfig) -> None:
         super().__init__()
         self.config = config
+        self.settings: Any = self.Settings and self.Settings(**config.own)
         self.feature_norm = FeatureNorm(config.feature_width, config.feature_dropout)
         self.embedding = nn.Embedding(config.vocabulary_size, config.hidden_size)
         nn.init.normal_(self.embedding.weight, std=0.1)

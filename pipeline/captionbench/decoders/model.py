@@ -11,19 +11,20 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from captionbench.core.errors import UserError
+from captionbench.core.plugins import missing_plugin
+from captionbench.core.registry import Entry
 from captionbench.core.storage import StoredFormat, renamed_when_whole
 from captionbench.datasets.vocabulary import Vocabulary, vocabulary_from
 from captionbench.decoders.base import Decoder, DecoderConfig
-from captionbench.decoders.registry import decoder_class
+from captionbench.decoders.registry import DECODERS, decoder_class
 from captionbench.decoders.search import beam_search
 from captionbench.decoders.settings import CaptionSettings
 from captionbench.features.cache import FeatureCache
+from captionbench.features.records import decisive
 from captionbench.features.streaming import Features, StreamedFeatures
 
 MODEL = StoredFormat("model", 3)
 HYPOTHESES_PER_BATCH = 384
-# Other differences, such as precision or library versions, leave the features all but the same.
-DECISIVE_FEATURE_KEYS = ("weights", "parameters", "preprocessing", "grid", "tuned_sha256")
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,16 @@ class CaptionModel:
     @property
     def parameter_count(self) -> int:
         return sum(parameter.numel() for parameter in self.decoder.parameters())
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """The fields of a result that say what wrote its captions."""
+        return {
+            "decoder_params": self.parameter_count,
+            "features": self.feature_record,
+            "model": {"decoder": self.name, **self.decoder.config.stored()},
+            "training": self.training_record,
+        }
 
     def caption(
         self,
@@ -64,8 +75,9 @@ class CaptionModel:
 
     def read_features(self, cache: FeatureCache, image_ids: Sequence[str]) -> StreamedFeatures:
         """This model's inputs, from a cache that was made as the one it was trained on."""
-        for key in DECISIVE_FEATURE_KEYS:
-            if cache.record.get(key) != self.feature_record.get(key):
+        found = decisive(cache.record)
+        for key, value in decisive(self.feature_record).items():
+            if found[key] != value:
                 raise UserError(
                     f"{cache.path} has {key} {cache.record.get(key)}, but the model was trained on "
                     f"{self.feature_record.get(key)}. Use its own features, or train it again."
@@ -82,12 +94,16 @@ class CaptionModel:
         description = {
             **MODEL.header,
             "decoder": self.name,
-            "config": asdict(self.decoder.config),
+            "config": self.decoder.config.stored(),
             "vocabulary": asdict(self.vocabulary),
             "features": self.feature_record,
             "training": self.training_record,
         }
-        tensors = {name: value.cpu() for name, value in self.decoder.state_dict().items()}
+        if plugin := Entry(type(self.decoder)).plugin:
+            description["plugin"] = plugin
+        # Copies, since safetensors refuses weights that are tied.
+        state = self.decoder.state_dict()
+        tensors = {name: value.cpu().contiguous().clone() for name, value in state.items()}
         # One key, since safetensors writes several in random order, and DVC compares bytes.
         metadata = {"captionbench": json.dumps(description, sort_keys=True)}
         with renamed_when_whole(path) as partial:
@@ -101,11 +117,21 @@ def load_model(path: Path, device: torch.device | str = "cpu") -> CaptionModel:
             description = json.loads((file.metadata() or {}).get("captionbench", "{}"))
             MODEL.check(description, path)
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        config = {**description["config"], "kernels": tuple(description["config"]["kernels"])}
-        decoder = decoder_class(description["decoder"])(DecoderConfig(**config))
-        decoder.load_state_dict(tensors)
+        name, config = description["decoder"], DecoderConfig.from_stored(description["config"])
         vocabulary = vocabulary_from(description["vocabulary"])
         records = description["features"], description["training"]
-    except (OSError, SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
+    except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
         raise MODEL.unreadable(path, error) from error
-    return CaptionModel(description["decoder"], decoder.to(device).eval(), vocabulary, *records)
+    if name not in DECODERS:
+        raise missing_plugin(path, "decoder", name, description.get("plugin"))
+    try:
+        decoder = decoder_class(name)(config)
+        decoder.load_state_dict(tensors)
+    except (TypeError, ValueError, RuntimeError) as error:
+        if plugin := DECODERS[name].plugin:
+            raise UserError(
+                f"{path} does not fit the decoder '{name}' as {plugin} now has it ({error}). Use "
+                "the version of that plug-in that trained it, or train it again."
+            ) from error
+        raise MODEL.unreadable(path, error) from error
+    return CaptionModel(name, decoder.to(device).eval(), vocabulary, *records)

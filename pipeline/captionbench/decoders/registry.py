@@ -1,59 +1,97 @@
 """Decoder names. Free of torch, so that checking a name is quick."""
 
-import pkgutil
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+import dataclasses
+import inspect
+import json
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
 
-from captionbench.core.errors import UserError, did_you_mean
+from captionbench.core.errors import UserError, did_you_mean, some_of
+from captionbench.core.registry import Entry, Registry
+from captionbench.core.settings import field_names
+from captionbench.decoders.settings import ModelSettings
 
 if TYPE_CHECKING:
     from captionbench.decoders.base import Decoder
 
-
-@dataclass(frozen=True)
-class Entry:
-    """`own_settings` are the keys of `model` that matter to this decoder but not to all."""
-
-    target: str
-    own_settings: tuple[str, ...] = ()
-
-    @property
-    def module(self) -> str:
-        return self.target.partition(":")[0]
-
-
+Kind = TypeVar("Kind", bound="type[Decoder]")
 ATTENTION = ("attention_penalty", "deep_output")
 LANGUAGE_CNN = ("window", "kernels", "activation", "pooling", "alignment", "recurrent")
-DECODERS = {
-    "nic": Entry("captionbench.decoders.nic:Nic"),
-    "attention": Entry("captionbench.decoders.attention:SoftAttention", ATTENTION),
-    "rnn": Entry("captionbench.decoders.baselines:Rnn"),
-    "lstm": Entry("captionbench.decoders.baselines:Lstm"),
-    "gru": Entry("captionbench.decoders.baselines:Gru"),
-    "rhn": Entry("captionbench.decoders.baselines:Rhn"),
-    "cnnl_rnn": Entry("captionbench.decoders.cnnl:CnnlRnn", LANGUAGE_CNN),
-    "cnnl_lstm": Entry("captionbench.decoders.cnnl:CnnlLstm", LANGUAGE_CNN),
-    "cnnl_gru": Entry("captionbench.decoders.cnnl:CnnlGru", LANGUAGE_CNN),
-    "cnnl_rhn": Entry("captionbench.decoders.cnnl:CnnlRhn", LANGUAGE_CNN),
-    "transformer": Entry("captionbench.decoders.transformer:Transformer", ("layers",)),
-}
+DECODERS = Registry("decoder")
+DECODERS.update(
+    nic=Entry("captionbench.decoders.nic:Nic", ()),
+    attention=Entry("captionbench.decoders.attention:SoftAttention", ATTENTION),
+    rnn=Entry("captionbench.decoders.baselines:Rnn", ()),
+    lstm=Entry("captionbench.decoders.baselines:Lstm", ()),
+    gru=Entry("captionbench.decoders.baselines:Gru", ()),
+    rhn=Entry("captionbench.decoders.baselines:Rhn", ()),
+    cnnl_rnn=Entry("captionbench.decoders.cnnl:CnnlRnn", LANGUAGE_CNN),
+    cnnl_lstm=Entry("captionbench.decoders.cnnl:CnnlLstm", LANGUAGE_CNN),
+    cnnl_gru=Entry("captionbench.decoders.cnnl:CnnlGru", LANGUAGE_CNN),
+    cnnl_rhn=Entry("captionbench.decoders.cnnl:CnnlRhn", LANGUAGE_CNN),
+    transformer=Entry("captionbench.decoders.transformer:Transformer", ("layers",)),
+)
+
+
+def register_decoder(name: str) -> Callable[[Kind], Kind]:
+    """Make a `Decoder` subclass a name for `decoders`."""
+    add = DECODERS.register(name)
+
+    def checked(kind: Kind) -> Kind:
+        if fault := _fault_of(kind):
+            raise UserError(f"The decoder '{name}' {fault}. docs/python.md has the contract.")
+        return add(kind)
+
+    return checked
 
 
 def decoder_class(name: str) -> "type[Decoder]":
     if name not in DECODERS:
         raise unknown_decoder(name, "decoders")
-    return pkgutil.resolve_name(DECODERS[name].target)
+    return DECODERS[name].load()
 
 
 def unknown_decoder(name: str, setting: str, variants: tuple[str, ...] = ()) -> UserError:
     valid = [*DECODERS, *variants]
     return UserError(
         f"{setting} names '{name}', which is not a decoder. {did_you_mean(name, valid)} "
-        f"The decoders are: {', '.join(valid)}."
+        f"The decoders are: {', '.join(valid)}. For one of your own, list its file in plugins."
     )
 
 
 def unused_settings(name: str) -> set[str]:
-    """The keys of `model` that only other decoders read."""
-    specific = {key for entry in DECODERS.values() for key in entry.own_settings}
-    return specific - set(DECODERS[name].own_settings)
+    """The keys of `model` that only other decoders read. A plug-in may read any."""
+    if (own := DECODERS[name].own_settings) is None:
+        return set()
+    return {key for entry in DECODERS.values() for key in entry.own_settings or ()} - set(own)
+
+
+def plugin_settings() -> dict[str, type]:
+    """The `Settings` of each plug-in that has them."""
+    kinds = {name: entry.load().Settings for name, entry in DECODERS.plugins().items()}
+    return {name: settings for name, settings in kinds.items() if settings}
+
+
+def _fault_of(kind: "type[Decoder]") -> str:
+    from captionbench.decoders.base import Decoder
+
+    if not (isinstance(kind, type) and issubclass(kind, Decoder)):
+        return "must be a subclass of captionbench.Decoder"
+    if inspect.isabstract(kind):
+        return f"lacks {some_of(sorted(kind.__abstractmethods__))}"
+    if getattr(kind, "reads", None) not in ("regions", "region_mean", "pooled"):
+        return "must set `reads` to 'regions', 'region_mean' or 'pooled'"
+    if kind.Settings is None:
+        return ""
+    if not dataclasses.is_dataclass(kind.Settings) or any(
+        field.default is field.default_factory is dataclasses.MISSING
+        for field in dataclasses.fields(kind.Settings)
+    ):
+        return "must have as `Settings` a dataclass with a default for each field"
+    try:
+        json.dumps(dataclasses.asdict(kind.Settings()))
+    except TypeError:
+        return "must keep to numbers, text, booleans, lists and dicts in its `Settings`"
+    if taken := sorted(set(field_names(kind.Settings)) & set(field_names(ModelSettings))):
+        return f"has the setting {taken[0]}, as `model` has. Rename it, or read config.{taken[0]}"
+    return ""

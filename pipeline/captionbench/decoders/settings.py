@@ -1,10 +1,14 @@
 """The `model` and `caption` sections of the parameters."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, Self
 
 from captionbench.core.errors import UserError
 from captionbench.core.settings import Auto, check_range
+
+MODEL_FILE = "model.safetensors"
+WIDEST, DROPOUT_AT_WIDEST = 512, 0.4  # what `auto` reaches on a large data set
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,42 @@ class ModelSettings:
         if self.pooling == "parallel_max":
             return self.window - max(self.kernels) + 1
         return self.window - sum(kernel - 1 for kernel in self.kernels)
+
+
+@dataclass(frozen=True)
+class DecoderConfig:
+    """All that it takes to build a decoder: `ModelSettings` resolved, and the data's sizes.
+
+    `own` has the values of a plug-in's `Settings`.
+    """
+
+    vocabulary_size: int
+    feature_width: int
+    hidden_size: int = WIDEST
+    dropout: float = DROPOUT_AT_WIDEST
+    feature_dropout: float = ModelSettings.feature_dropout
+    attention_penalty: float = ModelSettings.attention_penalty
+    window: int = ModelSettings.window
+    kernels: tuple[int, ...] = ModelSettings.kernels
+    activation: str = ModelSettings.activation
+    pooling: str = ModelSettings.pooling
+    alignment: str = ModelSettings.alignment
+    recurrent: bool = ModelSettings.recurrent
+    layers: int = ModelSettings.layers
+    deep_output: bool = ModelSettings.deep_output
+    own: Mapping[str, Any] = field(default_factory=dict, hash=False)
+
+    def stored(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if key != "own" or value}
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> Self:
+        def with_tuples(values: Mapping[str, Any]) -> dict[str, Any]:
+            return {key: tuple(v) if isinstance(v, list) else v for key, v in values.items()}
+
+        # Models before version 3 have no deep output, and no key that says so.
+        own = with_tuples(stored.get("own", {}))
+        return cls(**{"deep_output": False, **with_tuples(stored), "own": own})
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ The sizes are written out so that listing them needs no torch. A test builds eac
 
 from typing import Literal, NamedTuple
 
-Source = Literal["timm", "torchvision", "pretrainedmodels", "transformers"]
+Source = Literal["timm", "torchvision", "pretrainedmodels", "transformers", "plugin"]
 
 
 class Listed(NamedTuple):

@@ -4,9 +4,11 @@ import copy
 from collections import Counter
 
 import torch
-from timm.layers import BatchNormAct2d
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
+
+# By name, since the second is timm's, which takes seconds to import and a plug-in may not use.
+NORMS = ("BatchNorm2d", "BatchNormAct2d")
 
 
 @torch.no_grad()
@@ -30,7 +32,7 @@ def fold_batch_norms(network: nn.Module, sample: Tensor) -> nn.Module:
             conv.weight, conv.bias, norm.running_mean, norm.running_var, norm.eps,
             norm.weight, norm.bias,
         )  # fmt: skip
-        rest = norm.act if isinstance(norm, BatchNormAct2d) else nn.Identity()
+        rest = getattr(norm, "act", nn.Identity())
         folded.set_submodule(norm_name, rest)
     outputs = zip(folded(sample), expected, strict=True)
     same = all((got - want).norm() <= 5e-3 * want.norm() for got, want in outputs)
@@ -57,7 +59,7 @@ def _find_pairs(network: nn.Module, sample: Tensor) -> tuple[list[tuple[str, str
     for module in names:
         if isinstance(module, nn.Conv2d):
             hooks.append(module.register_forward_hook(after_conv))
-        elif type(module) in (nn.BatchNorm2d, BatchNormAct2d) and module.track_running_stats:
+        elif type(module).__name__ in NORMS and module.track_running_stats:
             hooks.append(module.register_forward_pre_hook(before_norm))
     try:
         outputs = list(network(sample))

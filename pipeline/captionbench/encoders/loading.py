@@ -16,7 +16,7 @@ from captionbench.core.errors import UserError
 from captionbench.core.storage import content_digest, file_digest
 from captionbench.encoders.backbone import Backbone
 from captionbench.encoders.preprocessing import Preprocessing
-from captionbench.encoders.registry import check_encoder
+from captionbench.encoders.registry import ENCODERS, check_encoder
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.encoders.sources import source_module
 from captionbench.encoders.sources.common import Built, Request
@@ -41,18 +41,21 @@ def load_encoder(name: str, settings: ExtractSettings | None = None) -> Encoder:
     settings = settings or ExtractSettings()
     origin = check_encoder(name)
     weights: Literal["pretrained", "random"] | Path
-    if settings.weights_on_disk:
+    if plugin := ENCODERS[name].plugin if origin.source == "plugin" else None:
+        # It brings its own, unless it is handed the very file, as after fine-tuning.
+        weights = Path(settings.weights) if Path(settings.weights).is_file() else "pretrained"
+    elif settings.weights_on_disk:
         weights = find_weights(Path(settings.weights), name)
     else:
         weights = "random" if settings.weights == "random" else "pretrained"
     size = None if settings.size == "auto" else settings.size
-    with torch.random.fork_rng(devices=[]), _explaining_failure(name, weights):
+    with torch.random.fork_rng(devices=[]), _explaining_failure(name, weights, origin.source):
         torch.manual_seed(0)
         request = Request(origin.model, weights, size, settings.grid)
         built: Built = source_module(origin.source).build(request)
 
     backbone = built.backbone.eval().requires_grad_(False)
-    preprocessing = Preprocessing(
+    preprocessing = built.fixed or Preprocessing(
         size or built.own_size, settings.resize, built.interpolation, built.mean, built.std
     )
     if weights == "random":
@@ -65,7 +68,7 @@ def load_encoder(name: str, settings: ExtractSettings | None = None) -> Encoder:
         "top5_error": built.top5_error if weights == "pretrained" else None,
         "preprocessing": asdict(preprocessing),
         "grid": settings.grid,
-        origin.source: version(origin.source),
+        origin.source: plugin or version(origin.source),
         "torch": str(torch.__version__),
     }
     return Encoder(backbone, preprocessing, record)
@@ -99,7 +102,7 @@ def _describe(weights: str | Path) -> str:
 
 
 @contextmanager
-def _explaining_failure(name: str, weights: str | Path) -> Iterator[None]:
+def _explaining_failure(name: str, weights: str | Path, source: str) -> Iterator[None]:
     try:
         yield
     except UserError:
@@ -109,6 +112,12 @@ def _explaining_failure(name: str, weights: str | Path) -> Iterator[None]:
             raise UserError(
                 f"{weights} does not hold weights for {name} ({_cause(error)}). Replace it with "
                 "that network's state dict. Only tensors are loaded, never a pickled model."
+            ) from error
+        if source == "plugin":
+            raise UserError(
+                f"The encoder '{name}' of {ENCODERS[name].plugin} could not be built "
+                f"({_cause(error)}). Mend its function, which must return a module and its "
+                "preprocessing."
             ) from error
         if weights == "random":
             raise UserError(

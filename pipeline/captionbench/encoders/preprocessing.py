@@ -1,26 +1,28 @@
 """From an image file to the pixels that a network was trained on."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from captionbench.datasets.photos import open_photo
+from captionbench.datasets.photos import Photo, open_photo
 from captionbench.encoders.settings import Resize
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 @dataclass(frozen=True)
 class Preprocessing:
-    size: int
-    resize: Resize
-    interpolation: str
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
+    size: int = 224
+    resize: Resize = "squash"
+    interpolation: str = "bilinear"
+    mean: tuple[float, ...] = IMAGENET_MEAN
+    std: tuple[float, ...] = IMAGENET_STD
 
-    def load(self, path: Path) -> Tensor:
+    def load(self, path: Photo) -> Tensor:
         """Height × width × 3 bytes: a quarter of the floats' size on the way to a GPU."""
         photo = open_photo(path, least_side=2 * self.size)
         square = (self.size, self.size)

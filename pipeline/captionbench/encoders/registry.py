@@ -2,20 +2,34 @@
 
 import json
 import re
+from collections.abc import Callable
 from functools import cache
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from captionbench.core.errors import UserError, did_you_mean
 from captionbench.core.installation import extra_command
+from captionbench.core.registry import Entry, Registry
 from captionbench.core.storage import write_json
 from captionbench.encoders.catalogue import CATALOGUE, Source
 
 HUB_PREFIX = "hf:"
 HUB_NAME = re.compile(r"hf:\w[\w.-]*/\w[\w.-]*", re.ASCII)
 EXTRAS = {"pretrainedmodels": "polynet", "transformers": "hf"}
+# Each has `build(request)` and `address(model)`.
+SOURCE_MODULES = {
+    "timm": "captionbench.encoders.sources.timm_models",
+    "torchvision": "captionbench.encoders.sources.torchvision_models",
+    "pretrainedmodels": "captionbench.encoders.sources.polynet",
+    "transformers": "captionbench.encoders.sources.hub_models",
+    "plugin": "captionbench.encoders.sources.plugins",
+}
+Maker = TypeVar("Maker", bound=Callable[[], tuple[Any, Any]])
+# The short names and the plug-ins. The libraries' own thousands of names are asked of them.
+ENCODERS = Registry("encoder")
+ENCODERS.update({name: Entry(SOURCE_MODULES[row.source]) for name, row in CATALOGUE.items()})
 
 
 class Origin(NamedTuple):
@@ -25,9 +39,16 @@ class Origin(NamedTuple):
     model: str
 
 
+def register_encoder(name: str) -> Callable[[Maker], Maker]:
+    """Make a function that returns an `nn.Module` and its preprocessing a name for `encoder`."""
+    return ENCODERS.register(name)
+
+
 def origin_of(name: str, memo_folder: Path | None = None) -> Origin | None:
     if listed := CATALOGUE.get(name):
         return Origin(listed.source, f"{name}.{listed.tag}")
+    if name in ENCODERS:
+        return Origin("plugin", name)
     if HUB_NAME.fullmatch(name):
         return Origin("transformers", name.removeprefix(HUB_PREFIX))
     source = _sources_by_name(memo_folder).get(name)
@@ -60,10 +81,11 @@ def unknown_encoder(
             "hf:facebook/dinov2-small, and a timm model without `timm/`. For a file of your own, "
             "define a variant (docs/encoders.md)."
         )
-    nearest = did_you_mean(name, [*variants, *CATALOGUE, *_sources_by_name(memo_folder)])
+    nearest = did_you_mean(name, [*variants, *ENCODERS, *_sources_by_name(memo_folder)])
     return UserError(
         f"{setting} names '{name}', which is not a timm or torchvision model. {nearest} "
-        "`captionbench encoders` lists the short names."
+        "`captionbench encoders` lists the short names. For a network of your own, list its file "
+        "in plugins."
     )
 
 

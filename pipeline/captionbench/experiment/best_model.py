@@ -1,11 +1,18 @@
-"""The model of a project's last run that did best on validation."""
+"""The model of a run that did best on validation."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
+from typing import Any
 
+from captionbench.captioning.members import Member
 from captionbench.core.errors import UserError
 from captionbench.core.storage import read_json_if_whole
 from captionbench.decoders.settings import CaptionSettings
+from captionbench.encoders.settings import ExtractSettings
+from captionbench.experiment.layout import Layout, layout_of, model_folder, result_folder
+from captionbench.experiment.params import read_yaml
 from captionbench.reporting.provenance import PROVENANCE
 
 
@@ -19,29 +26,37 @@ class BestModel:
     val_cider: float
 
 
+def best_cell(cells: Sequence[Mapping[str, Any]]) -> Mapping[str, Any] | None:
+    """The best seed of the row that the report recommends, among those that can take photos."""
+    usable = [cell for cell in cells if cell["features"].get("preprocessing")]
+
+    def merit(cell: Mapping[str, Any]) -> tuple[float, float]:
+        row = (c for c in usable if all(c[key] == cell[key] for key in ("encoder", "decoder")))
+        return fmean(c["scores"]["val_cider"] for c in row), cell["scores"]["val_cider"]
+
+    return max(usable, key=merit, default=None)
+
+
 def best_model(root: Path) -> BestModel:
-    remedy = "Run `dvc repro`, or name a model with --model."
-    provenance, fingerprints = root / "metrics/provenance.json", root / "data/fingerprints"
-    grid = read_json_if_whole(fingerprints / "report.json")
-    if not grid or not provenance.is_file():
+    remedy, layout = "Run `dvc repro`, or name a model with --model.", layout_of(root)
+    provenance = layout.metrics / "provenance.json"
+    if not provenance.is_file() or not any((side / "models").is_dir() for side in layout.sides):
         raise UserError(f"{root} has no trained model yet. {remedy}")
-    cells = [
-        c for c in PROVENANCE.read_json(provenance)["cells"] if c["features"].get("preprocessing")
-    ]
-    if not cells:
+    if not (best := best_cell(PROVENANCE.read_json(provenance)["cells"])):
         raise UserError(f"{root} has only models of imported features, which take no photos.")
-    cell = max(cells, key=lambda cell: cell["scores"]["val_cider"])
-    side = root / "data" / ("run" if cell["encoder"] == grid["encoder"] else "compare")
-    seed = f"seed{cell['seed']}" + ("-tuned" if "tuned_file" in cell["features"] else "")
-    place = Path(cell["encoder"], cell["decoder"])
-    result = read_json_if_whole(side / "results" / place / f"seed{cell['seed']}" / "result.json")
-    if (
-        not result
-        or result["scores"] != cell["scores"]
-        or not (side / "models" / place / seed).is_dir()
-    ):
-        raise UserError(f"{provenance} is not of the models that {root} now holds. {remedy}")
-    row = read_json_if_whole(fingerprints / "encoders" / f"{cell['encoder']}.json") or {}
-    weights = root / Path(row["extract"]["weights"]).expanduser() if "weight_file" in row else None
-    search = CaptionSettings(**cell["search"])
-    return BestModel(side / "models" / place / seed, search, weights, cell["scores"]["val_cider"])
+    cell, record = Member(*(best[key] for key in Member._fields)), best["features"]
+    for side in layout.sides:
+        folder = model_folder(side, cell, "tuned_file" in record)
+        result = read_json_if_whole(result_folder(side, cell) / "result.json") or {}
+        if folder.is_dir() and result.get("scores") == best["scores"]:
+            weights = _weights(layout, cell.encoder) if " sha256:" in record["weights"] else None
+            search = CaptionSettings(**best["search"])
+            return BestModel(folder, search, weights, best["scores"]["val_cider"])
+    raise UserError(f"{provenance} is not of the models that {root} now holds. {remedy}")
+
+
+def _weights(layout: Layout, label: str) -> Path | None:
+    values = read_yaml(layout.root / "params.yaml")
+    variant = (values.get("variants") or {}).get(label, {})
+    weights = {**values.get("extract", {}), **variant.get("extract", {})}.get("weights", "random")
+    return layout.resolve(str(weights)) if ExtractSettings(str(weights)).weights_on_disk else None

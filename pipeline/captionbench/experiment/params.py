@@ -1,10 +1,12 @@
 """All parameters, checked, with each row label resolved to a name and its settings."""
 
-import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
 
 from captionbench.captioning.members import (
     ENSEMBLE,
@@ -13,22 +15,25 @@ from captionbench.captioning.members import (
     resolve_ensemble,
 )
 from captionbench.core.errors import UserError
+from captionbench.core.plugins import plugins_loaded
 from captionbench.core.runtime import RuntimeSettings
-from captionbench.core.settings import cast_value, check_keys, check_range, parse_section
+from captionbench.core.settings import Problems, cast_value, check_keys, check_range, parse_section
 from captionbench.datasets.settings import DataSettings
-from captionbench.decoders.registry import DECODERS, unknown_decoder
+from captionbench.datasets.text_files import read_text
 from captionbench.decoders.settings import CaptionSettings, ModelSettings
-from captionbench.encoders.registry import check_encoder, is_encoder, unknown_encoder
 from captionbench.encoders.settings import ExtractSettings
+from captionbench.experiment.layout import Layout, find_project, layout_of
 from captionbench.experiment.rows import (
-    SELF_CRITICAL_SUFFIX,
     DecoderRow,
     EncoderRow,
+    decoder_row,
+    encoder_row,
+    parse_model,
     parse_variants,
 )
 from captionbench.features.import_settings import ImportSettings
 from captionbench.scoring.settings import ScoreSettings
-from captionbench.training.settings import FinetuneSettings, SelfCriticalSettings, TrainSettings
+from captionbench.training.settings import FinetuneSettings, TrainSettings
 
 SECTIONS: dict[str, type] = {
     "data": DataSettings,
@@ -41,6 +46,8 @@ SECTIONS: dict[str, type] = {
     "runtime": RuntimeSettings,
 }
 GRID_KEYS = ("encoder", "compare", "decoders", "seeds")
+# As YAML, `007` would be a number and `set #2` would end at the `#`.
+PATH_KEYS = ("data.dir", "extract.weights", "score.corenlp", "score.spice_cache", "runtime.store")
 
 
 @dataclass(frozen=True)
@@ -57,77 +64,101 @@ class Params:
     score: ScoreSettings
     runtime: RuntimeSettings
     ensembles: dict[str, EnsembleSettings] = field(default_factory=dict)
+    plugins: tuple[str, ...] = ()
+
+
+def read_yaml(path: Path) -> Any:
+    """As YAML 1.2, like DVC: YAML 1.1 takes 1e-05 for text."""
+    try:
+        return YAML(typ="safe").load(read_text(path))
+    except YAMLError as error:
+        raise UserError(f"{path} is not valid YAML. Mend it here: {error}") from error
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """Mappings are merged at every depth. Anything else is replaced."""
+    result = dict(base)
+    for key, value in changes.items():
+        both = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
+        result[key] = merged(base[key], value) if both else value
+    return result
+
+
+def overridden(values: Mapping[str, Any], overrides: Iterable[str]) -> dict[str, Any]:
+    """`overrides` are KEY=VALUE, as after `-S`."""
+    values = dict(values)
+    for override in overrides:
+        key, equals, text = override.partition("=")
+        key = key.strip().lstrip("+")
+        if not equals:
+            raise UserError(f"-S {override} has no value. Write it as -S {key}=VALUE.")
+        value: Any = text
+        if key not in PATH_KEYS or text[:1] in ("'", '"'):
+            try:
+                value = YAML(typ="safe").load(text)
+            except YAMLError as error:
+                raise UserError(
+                    f"-S {override}: the value is not valid YAML. Write it as in params.yaml."
+                ) from error
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        values = merged(values, value)
+    return values
+
+
+def plugins_of(values: object) -> tuple[str, ...]:
+    """They are loaded first, since the other parameters may name what they register."""
+    listed = values.get("plugins") if isinstance(values, Mapping) else None
+    return cast_value(tuple[str, ...], listed or [], "plugins")
 
 
 def parse_params(values: object, memo_folder: Path | None = None) -> Params:
     """Check the content of a parameter file. `memo_folder` keeps timm's names between calls."""
-    if isinstance(values, Mapping) and "self_critical" in values:
-        raise UserError(
+    problems, keys = Problems(), [*GRID_KEYS, *SECTIONS, "plugins", "variants"]
+    given = dict(values if isinstance(values, Mapping) else check_keys(values, keys))
+    if given.pop("self_critical", None) is not None:
+        problems.append(
             "self_critical is a setting of a variant. Move it there, as in `variants: {longer: "
             "{decoder: attention, self_critical: {epochs: 12}}}`, and list longer in decoders."
         )
-    given = check_keys(values, [*GRID_KEYS, *SECTIONS, "variants"])
-    if missing := [key for key in GRID_KEYS if key not in given]:
-        raise UserError(f"The setting '{missing[0]}' is missing. Add it to the parameters.")
-    sections: dict[str, Any] = {
-        key: parse_section(kind, given.get(key, {}), key) for key, kind in SECTIONS.items()
-    }
-    variants = parse_variants(given, memo_folder)
-
-    def encoder_row(label: str, setting: str) -> EncoderRow | ImportSettings:
-        rows = {
-            name: row
-            for name, row in variants.items()
-            if isinstance(row, EncoderRow | ImportSettings)
-        }
-        if label not in rows and not is_encoder(label, memo_folder):
-            raise unknown_encoder(label, setting, memo_folder, tuple(rows))
-        if ":" in label and os.name == "nt":
-            raise UserError(
-                f"{setting} names '{label}', which cannot be a file name on Windows. List a "
-                f"variant in its place: `variants: {{mine: {{encoder: '{label}'}}}}`."
-            )
-        row = rows.get(label) or EncoderRow(label, sections["extract"])
-        if isinstance(row, EncoderRow):
-            check_encoder(row.name, setting, memo_folder)
-        return row
-
-    def decoder_row(label: str) -> DecoderRow:
-        rows = {name: row for name, row in variants.items() if isinstance(row, DecoderRow)}
-        base = label.removesuffix(SELF_CRITICAL_SUFFIX)
-        if label not in rows and base != label and (base in rows or base in DECODERS):
-            if decoder_row(base).self_critical:
-                raise UserError(
-                    f"decoders names '{label}', but {base} is already self-critical. List '{base}'."
-                )
-            return replace(decoder_row(base), self_critical=SelfCriticalSettings())
-        if label not in rows and label not in DECODERS:
-            error = unknown_decoder(label, "decoders", tuple(rows))
-            raise UserError(f"{error} Add {SELF_CRITICAL_SUFFIX} for a self-critical phase.")
-        return rows.get(label) or DecoderRow(label, sections["model"], sections["train"])
-
-    encoder = cast_value(str, given["encoder"], "encoder")
-    others = cast_value(tuple[str, ...], given["compare"], "compare")
-    decoder_labels = _filled_list(given, "decoders", str)
+    with problems.noted():
+        check_keys(given, keys)
+    sections: dict[str, Any] = {key: kind() for key, kind in SECTIONS.items()}
+    for key, kind in SECTIONS.items():
+        with problems.noted():
+            own = given.get(key, {})
+            sections[key] = parse_model(own)[0] if key == "model" else parse_section(kind, own, key)
+    lists: dict[str, tuple[Any, ...]] = dict.fromkeys(GRID_KEYS, ())
+    for key in GRID_KEYS:
+        with problems.noted():
+            lists[key] = _grid_list(given, key)
+    variants = parse_variants(given, memo_folder, problems)
     ensembles = {label: row for label, row in variants.items() if isinstance(row, EnsembleRow)}
-    _check_ensemble_labels(ensembles, [encoder, *others], decoder_labels)
-    encoders = {encoder: encoder_row(encoder, "encoder")}
-    for label in others:
-        encoders[label] = encoder_row(label, "compare")
-    decoders = {label: decoder_row(label) for label in decoder_labels}
-    seeds = _filled_list(given, "seeds", int)
-    for seed, as_typed in zip(seeds, dict.fromkeys(given["seeds"]), strict=False):
-        check_range("A seed in seeds", seed, 0, 2**32 - 1)
-        if str(seed) != str(as_typed):  # DVC names the model's folder by the seed as typed
-            raise UserError(f"seeds holds {as_typed!r}. Write it as {seed}.")
+    with problems.noted():
+        _check_ensemble_labels(ensembles, [*lists["encoder"], *lists["compare"]], lists["decoders"])
+    # Those whose fault has been noted.
+    refused = {label for label, row in variants.items() if row is None} | ensembles.keys()
+    encoders, decoders = {}, {}
+    for setting in ("encoder", "compare", "decoders"):
+        for label in (label for label in lists[setting] if label not in refused):
+            with problems.noted():
+                if setting == "decoders":
+                    decoders[label] = decoder_row(label, given, variants)
+                else:
+                    encoders[label] = encoder_row(
+                        label, setting, sections["extract"], variants, memo_folder
+                    )
+    problems.refuse()
     shared = {key: sections[key] for key in ("data", "finetune", "caption", "score", "runtime")}
-    grid = {"encoder": tuple(encoders), "decoder": tuple(decoders), "seed": seeds}
-    shared["ensembles"] = {
-        label: resolve_ensemble(row, grid, f"variants.{label}") for label, row in ensembles.items()
-    }
-    params = Params(encoder, encoders, decoders, seeds, **shared)
-    _check_finetuning(params)
-    return params
+    params = Params(lists["encoder"][0], encoders, decoders, lists["seeds"], **shared)
+    grid = {"encoder": tuple(encoders), "decoder": tuple(decoders), "seed": params.seeds}
+    for label, row in ensembles.items():
+        with problems.noted():
+            params.ensembles[label] = resolve_ensemble(row, grid, f"variants.{label}")
+    with problems.noted():
+        _check_finetuning(params)
+    problems.refuse()
+    return replace(params, plugins=plugins_of(given))
 
 
 def _check_ensemble_labels(
@@ -164,8 +195,35 @@ def _check_finetuning(params: Params) -> None:
             )
 
 
-def _filled_list(given: Mapping[str, Any], key: str, kind: Any) -> tuple[Any, ...]:
-    items = cast_value(tuple[kind, ...], given[key], key)
-    if not items:
+def _grid_list(given: Mapping[str, Any], key: str) -> tuple[Any, ...]:
+    if key not in given:
+        raise UserError(f"The setting '{key}' is missing. Add it to the parameters.")
+    if key == "encoder":
+        return (cast_value(str, given[key], key),)
+    items = cast_value(tuple[int, ...] if key == "seeds" else tuple[str, ...], given[key], key)
+    if not items and key != "compare":
         raise UserError(f"{key} is empty. List at least one.")
+    for seed, as_typed in zip(items, given[key], strict=True) if key == "seeds" else ():
+        check_range("A seed in seeds", seed, 0, 2**32 - 1)
+        if str(seed) != str(as_typed):  # DVC names the model's folder by the seed as typed
+            raise UserError(f"seeds holds {as_typed!r}. Write it as {seed}.")
     return tuple(dict.fromkeys(items))
+
+
+def project_here() -> tuple[Layout, Mapping[str, Any]] | None:
+    """The project or run that the current folder is in, and its parameters, as yet unchecked."""
+    try:
+        layout = layout_of(find_project(Path.cwd(), or_run=True))
+    except UserError:
+        return None
+    values = read_yaml(layout.root / "params.yaml")
+    return layout, values if isinstance(values, Mapping) else {}
+
+
+def plugins_here(given: Iterable[str] | None) -> AbstractContextManager[None]:
+    """Load the plug-ins that a command is given, after those of the project that it is run in."""
+    layout, values = project_here() or (Layout(Path.cwd(), Path.cwd()), {})
+    own = (str(Path(name).resolve()) if name.endswith(".py") else name for name in given or ())
+    return plugins_loaded(
+        [*map(layout.plugin, plugins_of(values)), *own], layout.base or layout.home
+    )

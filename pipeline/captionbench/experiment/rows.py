@@ -1,17 +1,19 @@
 """What a label in the table stands for: a built-in name, or a variant with settings of its own."""
 
+import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from captionbench.captioning.members import EnsembleRow, parse_ensemble
 from captionbench.core.errors import UserError
-from captionbench.core.settings import cast_value, check_keys, parse_section
-from captionbench.decoders.registry import DECODERS, unknown_decoder
+from captionbench.core.settings import Problems, cast_value, check_keys, field_names, parse_section
+from captionbench.decoders.registry import DECODERS, plugin_settings, unknown_decoder
 from captionbench.decoders.settings import ModelSettings
-from captionbench.encoders.registry import is_encoder, unknown_encoder
+from captionbench.encoders.registry import check_encoder, is_encoder, unknown_encoder
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.features.import_settings import ImportSettings
 from captionbench.training.settings import SelfCriticalSettings, TrainSettings
@@ -38,20 +40,103 @@ class DecoderRow:
     model: ModelSettings
     train: TrainSettings
     self_critical: SelfCriticalSettings | None = None
+    own: Mapping[str, Any] = field(default_factory=dict)  # a plug-in's `Settings`
 
 
 Row = EncoderRow | DecoderRow | ImportSettings | EnsembleRow
 
 
-def parse_variants(given: Mapping[str, Any], memo_folder: Path | None) -> dict[str, Row]:
-    """`given` is all of the parameters, since a variant changes their sections."""
+def encoder_row(
+    label: str,
+    setting: str,
+    extract: ExtractSettings,
+    variants: Mapping[str, Row | None],
+    memo_folder: Path | None,
+) -> EncoderRow | ImportSettings:
+    rows = {k: row for k, row in variants.items() if isinstance(row, EncoderRow | ImportSettings)}
+    if label not in rows and not is_encoder(label, memo_folder):
+        raise unknown_encoder(label, setting, memo_folder, tuple(rows))
+    if ":" in label and os.name == "nt":
+        raise UserError(
+            f"{setting} names '{label}', which cannot be a file name on Windows. List a "
+            f"variant in its place: `variants: {{mine: {{encoder: '{label}'}}}}`."
+        )
+    row = rows.get(label) or EncoderRow(label, extract)
+    if isinstance(row, EncoderRow):
+        check_encoder(row.name, setting, memo_folder)
+    return row
+
+
+def decoder_row(
+    label: str, given: Mapping[str, Any], variants: Mapping[str, Row | None]
+) -> DecoderRow:
+    """`given` is all of the parameters."""
+    rows = {name: row for name, row in variants.items() if isinstance(row, DecoderRow)}
+    if label in rows:
+        return rows[label]
+    if label in DECODERS:
+        return _decoder_row(label, given.get("model", {}), given.get("train", {}))
+    if (base := label.removesuffix(SELF_CRITICAL_SUFFIX)) not in (*rows, *DECODERS):
+        error = unknown_decoder(label, "decoders", tuple(rows))
+        raise UserError(f"{error} Add {SELF_CRITICAL_SUFFIX} for a self-critical phase.")
+    if (first := decoder_row(base, given, variants)).self_critical:
+        raise UserError(
+            f"decoders names '{label}', but {base} is already self-critical. List '{base}'."
+        )
+    return replace(first, self_critical=SelfCriticalSettings())
+
+
+def parse_model(values: object, decoder: str = "") -> tuple[ModelSettings, dict[str, Any]]:
+    """The `model` section, and the values in it for `decoder`'s own settings."""
+    plugins, problems = plugin_settings(), Problems()
+    model, own = ModelSettings(), {}
+    with problems.noted():
+        names = (field_names(kind) for kind in (ModelSettings, *plugins.values()))
+        check_keys(values, chain(*names), "model")
+
+    def parsed(kind: type) -> Any:
+        items = values.items() if isinstance(values, Mapping) else ()
+        return parse_section(kind, {k: v for k, v in items if k in field_names(kind)}, "model")
+
+    with problems.noted():
+        model = parsed(ModelSettings)
+    with problems.noted():
+        own = asdict(parsed(plugins[decoder])) if decoder in plugins else {}
+    problems.refuse()
+    return model, own
+
+
+def parse_variants(
+    given: Mapping[str, Any], memo_folder: Path | None, problems: Problems
+) -> dict[str, Row | None]:
+    """`given` is all of the parameters, since a variant changes their sections.
+
+    A variant that is None has its fault in `problems`.
+    """
     variants = given.get("variants") or {}
     if not isinstance(variants, Mapping):
-        raise UserError(f"variants is {variants!r}. Make it a mapping from names to variants.")
-    return {label: _parse_variant(label, given, memo_folder) for label in variants}
+        problems.append(f"variants is {variants!r}. Make it a mapping from names to variants.")
+        return {}
+    rows: dict[str, Row | None] = dict.fromkeys(variants)
+    for label in variants:
+        with problems.noted():
+            rows[label] = _parse_variant(label, given, memo_folder, problems)
+    return rows
 
 
-def _parse_variant(label: object, given: Mapping[str, Any], memo_folder: Path | None) -> Row:
+def _decoder_row(name: str, model: object, train: object) -> DecoderRow:
+    problems = Problems()
+    with problems.noted():
+        settings, own = parse_model(model, name)
+    with problems.noted():
+        recipe = parse_section(TrainSettings, train, "train")
+    problems.refuse()
+    return DecoderRow(name, settings, recipe, own=own)
+
+
+def _parse_variant(
+    label: object, given: Mapping[str, Any], memo_folder: Path | None, problems: Problems
+) -> Row | None:
     where, variant = f"variants.{label}", given["variants"][label]
     if not isinstance(label, str) or not re.fullmatch(r"[A-Za-z][\w-]*", label, re.ASCII):
         raise UserError(
@@ -59,7 +144,9 @@ def _parse_variant(label: object, given: Mapping[str, Any], memo_folder: Path | 
             "letters, digits, '_' and '-'."
         )
     if label in DECODERS or is_encoder(label, memo_folder):
-        raise UserError(f"{where} has the name of a built-in model. Give it another name.")
+        raise UserError(
+            f"{where} has the name of a built-in model, or of a plug-in. Give it another name."
+        )
     check_keys(
         variant, [key for kind, keys in VARIANT_KEYS.items() for key in (kind, *keys)], where
     )
@@ -77,18 +164,16 @@ def _parse_variant(label: object, given: Mapping[str, Any], memo_folder: Path | 
         return parse_ensemble(variant, where)
     name = cast_value(str, variant[kind], f"{where}.{kind}")
 
-    def changed(settings: type, section: str) -> Any:
-        own = variant.get(section, {})
-        merged = {**given.get(section, {}), **own} if isinstance(own, Mapping) else own
-        try:
-            return parse_section(settings, merged, section)
-        except UserError as error:
-            raise UserError(f"{where}: {error}") from error
+    def changed(section: str) -> object:
+        base, own = given.get(section, {}), variant.get(section, {})
+        return {**base, **own} if isinstance(base, Mapping) and isinstance(own, Mapping) else own
 
     if kind == "encoder":
         if not is_encoder(name, memo_folder):
             raise unknown_encoder(name, f"{where}.encoder", memo_folder)
-        return EncoderRow(name, changed(ExtractSettings, "extract"))
+        with problems.noted(f"{where}: "):
+            return EncoderRow(name, parse_section(ExtractSettings, changed("extract"), "extract"))
+        return None
     if name not in DECODERS:
         if (base := name.removesuffix(SELF_CRITICAL_SUFFIX)) in DECODERS:
             raise UserError(
@@ -96,10 +181,13 @@ def _parse_variant(label: object, given: Mapping[str, Any], memo_folder: Path | 
                 f"`decoder: {base}`, with `self_critical: true` or its settings."
             )
         raise unknown_decoder(name, f"{where}.decoder")
-    second_phase = variant.get("self_critical", False)
-    if isinstance(second_phase, bool):
-        second_phase = SelfCriticalSettings() if second_phase else None
-    else:
-        second_phase = changed(SelfCriticalSettings, "self_critical")
-    model, train = changed(ModelSettings, "model"), changed(TrainSettings, "train")
-    return DecoderRow(name, model, train, second_phase)
+    second_phase, row = variant.get("self_critical", False), None
+    with problems.noted(f"{where}: "):
+        row = _decoder_row(name, changed("model"), changed("train"))
+    if second_phase is False:
+        return row
+    with problems.noted(f"{where}: "):
+        settings = {} if second_phase is True else second_phase
+        parsed = parse_section(SelfCriticalSettings, settings, "self_critical")
+        return row and replace(row, self_critical=parsed)
+    return None

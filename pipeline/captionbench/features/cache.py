@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
@@ -38,6 +39,7 @@ class FeatureCache:
             with h5py.File(path, "r") as file:
                 FEATURES.check(dict(file.attrs), path)
                 self.record: dict[str, Any] = json.loads(file.attrs["record"])
+                self.step: str = file.attrs.get("step", "")
                 self.image_ids: list[str] = list(file["image_ids"].asstr()[:])
                 self.region_shape: tuple[int, int] = file["regions"].shape[1:]
                 self.pooled_width: int = file["pooled"].shape[1]
@@ -49,6 +51,19 @@ class FeatureCache:
         with h5py.File(self.path, "r") as file:
             digests = file["image_sha256"].asstr()[:] if "image_sha256" in file else []
             return dict(zip(self.image_ids, digests, strict=False))
+
+    def row_digests(self) -> dict[str, str]:
+        """Of each image's features, which are what a model's key holds."""
+        digests: list[str] = []
+        with h5py.File(self.path, "r") as file:
+            regions, pooled = file["regions"], file["pooled"]
+            rows = max(1, BYTES_PER_READ * len(regions) // regions.nbytes)
+            for start in range(0, len(regions), rows):
+                pairs = zip(
+                    regions[start : start + rows], pooled[start : start + rows], strict=True
+                )
+                digests += (sha256(a.tobytes() + b.tobytes()).hexdigest()[:32] for a, b in pairs)
+        return dict(zip(self.image_ids, digests, strict=True))
 
     def read(self, kind: FeatureKind, image_ids: Sequence[str]) -> np.ndarray:
         """Half-precision features of these images, in their order."""

@@ -15,12 +15,15 @@ from captionbench.core.prefetch import prefetched
 from captionbench.core.progress import progress_bar
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.core.settings import Precision
+from captionbench.core.storage import link_or_copy
 from captionbench.datasets.prepared import ImageFile
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import Encoder, load_encoder
 from captionbench.encoders.preprocessing import Preprocessing
 from captionbench.encoders.settings import ExtractSettings
-from captionbench.features.speed import Speed
+from captionbench.features.cache import FeatureCache
+from captionbench.features.records import Speed
+from captionbench.features.reuse import Reuse
 from captionbench.features.writing import CacheWriter
 
 # At 224 pixels. A CPU is fastest while a batch's activations stay in its cache.
@@ -55,10 +58,25 @@ def extract_with(
     precision: Precision,
     runtime: RuntimeSettings,
     progress: Path | None = None,
+    earlier: Iterable[FeatureCache] = (),
+    step: str = "",
 ) -> Speed | None:
-    sample = [encoder.preprocessing.load(root / image.path) for image in images[:SAMPLE_SIZE]]
-    fast = FastEncoder(encoder, torch.stack(sample), pick_device(runtime.device), precision)
-    return write_features(encoder, fast, root, images, path, runtime, progress)
+    """Photos that an `earlier` file of this very encoder has are copied from it."""
+
+    def pixels(photos: Sequence[ImageFile]) -> Tensor:
+        return torch.stack([encoder.preprocessing.load(root / photo.path) for photo in photos])
+
+    def features(photos: Sequence[ImageFile]) -> list[np.ndarray]:
+        parts = zip(*_encode(fast, [pixels(photos)]), strict=True)
+        return list(map(np.concatenate, parts))
+
+    fast = FastEncoder(
+        encoder, pixels(images[:SAMPLE_SIZE]), pick_device(runtime.device), precision
+    )
+    reuse = Reuse(images)
+    for cache in earlier:
+        reuse.consider(cache, {**encoder.record, "precision": fast.precision}, features)
+    return write_features(encoder, fast, root, images, path, runtime, progress, reuse, step)
 
 
 def write_features(
@@ -69,22 +87,31 @@ def write_features(
     path: Path,
     runtime: RuntimeSettings,
     progress: Path | None = None,
+    reuse: Reuse | None = None,
+    step: str = "",
 ) -> Speed | None:
     """The part of extraction that grows with the number of photos. `fast` is made of `encoder`."""
-    device, preprocessing = fast.device, encoder.preprocessing
+    device, preprocessing, reuse = fast.device, encoder.preprocessing, reuse or Reuse(images)
     record = {**encoder.record, "precision": fast.precision}
     batch_size = batch_size_for(device, preprocessing)
     label = f"extract {encoder.record['encoder']} ({device.type}, {fast.precision})"
+    if copied := len(images) - len(reuse.lacking(images)):
+        print(f"{label}: {copied:,} of {len(images):,} images are in an earlier file")
+    if reuse.twin:
+        link_or_copy(reuse.twin.path, path)
+        return None
     path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(".partial", path.name, path.parent) as scratch:
         ids, digests = [image.id for image in images], [image.sha256 for image in images]
-        writer = CacheWriter(progress or Path(scratch), ids, record, digests)
+        writer = CacheWriter(progress or Path(scratch), ids, record, digests, step)
         if writer.rows_done:
             print(f"{label}: resuming after {writer.rows_done:,} of {len(images):,} images")
-        files = [root / image.path for image in images[writer.rows_done :]]
+        left = images[writer.rows_done :]
+        files = [root / image.path for image in reuse.lacking(left)]
         pinned = device.type == "cuda"
         batches = _decode_ahead(files, preprocessing, batch_size, runtime.worker_count, pinned)
-        with progress_bar(label, len(images), "image", writer.rows_done) as bar:
+        total = len(images) - copied
+        with progress_bar(label, total, "image", total - len(files)) as bar:
 
             def counted() -> Iterator[tuple[np.ndarray, np.ndarray]]:
                 for regions, pooled in _encode(fast, batches):
@@ -92,8 +119,8 @@ def write_features(
                     yield regions, pooled
 
             started = perf_counter()
-            writer.write(counted(), path)
-    if not files:
+            writer.write(reuse.merged(left, counted()), path)
+    if copied or not files:  # The time of copying says nothing of the encoder.
         return None
     rate = len(files) / (perf_counter() - started)
     return Speed(rate, len(files), device_name(device), fast.precision)

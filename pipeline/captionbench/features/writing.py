@@ -26,7 +26,8 @@ HALF = np.dtype("<f2")
 class CacheWriter:
     """`rows_done` are the images that an earlier writer of the same cache left in `folder`.
 
-    `photo_digests` are optional, and let a reader tell which photos the features are of.
+    `photo_digests` are optional, and let a reader tell which photos the features are of. So is
+    `step`, which says what a run made the file for.
     """
 
     def __init__(
@@ -35,11 +36,13 @@ class CacheWriter:
         image_ids: Sequence[str],
         record: Mapping[str, Any],
         photo_digests: Sequence[str] = (),
+        step: str = "",
     ) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self._file, self._journal = folder / "features.partial", folder / "features.journal"
         self._ids, self._record, self._digests = list(image_ids), record, list(photo_digests)
-        self._identity = content_digest([FEATURES.header, self._ids, record, self._digests])
+        self._header = {**FEATURES.header, **({"step": step} if step else {})}
+        self._identity = content_digest([self._header, self._ids, record, self._digests])
         self._places: list[tuple[int, int]] = []  # each array's offset, and its bytes an image
         self._lines, self._any_signal, self.rows_done = [self._identity], False, 0
         with suppress(OSError, ValueError, KeyError):  # What cannot be verified is done again.
@@ -80,7 +83,7 @@ class CacheWriter:
         self._file.unlink(missing_ok=True)  # which may be linked to a finished cache
         self._check_room(len(self._ids) * sum(values[0].nbytes for values in arrays))
         with h5py.File(self._file, "w") as file:
-            file.attrs.update(FEATURES.header, record=json.dumps(self._record, sort_keys=True))
+            file.attrs.update(self._header, record=json.dumps(self._record, sort_keys=True))
             file.create_dataset("image_ids", data=self._ids, dtype=h5py.string_dtype())
             if self._digests:
                 file.create_dataset("image_sha256", data=self._digests, dtype="S64")
@@ -94,8 +97,9 @@ class CacheWriter:
         if needed > (free := shutil.disk_usage(folder).free):
             raise UserError(
                 f"The features of {self._record.get('encoder')} need {needed / 1e9:,.2f} GB, and "
-                f"the disk of {folder} has {free / 1e9:,.2f} GB free. Free some (`dvc gc -w` drops "
-                "those of earlier runs), or lower extract.grid or data.limit."
+                f"the disk of {folder} has {free / 1e9:,.2f} GB free. Free some (`captionbench "
+                "clean`, then `dvc gc -w`, drop those of earlier runs), or lower "
+                "extract.grid or data.limit."
             )
 
     def _find_places(self) -> None:

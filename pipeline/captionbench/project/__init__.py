@@ -1,1 +1,1 @@
-"""What a DVC project needs of the library: checked parameters, fingerprints, work folders."""
+"""A user's project: laying it out, checking it, cleaning it, its studies and downloads."""

@@ -13,11 +13,12 @@ from ruamel.yaml import YAML, YAMLError
 from captionbench.core.errors import UserError, some_of
 from captionbench.core.installation import SOURCE_FILES
 from captionbench.core.storage import content_digest, write_text
-from captionbench.project.template import (
+from captionbench.runners.template import (
     LAYOUT,
     LAYOUT_FILE,
     LINE_LISTS,
     laid_out,
+    note_python,
     pipeline_digests,
     pipeline_files,
     template_text,
@@ -26,11 +27,15 @@ from captionbench.project.template import (
 
 @dataclass
 class Outcome:
-    """`kept` are files that both the user and the release have changed. Ours is FILE.new."""
+    """`kept` are files that both the user and the release have changed. Ours is FILE.new.
+
+    `unused` are files that the user has changed and the release no longer has.
+    """
 
     is_new: bool
     changed: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)
+    unused: list[str] = field(default_factory=list)
     committed: bool = False
 
 
@@ -51,11 +56,15 @@ def lay_out(root: Path, data: Path | None = None) -> Outcome:
         elif content_digest(text) != before.get(name):
             texts[f"{name}.new"] = text
             outcome.kept.append(name)
-    for name in before.keys() - wanted.keys():
-        if (
-            content_digest(_text(root / name)) == before[name]
-            and root in (root / name).resolve().parents
-        ):
+    # A run.py that is kept may still start the stages that lay beside it.
+    is_needed = "stages/run.py" in outcome.kept
+    for name in sorted(before.keys() - wanted.keys()):
+        own = _text(root / name)
+        if own is None or (is_needed and name.startswith("stages/")):
+            continue
+        if content_digest(own) != before[name]:
+            outcome.unused.append(name)
+        elif root in (root / name).resolve().parents:
             (root / name).unlink()
             outcome.changed.append(name)
     # Before the others, so that a run that is stopped is not taken for a stranger's folder.
@@ -65,6 +74,7 @@ def lay_out(root: Path, data: Path | None = None) -> Outcome:
             write_text(root / name, text)
             outcome.changed.append(name)
     LAYOUT.write_json(root / LAYOUT_FILE, {"files": pipeline_digests()})
+    note_python(root)
     outcome.committed = _start_history(root, [LAYOUT_FILE, *texts])
     return outcome
 

@@ -1,19 +1,21 @@
 """What would stop a study hours in: weights that cannot be had, and too little disk."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 
 from captionbench.core.errors import UserError
 from captionbench.core.progress import progress_bar
-from captionbench.decoders.registry import decoder_class
+from captionbench.datasets.folder import scan_folder
+from captionbench.decoders.registry import DECODERS, decoder_class
 from captionbench.encoders.catalogue import CATALOGUE
 from captionbench.encoders.loading import explaining_bad_size, load_encoder
+from captionbench.experiment.layout import Layout
 from captionbench.experiment.params import Params
 from captionbench.experiment.rows import DecoderRow, EncoderRow
 from captionbench.features.import_settings import ImportSettings
-from captionbench.project.data_folder import open_data_folder
-from captionbench.project.folders import ProjectFolders
 from captionbench.training.recipe import choose_config
 
 # The estimate comes before `prepare`, so it takes the papers' data sets as its guide.
@@ -40,9 +42,9 @@ class _Sizes:
     parameters: int
 
 
-def check_readiness(params: Params, folders: ProjectFolders) -> Readiness:
+def check_readiness(params: Params, layout: Layout) -> Readiness:
     """Pretrained weights are downloaded on the way, as that is the only proof that they can be."""
-    images = len(open_data_folder(params.data.dir, folders).images)
+    images = len(scan_folder(layout.data_folder(params.data.dir)).images)
     images = images if params.data.limit == "all" else min(images, params.data.limit)
     missing, feature_bytes, model_bytes = {}, 0, 0
     with progress_bar("check weights", len(params.encoders), "encoder") as bar:
@@ -51,11 +53,11 @@ def check_readiness(params: Params, folders: ProjectFolders) -> Readiness:
             sizes, features = _Sizes(0, 2048, 2048, 0), 0
             try:
                 if isinstance(row, ImportSettings):
-                    features = sum(f.stat().st_size for f in row.located(folders.resolve).files())
+                    features = sum(f.stat().st_size for f in row.located(layout.resolve).files())
                 else:
                     sizes = _listed_sizes(row) or sizes
                     if row.extract.weights != "random" or not sizes.regions:
-                        sizes = _measured_sizes(row, folders)
+                        sizes = _measured_sizes(row, layout)
             except UserError as error:
                 missing[label] = str(error)
             features = features or 2 * images * (sizes.regions * sizes.width + sizes.pooled_width)
@@ -69,6 +71,10 @@ def check_readiness(params: Params, folders: ProjectFolders) -> Readiness:
     return Readiness(images, missing, feature_bytes, model_bytes)
 
 
+def bytes_in(folders: Iterable[Path]) -> int:
+    return sum(f.stat().st_size for folder in folders for f in folder.rglob("*") if f.is_file())
+
+
 def _listed_sizes(row: EncoderRow) -> _Sizes | None:
     listed = CATALOGUE.get(row.name.partition(".")[0])
     if listed is None or row.extract.size not in ("auto", listed.size):
@@ -78,8 +84,8 @@ def _listed_sizes(row: EncoderRow) -> _Sizes | None:
 
 
 @torch.no_grad()
-def _measured_sizes(row: EncoderRow, folders: ProjectFolders) -> _Sizes:
-    encoder = load_encoder(row.name, row.extract.located(folders.resolve))
+def _measured_sizes(row: EncoderRow, layout: Layout) -> _Sizes:
+    encoder = load_encoder(row.name, row.extract.located(layout.resolve))
     side = encoder.preprocessing.size
     with explaining_bad_size(row.name, side):
         regions, pooled = encoder.backbone(torch.zeros(1, 3, side, side))
@@ -95,6 +101,8 @@ def _decoder_parameters(row: DecoderRow, sizes: _Sizes, images: int) -> int:
         min(MOST_WORDS, images),
         width,
         kind.widest_auto_size,
+        row.own,
     )
-    with torch.device("meta"):
+    # A plug-in may need real values to be built.
+    with torch.device("cpu" if DECODERS[row.name].plugin else "meta"):
         return sum(parameter.numel() for parameter in kind(config).parameters())

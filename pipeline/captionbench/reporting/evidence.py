@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from captionbench.datasets.vocabulary import Vocabulary
-from captionbench.features.speed import Speed
+from captionbench.features.records import Speed
 from captionbench.reporting.comparison import Cell
 from captionbench.scoring.lines import Lines
 from captionbench.scoring.results import (

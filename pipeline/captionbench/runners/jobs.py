@@ -10,7 +10,6 @@ from pathlib import Path
 
 from captionbench.core.errors import UserError
 from captionbench.core.installation import extra_command
-from captionbench.project.folders import AHEAD_OF_DVC
 
 LOG_LINES_SHOWN = 6
 
@@ -46,7 +45,7 @@ class Job:
 def run_job(job: Job, variables: Mapping[str, str], *earlier: None) -> None:
     """`earlier` stands for the jobs that Dask must finish first.
 
-    A process of its own gives back all of a GPU's memory, and runs the very code that DVC would.
+    A process of its own gives back all of a GPU's memory.
     """
     if not job.folder.is_dir():
         raise UserError(
@@ -60,8 +59,8 @@ def run_job(job: Job, variables: Mapping[str, str], *earlier: None) -> None:
         subprocess.Popen(
             [sys.executable, *job.arguments],
             cwd=job.folder,
-            env={**os.environ, **variables, **threads, AHEAD_OF_DVC: "1"},
-            stdin=subprocess.PIPE,  # the stage ends when this closes, as it does if the worker dies
+            env={**os.environ, **variables, **threads},
+            stdin=subprocess.PIPE,  # the job ends when this closes, as it does if the worker dies
             stdout=log,
             stderr=subprocess.STDOUT,
         ) as process,

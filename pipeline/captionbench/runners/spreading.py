@@ -1,45 +1,125 @@
-"""Hand the pending jobs to Dask, which starts each when those before it are done."""
+"""Extract and train on Dask's workers, so that the run that follows finds it all in the store."""
 
 import os
+import subprocess
+import sys
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
 
 from dask.system import CPU_COUNT
 from distributed import Client, Future, as_completed
 
-from captionbench.core.errors import UserError
+from captionbench.core.errors import UserError, warn
 from captionbench.core.progress import progress_bar
-from captionbench.project.folders import ProjectFolders
+from captionbench.core.runtime import AUTO_PRECISION
+from captionbench.core.storage import content_digest, write_json
+from captionbench.experiment.forecast import pending
+from captionbench.experiment.layout import Layout
+from captionbench.experiment.plan import Plan, planned
+from captionbench.experiment.rows import EncoderRow
 from captionbench.runners.cluster import connected
-from captionbench.runners.dvc_project import DvcProject
 from captionbench.runners.jobs import Job, Workers, run_job
-from captionbench.spreading.pending import pending_jobs
+
+# Each reads from the one before it.
+SPREAD = ("extract", "train", "finetune")
+ASK_PRECISION = """
+import sys
+from captionbench.core.hardware import pick_device, pick_precision
+print(pick_precision(pick_device(sys.argv[1])))
+"""
 
 
-def work_ahead(project: DvcProject, workers: Workers, device: str) -> None:
-    """Fill the work folders, so that the next `dvc repro` only has to move their files."""
-    if device.startswith("cuda:"):
-        raise UserError(
-            f"runtime.device is {device}, which would put every worker on one GPU. Set it to auto, "
-            "and choose the GPUs with CUDA_VISIBLE_DEVICES."
-        )
-    project.reproduce("prepare")
-    logs = ProjectFolders(project.home).work / "logs"
-    jobs = pending_jobs(project.root, logs)
-    if not jobs:
-        return
-    if workers.scheduler is None and "OMP_NUM_THREADS" not in os.environ:
-        jobs = with_idle_cores(jobs, CPU_COUNT)
-    with connected(workers, device) as client:
-        count = len(client.nthreads())
+def work_ahead(values: Mapping[str, Any], layout: Layout, workers: Workers) -> None:
+    """For the rest of this process and its children, `auto` is the precision of the workers."""
+    with ExitStack() as stack:
+        plan = stack.enter_context(planned(values, layout))
+        device, client = plan.params.runtime.device, None
+        if device.startswith("cuda:"):
+            raise UserError(
+                f"runtime.device is {device}, which would put every worker on one GPU. Set it to "
+                "auto, and choose the GPUs with CUDA_VISIBLE_DEVICES."
+            )
+        if workers.scheduler is not None:
+            client = stack.enter_context(connected(workers, device))
+            _agree_on_precision(plan, client)
+        if not (jobs := _jobs(plan, values)):
+            return
+        if client is None and "OMP_NUM_THREADS" not in os.environ:
+            jobs = with_idle_cores(jobs, CPU_COUNT)
+        client = client or stack.enter_context(connected(workers, device))
+        count, logs = len(client.nthreads()), jobs[0].log.parent
         waiting = "" if count else " Waiting for the cluster to start some."
         print(f"{len(jobs)} job(s) on {count} worker(s), with logs in {logs}.{waiting}", flush=True)
-        problems = run_jobs(client, jobs, project.variables)
+        variables = {name: os.environ[name] for name in [AUTO_PRECISION] if name in os.environ}
+        problems = run_jobs(client, jobs, variables)
     if problems:
         raise UserError(
             "Some jobs failed. The finished ones are kept, and the same command goes on from "
             "them.\n" + "\n".join(f"- {problem}" for problem in problems)
         )
+
+
+def reproduce(root: Path) -> None:
+    """`dvc repro`, in this Python's environment."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
+    # With -P, no file of the user's in that folder is taken for one of DVC's modules.
+    command = [sys.executable, "-P", "-m", "dvc", "repro"]
+    if subprocess.run(command, cwd=root, env={**os.environ, "PATH": path}).returncode != 0:
+        raise UserError(
+            "The run stopped; the cause is above. Its finished stages are kept, and the same "
+            "command goes on from them."
+        )
+
+
+def _jobs(plan: Plan, values: Mapping[str, Any]) -> list[Job]:
+    layout, jobs = plan.layout, dict[tuple[Any, ...], Job]()
+    # A copy, so that an edit of params.yaml does not reach the jobs that have yet to start.
+    params_file = layout.work / "logs" / f"params-{content_digest(values)[:16]}.json"
+    write_json(params_file, values)
+    for step in (step for step in pending(plan) if step.stage in SPREAD):
+        words, name = list(map(str, step.of)), f"{step.stage}@{'-'.join(map(str, step.of))}"
+        earlier = (jobs.get(key) for key in (("extract", step.of[0]), ("train", *step.of)))
+        command = ("-P", "-m", "captionbench.runners.worker", str(params_file), str(layout.home))
+        jobs[step.stage, *step.of] = Job(
+            name,
+            layout.home,
+            (*command, step.stage, *words),
+            tuple(job.name for job in earlier if job),
+            params_file.with_name(f"{quote(name, safe='@')}.log"),
+        )
+    return list(jobs.values())
+
+
+def _agree_on_precision(plan: Plan, client: Client) -> None:
+    """A key holds what `auto` chose, which may differ between a cluster and this machine."""
+    params = plan.params
+    asked = [row.train.precision for row in params.decoders.values()]
+    asked += (r.extract.precision for r in params.encoders.values() if isinstance(r, EncoderRow))
+    if "auto" not in asked or AUTO_PRECISION in os.environ:
+        return
+    if not client.nthreads():
+        print("Waiting for the cluster to start a worker.", flush=True)
+    theirs = client.submit(_native_precision, params.runtime.device, pure=False).result()
+    if theirs != (ours := Plan(params, plan.layout).signs.precision("auto")):
+        warn(
+            f"`auto` is {theirs} on the workers and {ours} here, so a plain `dvc repro` here would "
+            f"repeat their work. To keep it, set extract.precision and train.precision to "
+            f"{theirs}."
+        )
+    os.environ[AUTO_PRECISION] = theirs
+
+
+def _native_precision(device: str) -> str:
+    """In a process of its own, which leaves nothing on the worker's GPU."""
+    command = [sys.executable, "-P", "-c", ASK_PRECISION, device]
+    answer = subprocess.run(command, capture_output=True, text=True)
+    if answer.returncode != 0:
+        raise UserError(f"A worker cannot run captionbench: {answer.stderr.strip()[-300:]}")
+    return answer.stdout.split()[-1]
 
 
 def with_idle_cores(jobs: Sequence[Job], cores: int) -> list[Job]:

@@ -45,7 +45,7 @@ class Checkpoint:
             "random": self._random_states(),
         }
         tensors = {
-            f"{part}/{name}": value.detach().cpu().contiguous()
+            f"{part}/{name}": value.detach().to("cpu", copy=True).contiguous()
             for part, values in parts.items()
             for name, value in values.items()
         }

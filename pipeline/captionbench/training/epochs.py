@@ -1,4 +1,4 @@
-"""Epochs, validation after each, the best checkpoint and early stopping."""
+"""The one training loop: epochs of an objective, validation, the best epoch, early stopping."""
 
 import copy
 import math
@@ -14,8 +14,9 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from captionbench.core.errors import UserError, warn
-from captionbench.core.hardware import autocast, release_freed_memory
+from captionbench.core.hardware import autocast
 from captionbench.core.progress import progress_bar
+from captionbench.core.runtime import release_freed_memory
 from captionbench.core.settings import Precision
 from captionbench.core.storage import content_digest
 from captionbench.datasets.words import split_words
@@ -53,13 +54,20 @@ class Run:
     def epochs(
         self,
         recipe: Recipe,
-        optimiser: Optimiser,
         train: Batches,
         validation: Callable[[], Examples],
-        trained: nn.Module,
+        encoder: nn.Module | None = None,
+        encoder_rate: float = 0.0,
     ) -> tuple[Epoch, list[Epoch]]:
-        """The best epoch and all of them. `trained` is left as it was after the best."""
+        """The best epoch and all of them. The weights are left as they were after the best.
+
+        Those of `encoder` that ask for a gradient are trained too.
+        """
         decoder, precision = self.model.decoder, self.precision
+        trained = decoder if encoder is None else nn.ModuleList([encoder, decoder])
+        free = [] if encoder is None else [p for p in encoder.parameters() if p.requires_grad]
+        batches = train.batch_count(recipe.batch_images)
+        optimiser = Optimiser(decoder, recipe, batches, precision == "fp16", free, encoder_rate)
         split = partial(split_words, tokenizer=self.model.vocabulary.tokenizer)
         cider = CiderD([list(map(split, texts)) for texts in self.val_captions.values()])
         label = f"{self.label} ({train.device.type}, {precision})"
@@ -67,8 +75,7 @@ class Run:
         history = checkpoint.restore() if checkpoint else History()
         if history.curve:
             print(f"{label}: resuming after epoch {len(history.curve)}")
-        steps = recipe.epochs * train.batch_count(recipe.batch_images)
-        with progress_bar(label, steps, "batch", optimiser.steps_done) as bar:
+        with progress_bar(label, recipe.epochs * batches, "batch", optimiser.steps_done) as bar:
             while not _is_over(history, recipe):
                 number = len(history.curve) + 1
                 random = np.random.default_rng([self.seed, number])
@@ -97,7 +104,7 @@ class Run:
     ) -> Checkpoint | None:
         if self.checkpoint is None:
             return None
-        model = [self.model.name, asdict(self.model.decoder.config), self.model.feature_record]
+        model = [self.model.name, self.model.decoder.config.stored(), self.model.feature_record]
         run = [
             asdict(recipe),
             self.seed,

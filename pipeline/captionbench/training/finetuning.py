@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from captionbench.core.errors import UserError
 from captionbench.core.hardware import autocast, pick_device, pick_precision
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.core.settings import Precision
@@ -21,8 +22,7 @@ from captionbench.training.batching import Batches, Examples
 from captionbench.training.curves import Epoch
 from captionbench.training.epochs import Run
 from captionbench.training.loop import TrainingData
-from captionbench.training.optimiser import Optimiser
-from captionbench.training.recipe import Recipe, recorded_recipe
+from captionbench.training.recipe import recorded_recipe
 from captionbench.training.settings import FinetuneSettings
 
 
@@ -87,6 +87,8 @@ def finetune(
     their statistics and its dropout stays off, since the batches are small.
     """
     settings, runtime = settings or FinetuneSettings(), runtime or RuntimeSettings()
+    if not list(encoder.backbone.parameters()):
+        raise UserError(f"{label} has no encoder weights to tune. Set finetune.decoders to [].")
     device = pick_device(runtime.device)
     earlier = model.training_record
     name = label or f"{encoder.record['encoder']} {model.name}"
@@ -106,7 +108,9 @@ def finetune(
     if earlier["val_loss_still_falling"]:
         checkpoint = progress and progress / "settle.safetensors"
         settling = replace(run, label=f"settle {name}", checkpoint=checkpoint)
-        frozen_epochs = _train_while_loss_falls(settling, recipe, data, runtime)
+        cached, val = data.examples(model.decoder.reads, runtime)
+        until_it_rises = replace(recipe, stop_on="loss", patience=1)
+        frozen_epochs = len(settling.epochs(until_it_rises, cached, lambda: val)[1])
 
     backbone = encoder.backbone.to(device).eval()
     recipe = replace(
@@ -120,40 +124,21 @@ def finetune(
             features = reader.all_features(list(data.val), settings.batch_images)
             return Examples(features, data.val, data.vocabulary, device)
 
-        optimiser = Optimiser(
-            model.decoder,
-            recipe,
-            train.batch_count(recipe.batch_images),
-            run.precision == "fp16",
-            _set_free(backbone, reader, next(iter(data.train)), settings.share),
-            settings.encoder_learning_rate,
+        _set_free(backbone, reader, next(iter(data.train)), settings.share)
+        best, curve = run.epochs(
+            recipe, train, validation, backbone, settings.encoder_learning_rate
         )
-        both = nn.ModuleList([backbone, model.decoder])
-        best, curve = run.epochs(recipe, optimiser, train, validation, both)
     backbone.requires_grad_(False)
     record = {**asdict(settings), "frozen_epochs": frozen_epochs, "best": asdict(best)}
     del record["decoders"]
     return replace(model, training_record={**earlier, "finetune": record}), curve
 
 
-def _train_while_loss_falls(
-    run: Run, recipe: Recipe, data: TrainingData, runtime: RuntimeSettings
-) -> int:
-    """On the cached features. Returns the number of epochs."""
-    decoder = run.model.decoder
-    train, val = data.examples(decoder.reads, runtime)
-    recipe = replace(recipe, stop_on="loss", patience=1)
-    steps_per_epoch = train.batch_count(recipe.batch_images)
-    optimiser = Optimiser(decoder, recipe, steps_per_epoch, run.precision == "fp16")
-    return len(run.epochs(recipe, optimiser, train, lambda: val, decoder)[1])
-
-
-def _set_free(
-    backbone: nn.Module, reader: PhotoReader, image: str, share: float
-) -> list[torch.Tensor]:
+def _set_free(backbone: nn.Module, reader: PhotoReader, image: str, share: float) -> None:
     """The last `share` of the tensors that the decoder's input depends on: not the classifier's."""
     parameters = list(backbone.requires_grad_(True).parameters())
     gradients = torch.autograd.grad(reader.features([image]).sum(), parameters, allow_unused=True)
     used = [p for p, gradient in zip(parameters, gradients, strict=True) if gradient is not None]
     backbone.requires_grad_(False)
-    return [parameter.requires_grad_(True) for parameter in used[-math.ceil(share * len(used)) :]]
+    for parameter in used[-math.ceil(share * len(used)) :]:
+        parameter.requires_grad_(True)

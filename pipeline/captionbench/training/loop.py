@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -18,7 +19,6 @@ from captionbench.features.streaming import StreamedFeatures, held_where_they_fi
 from captionbench.training.batching import Examples
 from captionbench.training.curves import Epoch
 from captionbench.training.epochs import Run
-from captionbench.training.optimiser import Optimiser
 from captionbench.training.recipe import choose_config, choose_recipe
 from captionbench.training.settings import TrainSettings
 
@@ -54,10 +54,12 @@ def train_decoder(
     runtime: RuntimeSettings | None = None,
     label: str = "",
     progress: Path | None = None,
+    own: Mapping[str, Any] | None = None,
 ) -> tuple[CaptionModel, list[Epoch]]:
     """The model as it was after its best epoch on validation, and every epoch's figures.
 
     A call that was stopped goes on from its last epoch, if it had the same `progress` folder.
+    `own` has values for a plug-in's `Settings`.
     """
     settings, runtime = settings or TrainSettings(), runtime or RuntimeSettings()
     device = pick_device(runtime.device)
@@ -72,6 +74,7 @@ def train_decoder(
         len(data.vocabulary),
         train.features.shape[-1],
         kind.widest_auto_size,
+        own,
     )
 
     torch.manual_seed(seed)
@@ -84,9 +87,7 @@ def train_decoder(
     label = label or f"{data.cache.record.get('encoder')} {name}"
     checkpoint = progress and progress / "train.safetensors"
     run = Run(f"train {label}", model, data.val, seed, precision, checkpoint)
-    steps_per_epoch = train.batch_count(recipe.batch_images)
-    optimiser = Optimiser(decoder, recipe, steps_per_epoch, scale_loss=precision == "fp16")
-    best, curve = run.epochs(recipe, optimiser, train, lambda: val, decoder)
+    best, curve = run.epochs(recipe, train, lambda: val)
     record = {
         **asdict(recipe),
         "seed": seed,

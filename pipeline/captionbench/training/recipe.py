@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from captionbench.decoders.base import DecoderConfig
-from captionbench.decoders.settings import ModelSettings
+from captionbench.decoders.settings import DROPOUT_AT_WIDEST, WIDEST, DecoderConfig, ModelSettings
 from captionbench.training.settings import TrainSettings
 
 LEAST_EPOCHS = 10
@@ -61,13 +60,14 @@ def choose_config(
     captions: int,
     vocabulary_size: int,
     feature_width: int,
-    widest: int = 512,
+    widest: int = WIDEST,
+    own: Mapping[str, Any] | None = None,
 ) -> DecoderConfig:
     """The papers' size only for a large set. Less data fills a smaller decoder, in less time."""
     values: dict[str, Any] = asdict(settings)
     if settings.hidden_size == "auto":
-        size = 512 if captions >= 100_000 else 256 if captions >= FEW_CAPTIONS else 128
+        size = WIDEST if captions >= 100_000 else 256 if captions >= FEW_CAPTIONS else 128
         values["hidden_size"] = min(size, widest)
     if settings.dropout == "auto":
-        values["dropout"] = 0.4 * min(1, values["hidden_size"] / 512)
-    return DecoderConfig(vocabulary_size, feature_width, **values)
+        values["dropout"] = DROPOUT_AT_WIDEST * min(1, values["hidden_size"] / WIDEST)
+    return DecoderConfig(vocabulary_size, feature_width, **values, own=own or {})

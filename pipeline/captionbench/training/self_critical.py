@@ -26,7 +26,6 @@ from captionbench.training.curves import Epoch
 from captionbench.training.epochs import Run
 from captionbench.training.loop import TrainingData
 from captionbench.training.objective import Loss
-from captionbench.training.optimiser import Optimiser
 from captionbench.training.recipe import Recipe, recorded_recipe
 from captionbench.training.sampling import sample_captions, writable
 from captionbench.training.settings import SelfCriticalSettings
@@ -69,9 +68,7 @@ def train_self_critically(
         SelfCritical(settings, reward, model.vocabulary.max_words),
     )
     torch.manual_seed(run.seed)
-    steps_per_epoch = train.batch_count(recipe.batch_images)
-    optimiser = Optimiser(decoder, recipe, steps_per_epoch, scale_loss=precision == "fp16")
-    best, curve = run.epochs(recipe, optimiser, train, lambda: val, decoder)
+    best, curve = run.epochs(recipe, train, lambda: val)
     if best.val_cider < (before := earlier.get("best", {}).get("val_cider", 0)):
         warn(
             f"{run.label}: validation CIDEr fell from {before:.1f} to {best.val_cider:.1f}. "

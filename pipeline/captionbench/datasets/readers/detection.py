@@ -1,6 +1,7 @@
 """Tell a file's format from its content, and read it."""
 
 import re
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from captionbench.datasets.problems import Place, Problem, refusal, shown
 from captionbench.datasets.readers import coco, flickr, karpathy
 from captionbench.datasets.readers.delimited import ROWS_TO_JUDGE_BY, find_delimiter, rows_of
 from captionbench.datasets.readers.entries import CaptionFile, NoCaptions, Reading
+from captionbench.datasets.readers.registry import readers
 from captionbench.datasets.readers.tabular import find_header, read_records, read_rows
 from captionbench.datasets.readers.workbook import sheets_of
 from captionbench.datasets.text_files import peek, read_text
@@ -30,23 +32,48 @@ _LARGE_JSON_BYTES = 1 << 22
 
 def read_file(path: Path, name: str, reading: Reading) -> CaptionFile | None:
     """None for a file that is in no known format. Messages call it `name`."""
+    found = (read(path, name, reading) for read in readers())
+    return next((file for file in found if file is not NotImplemented), None)
+
+
+def read_workbook(path: Path, name: str, reading: Reading) -> CaptionFile | None:
+    if peek(path).startswith("PK\x03\x04") or path.suffix.lower() in (".xlsx", ".xlsm"):
+        return _read_sheets(path, name, reading)
+    return NotImplemented
+
+
+def read_json(path: Path, name: str, reading: Reading) -> CaptionFile | None:
+    if not looks_like_json(peek(path)):
+        return NotImplemented
+    if _is_for_detectors(path):
+        return None
+    return _from_text(path, name, lambda text: _read_json(name, text, reading))
+
+
+def read_token_file(path: Path, name: str, reading: Reading) -> CaptionFile | None:
+    if not flickr.is_token_file(peek(path)):
+        return NotImplemented
+    return _from_text(path, name, lambda text: flickr.read(name, text))
+
+
+def read_delimited(path: Path, name: str, reading: Reading) -> CaptionFile | None:
     head = peek(path)
-    if head.startswith("PK\x03\x04") or path.suffix.lower() in (".xlsx", ".xlsm"):
-        return _read_workbook(path, name, reading)
+    delimiter = find_delimiter(head, reading)
+    if not find_header(list(islice(rows_of(head, delimiter), ROWS_TO_JUDGE_BY)), reading):
+        return NotImplemented
+    kind = "tsv" if delimiter == "\t" else "csv"
+
+    def parse(text: str) -> CaptionFile | None:
+        return read_rows(name, kind, list(rows_of(text, delimiter)), reading, delimiter)
+
+    return _from_text(path, name, parse)
+
+
+def _from_text(
+    path: Path, name: str, parse: Callable[[str], CaptionFile | None]
+) -> CaptionFile | None:
     warnings: list[Problem] = []
-    if looks_like_json(head):
-        if _is_for_detectors(path):
-            return None
-        file = _read_json(name, read_text(path, name, warnings), reading)
-    elif flickr.is_token_file(head):
-        file = flickr.read(name, read_text(path, name, warnings))
-    else:
-        delimiter = find_delimiter(head, reading)
-        if not find_header(list(islice(rows_of(head, delimiter), ROWS_TO_JUDGE_BY)), reading):
-            return None
-        rows = list(rows_of(read_text(path, name, warnings), delimiter))
-        file = read_rows(name, "tsv" if delimiter == "\t" else "csv", rows, reading, delimiter)
-    if file:
+    if file := parse(read_text(path, name, warnings)):
         file.problems[:0] = warnings
     return file
 
@@ -103,7 +130,7 @@ def _is_for_detectors(path: Path) -> bool:
     return False
 
 
-def _read_workbook(path: Path, name: str, reading: Reading) -> CaptionFile | None:
+def _read_sheets(path: Path, name: str, reading: Reading) -> CaptionFile | None:
     """Several sheets are read together if they are named after the splits."""
     sheets, other_tables = {}, []
     for title, rows in sheets_of(path, name).items():

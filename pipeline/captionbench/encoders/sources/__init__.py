@@ -1,15 +1,11 @@
-"""One module per library of networks. Each has `build(request)` and `address(model)`."""
+"""One module per library of networks. Each is imported only when it is used."""
 
+import importlib
 from types import ModuleType
 
 from captionbench.encoders.catalogue import Source
-from captionbench.encoders.sources import hub_models, polynet, timm_models, torchvision_models
+from captionbench.encoders.registry import SOURCE_MODULES
 
 
 def source_module(source: Source) -> ModuleType:
-    return {
-        "timm": timm_models,
-        "torchvision": torchvision_models,
-        "pretrainedmodels": polynet,
-        "transformers": hub_models,
-    }[source]
+    return importlib.import_module(SOURCE_MODULES[source])

@@ -5,14 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from timm.models import load_state_dict
 from torch import Tensor, nn
 
 from captionbench.core.errors import some_of
 from captionbench.encoders.backbone import Backbone
-
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_STD = (0.229, 0.224, 0.225)
+from captionbench.encoders.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
 
 
 @dataclass(frozen=True)
@@ -36,10 +33,13 @@ class Built:
     interpolation: str = "bilinear"
     mean: tuple[float, ...] = IMAGENET_MEAN
     std: tuple[float, ...] = IMAGENET_STD
+    fixed: Preprocessing | None = None  # a plug-in's own, which no setting changes
 
 
 def read_checkpoint(file: Path) -> dict[str, Tensor]:
     """Tensors only, so no code in the file runs. Training wrappers' keys and prefixes are shed."""
+    from timm.models import load_state_dict
+
     return load_state_dict(str(file), weights_only=True)
 
 

@@ -55,11 +55,7 @@ def _dvc() -> Check:
     """It starts the stages with the `python` on PATH."""
     scripts, found = Path(sysconfig.get_path("scripts")), shutil.which("dvc")
     python = shutil.which("python")
-    if (
-        found
-        and python
-        and (Path(python).parent == Path(sys.executable).parent or _finds_us(found, scripts))
-    ):
+    if found and python and Path(python).parent == Path(sys.executable).parent:
         return Check("DVC", True, found)
     if (scripts / "activate").is_file():
         remedy = as_command(*["source"] * (os.name != "nt"), scripts / "activate")
@@ -70,11 +66,6 @@ def _dvc() -> Check:
             else f'export PATH={as_command(scripts)}:"$PATH"'
         )
     return Check("DVC", False, "The dvc and python on PATH are not this installation's.", remedy)
-
-
-def _finds_us(dvc: str, scripts: Path) -> bool:
-    """On Linux, stages/run.py falls back on the Python that runs DVC."""
-    return sys.platform == "linux" and Path(dvc).resolve().parent == scripts.resolve()
 
 
 def _scorers() -> Iterator[Check]:

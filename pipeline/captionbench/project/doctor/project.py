@@ -3,16 +3,16 @@
 import shutil
 import subprocess
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 from captionbench.core.errors import UserError
 from captionbench.core.installation import as_command
-from captionbench.experiment.params import Params, parse_params
+from captionbench.experiment.layout import Layout, find_project
+from captionbench.experiment.params import Params, read_yaml
+from captionbench.experiment.plan import planned
 from captionbench.project.doctor.machine import Check
-from captionbench.project.folders import ProjectFolders
-from captionbench.project.studies.definition import read_yaml
-from captionbench.project.template import is_outdated, update_command
-from captionbench.runners.dvc_project import find_project
+from captionbench.runners.template import is_outdated, update_command
 from captionbench.scoring.official_spice import OfficialSpice
 
 
@@ -25,17 +25,17 @@ def check_project(start: Path) -> Iterator[Check]:
         yield Check("Disk", True, f"{_in_gb(shutil.disk_usage(start).free)} free")
         return
     yield _layout(root)
-    folders = ProjectFolders(root)
-    try:
-        params = parse_params(read_yaml(root / "params.yaml"), folders.work)
-        _check_tools_named_in(params, folders)
-    except (UserError, OSError) as error:
-        yield Check("Settings", False, f"params.yaml: {error}")
-        return
-    yield Check(
-        "Settings", True, f"{len(params.encoders)} encoder(s), {len(params.decoders)} decoder(s)"
-    )
-    yield from _inputs(params, folders)
+    layout = Layout(root, root)
+    with ExitStack() as plugins:
+        try:
+            plan = plugins.enter_context(planned(read_yaml(root / "params.yaml"), layout))
+            _check_tools_named_in(params := plan.params, layout)
+        except (UserError, OSError) as error:
+            yield Check("Settings", False, str(error))
+            return
+        sizes = f"{len(params.encoders)} encoder(s), {len(params.decoders)} decoder(s)"
+        yield Check("Settings", True, sizes)
+        yield from _inputs(params, layout)
 
 
 def _layout(root: Path) -> Check:
@@ -49,26 +49,26 @@ def _layout(root: Path) -> Check:
     return Check("Project", True, str(root))
 
 
-def _check_tools_named_in(params: Params, folders: ProjectFolders) -> None:
+def _check_tools_named_in(params: Params, layout: Layout) -> None:
     from captionbench.core.hardware import pick_device
 
     pick_device(params.runtime.device)
     if params.score.spice == "official":
-        score = params.score.located(folders.resolve)
+        score = params.score.located(layout.resolve)
         OfficialSpice(score.corenlp, score.spice_cache)
 
 
-def _inputs(params: Params, folders: ProjectFolders) -> Iterator[Check]:
-    from captionbench.project.readiness import check_readiness
+def _inputs(params: Params, layout: Layout) -> Iterator[Check]:
+    from captionbench.project.readiness import bytes_in, check_readiness
 
     try:
-        found = check_readiness(params, folders)
+        found = check_readiness(params, layout)
     except UserError as error:
         yield Check(
             "Data",
             False,
             str(error),
-            as_command("captionbench", "init", folders.root, "--data", "FOLDER"),
+            as_command("captionbench", "init", layout.root, "--data", "FOLDER"),
         )
         return
     finding = f"{found.images:,} images in {params.data.dir}"
@@ -79,18 +79,14 @@ def _inputs(params: Params, folders: ProjectFolders) -> Iterator[Check]:
     for label in params.encoders:
         problem = found.missing.get(label)
         yield Check("Weights", not problem, f"{label}: {problem}" if problem else label)
-    made = (
-        file for side in ("run", "compare") for file in (folders.root / "data" / side).rglob("*")
-    )
-    used = sum(file.stat().st_size for file in made if file.is_file())
-    needed = max(0, found.feature_bytes + found.model_bytes - used)
-    free = shutil.disk_usage(folders.root).free
+    needed = max(0, found.feature_bytes + found.model_bytes - bytes_in(layout.sides))
+    free = shutil.disk_usage(layout.root).free
     finding = f"{_in_gb(free)} free, and these settings need about {_in_gb(needed)} more"
     if needed <= free:
         yield Check("Disk", True, finding)
     else:
         finding += ". Lower extract.grid or data.limit, or drop the outputs of earlier settings."
-        yield Check("Disk", False, finding, "dvc gc --workspace")
+        yield Check("Disk", False, finding, "captionbench clean && dvc gc --workspace")
 
 
 def _in_gb(size: int) -> str:

@@ -1,1 +1,1 @@
-"""Ready-made experiments: read one, check that it can finish, run it through DVC, table it."""
+"""Ready-made experiments: read one, run it, and table it."""

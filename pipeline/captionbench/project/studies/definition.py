@@ -5,17 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from ruamel.yaml import YAML, YAMLError
-
 from captionbench.core.errors import UserError, did_you_mean
 from captionbench.core.settings import cast_value, check_keys, check_range
-from captionbench.datasets.text_files import read_text
-from captionbench.experiment.params import SECTIONS
+from captionbench.experiment.params import SECTIONS, merged, overridden, read_yaml
 
 INHERITED = ("encoders", "decoders", "seeds", "variants", "recipe", "rows")
 KEYS = ("title", "extends", *INHERITED, "beams", "examples", "paper")
-# As YAML, `007` would be a number and `set #2` would end at the `#`.
-PATH_KEYS = ("data.dir", "extract.weights", "score.corenlp", "score.spice_cache")
 
 
 @dataclass(frozen=True)
@@ -50,22 +45,6 @@ def read_study(folder: Path, name: str) -> Study:
         return _parse(values, folder, name)
     except UserError as error:
         raise UserError(f"{folder / name}.yaml: {error}") from error
-
-
-def read_yaml(path: Path) -> Any:
-    try:
-        return YAML(typ="safe").load(read_text(path))
-    except YAMLError as error:
-        raise UserError(f"{path} is not valid YAML. Mend it here: {error}") from error
-
-
-def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Mappings are merged at every depth. Anything else is replaced."""
-    result = dict(base)
-    for key, value in changes.items():
-        both = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
-        result[key] = merged(base[key], value) if both else value
-    return result
 
 
 def _with_inherited(folder: Path, name: str, children: tuple[str, ...]) -> dict[str, Any]:
@@ -144,27 +123,9 @@ def plan_parameters(
     if not own_recipe:
         values = merged(values, study.recipe)
     for override in overrides:
-        values = merged(values, _parse_override(override))
+        if override.partition("=")[0].strip().lstrip("+") in ("encoder", "compare"):
+            raise UserError(f"-S {override}: a study has one list of encoders. Use --encoders A,B.")
+    values = overridden(values, overrides)
     if isinstance(values["finetune"], Mapping) and values["finetune"].get("decoders") == "all":
         values = merged(values, {"finetune": {"decoders": values["decoders"]}})
     return values
-
-
-def _parse_override(override: str) -> dict[str, Any]:
-    key, equals, text = override.partition("=")
-    key = key.strip().lstrip("+")
-    if not equals:
-        raise UserError(f"-S {override} has no value. Write it as -S {key}=VALUE.")
-    if key in ("encoder", "compare"):
-        raise UserError(f"-S {override}: a study has one list of encoders. Use --encoders A,B.")
-    value: Any = text
-    if key not in PATH_KEYS or text[:1] in ("'", '"'):
-        try:
-            value = YAML(typ="safe").load(text)
-        except YAMLError as error:
-            raise UserError(
-                f"-S {override}: the value is not valid YAML. Write it as in params.yaml."
-            ) from error
-    for part in reversed(key.split(".")):
-        value = {part: value}
-    return value

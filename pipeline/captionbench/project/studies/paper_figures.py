@@ -8,7 +8,7 @@ import pandas as pd
 
 from captionbench.core.errors import UserError
 from captionbench.datasets.text_files import read_text
-from captionbench.scoring.keys import METRIC_KEYS
+from captionbench.scoring.registry import METRIC_KEYS
 
 ROW_KEYS = ("encoder", "decoder")
 

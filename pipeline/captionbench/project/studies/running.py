@@ -4,24 +4,26 @@ import json
 import os
 import shutil
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from filelock import FileLock, Timeout
 
+from captionbench.captioning.members import Member
 from captionbench.core.errors import UserError
 from captionbench.core.storage import read_json_if_whole, write_text
 from captionbench.datasets.prepared import read_captions, read_images
 from captionbench.datasets.subset import shuffled
+from captionbench.experiment.adoption import adopt
+from captionbench.experiment.layout import Layout, result_folder
 from captionbench.experiment.params import Params
-from captionbench.project.folders import ProjectFolders
+from captionbench.experiment.plan import Plan, planned
 from captionbench.project.studies.beam_plot import plot_beams
-from captionbench.project.studies.definition import Study, merged
+from captionbench.project.studies.definition import Study
 from captionbench.project.studies.paper_figures import beside, read_figures
 from captionbench.project.studies.tables import examples_markdown, notes_on_settings, study_markdown
-from captionbench.project.studies.workspace import Workspace
 from captionbench.reporting.comparison import Cell, build_comparison, members_of
 from captionbench.reporting.gains import Gain
 from captionbench.reporting.markdown import as_text, encoder_label
@@ -29,6 +31,7 @@ from captionbench.reporting.notes import ON_UNCERTAINTY, notes_on
 from captionbench.reporting.provenance import PROVENANCE
 from captionbench.reporting.report import as_csv
 from captionbench.reporting.wording import gain_sentences
+from captionbench.runners.in_process import walk
 from captionbench.runners.jobs import Workers
 from captionbench.scoring.results import CellResult
 
@@ -39,39 +42,36 @@ OUTPUTS = ("study.md", "study.csv", "examples.md", "beams.png", "parameters.png"
 def run_study(
     study: Study,
     values: Mapping[str, Any],
-    params: Params,
-    workspace: Workspace,
+    layout: Layout,
     folder: Path,
     workers: Workers | None = None,
 ) -> str:
-    """Fill `folder`, and return the tables' text. `params` is `values`, parsed."""
+    """Fill `folder`, and return the tables' text. The project's own outputs are left alone."""
     figures = read_figures(study.paper.figures) if study.paper else None
-    workspace.root.mkdir(parents=True, exist_ok=True)
+    layout.root.mkdir(parents=True, exist_ok=True)
     try:
-        with FileLock(workspace.root / "study.lock", timeout=0):
-            workspace.lay_out()
+        with FileLock(layout.root / "study.lock", timeout=0), planned(values, layout) as first:
+            params, runs, tables = first.params, [], []
+            adopt(Plan(params, Layout(layout.home, layout.home)))
             if workers:  # Their work is the same for every beam.
                 from captionbench.runners.spreading import work_ahead
 
-                workspace.set_parameters(values)
-                work_ahead(workspace.dvc, workers, params.runtime.device)
-            runs, tables = [], []
+                work_ahead(values, layout, workers)
             for beam in study.beams or [params.caption.beam]:
-                workspace.set_parameters(merged(values, {"caption": {"beam": beam}}))
-                workspace.dvc.reproduce()
-                runs.append(PROVENANCE.read_json(workspace.root / "metrics" / "provenance.json"))
-                tables.append(_table(runs[-1], workspace).assign(beam=beam))
+                walk(Plan(replace(params, caption=replace(params.caption, beam=beam)), layout))
+                runs.append(PROVENANCE.read_json(layout.metrics / "provenance.json"))
+                tables.append(_table(runs[-1], layout).assign(beam=beam))
             scores = pd.concat(tables, ignore_index=True)
             scores = scores if figures is None else beside(scores, figures)
-            return _write_outputs(study, values, params, runs, scores, workspace, folder)
+            return _write_outputs(study, values, params, runs, scores, layout, folder)
     except Timeout:
         raise UserError(f"The study {study.name} is already running. Wait for it.") from None
 
 
-def _table(run: Mapping[str, Any], workspace: Workspace) -> pd.DataFrame:
+def _table(run: Mapping[str, Any], layout: Layout) -> pd.DataFrame:
     """Names come from the record, since the CSV's are made safe for spreadsheets."""
     table = build_comparison(dict(map(_as_result, run["cells"])))
-    written = pd.read_csv(workspace.root / "metrics" / "comparison.csv")
+    written = pd.read_csv(layout.metrics / "comparison.csv")
     return table.join(written.drop(columns=table.columns, errors="ignore"))
 
 
@@ -81,14 +81,14 @@ def _write_outputs(
     params: Params,
     runs: list[dict[str, Any]],
     scores: pd.DataFrame,
-    workspace: Workspace,
+    layout: Layout,
     folder: Path,
 ) -> str:
     results = [dict(map(_as_result, run["cells"])) for run in runs]
     data = runs[0]["data"]
     notes = notes_on([pair for run in results for pair in run.items()], data)
     if not study.beams:
-        analysis = read_json_if_whole(workspace.root / "metrics" / "analysis.json") or {}
+        analysis = read_json_if_whole(layout.metrics / "analysis.json") or {}
         gains = gain_sentences(Gain(**gain) for gain in analysis.get("gains", ()))
         notes += [ON_UNCERTAINTY, *map(as_text, gains)]
     text = study_markdown(study, scores, notes + notes_on_settings(study, values))
@@ -103,14 +103,12 @@ def _write_outputs(
     if study.beams:
         plot_beams(scores, folder / "beams.png")
     else:
-        made = workspace.root / "metrics"
+        made = layout.metrics
         for name in [*OF_ONE_RUN, *["parameters.png"] * (len(params.encoders) > 1)]:
-            if (made / name).is_file():  # Stages from an older release make no page.
-                shutil.copyfile(made / name, folder / name)
-        if (made / "paper").is_dir():
-            shutil.copytree(made / "paper", folder / "paper")
+            shutil.copyfile(made / name, folder / name)
+        shutil.copytree(made / "paper", folder / "paper")
     if study.examples:
-        write_text(folder / "examples.md", _examples(study, params, results[-1], workspace, folder))
+        write_text(folder / "examples.md", _examples(study, params, results[-1], layout, folder))
     return text
 
 
@@ -123,12 +121,12 @@ def _examples(
     study: Study,
     params: Params,
     results: Mapping[Cell, CellResult],
-    workspace: Workspace,
+    layout: Layout,
     folder: Path,
 ) -> str:
-    prepared = workspace.root / "data" / "prepared"
+    prepared = layout.prepared
     references = read_captions(prepared / f"{params.score.split}.json")
-    root = ProjectFolders(workspace.project).resolve(params.data.dir)
+    root = layout.resolve(params.data.dir)
     paths = {image.id: root / image.path for image in read_images(prepared / "images.json")}
     photos = {
         image: _link(paths[image], folder) for image in shuffled(references)[: study.examples]
@@ -137,7 +135,10 @@ def _examples(
     single_models = (cell for cell, result in results.items() if not members_of(result))
     for cell in sorted(single_models, key=lambda cell: list(params.decoders).index(cell.decoder)):
         if cell.seed == params.seeds[0]:
-            file = workspace.captions_file(*cell, first_encoder=params.encoder)
+            file = (
+                result_folder(layout.sides[cell.encoder != params.encoder], Member(*cell))
+                / "captions.json"
+            )
             rows = json.loads(file.read_text(encoding="utf-8"))
             label = encoder_label(cell.encoder, results[cell].features["weights"])
             captions[label, cell.decoder] = {row["image_id"]: row["caption"] for row in rows}

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from captionbench.features.speed import Speed
+from captionbench.features.records import Speed
 from captionbench.reporting.comparison import FINE_TUNED, Cell, members_of
 from captionbench.reporting.page.tables import Entry, Table, number, table_of
 from captionbench.scoring.results import CellResult

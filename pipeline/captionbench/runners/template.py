@@ -1,9 +1,10 @@
 """The files that `captionbench init` lays out, and which of a project's are out of date."""
 
+import sys
 from pathlib import Path
 
 from captionbench.core.installation import SOURCE_FILES, as_command
-from captionbench.core.storage import StoredFormat, content_digest
+from captionbench.core.storage import StoredFormat, content_digest, write_text
 
 LAYOUT, LAYOUT_FILE = StoredFormat("layout", 1), ".captionbench.json"
 PIPELINE = ("dvc.yaml", "stages/*.py", "stages/*.json", "studies/*.yaml", "studies/*.csv")
@@ -46,3 +47,8 @@ def is_outdated(root: Path) -> bool:
 
 def update_command(root: Path) -> str:
     return as_command("captionbench", "init", root)
+
+
+def note_python(root: Path) -> None:
+    """For stages/run.py, which falls back on it if the `python` on PATH lacks captionbench."""
+    write_text(root / "data" / "work" / "python", sys.executable)

@@ -1,0 +1,105 @@
+"""`captionbench run`, `plan` and `clean`: the experiment without DVC, and its store."""
+
+import json
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from captionbench.core.errors import exit_on_user_error
+
+if TYPE_CHECKING:
+    from captionbench.experiment.layout import Layout
+
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set-param", "-S", metavar="KEY=VALUE", help="Change a parameter."),
+]
+Plugins = Annotated[
+    list[str] | None,
+    typer.Option("--plugin", metavar="FILE|MODULE", help="Load a plug-in; may be repeated."),
+]
+Project = Annotated[
+    Path | None,
+    typer.Argument(metavar="[DIR]", help="A project, or a run's --out. By default, the one here."),
+]
+
+
+def run(
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="A folder of photos and captions.")],
+    encoder: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="May be repeated.")
+    ] = None,
+    decoder: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="May be repeated.")
+    ] = None,
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="For the results, and the store of finished work.")
+    ] = Path("captionbench-run"),
+    overrides: Overrides = None,
+    plugins: Plugins = None,
+    force: Annotated[bool, typer.Option("--force", help="Do finished work again.")] = False,
+) -> None:
+    """Compare encoders and decoders on a folder, with no git or DVC."""
+    from captionbench.experiment.params import overridden
+    from captionbench.runners import in_process
+    from captionbench.runners.stage import tune_process
+
+    tune_process()
+    with exit_on_user_error():
+        given: dict[str, Any] = {"encoders": encoder, "decoders": decoder, "plugins": plugins}
+        settings = overridden({k: v for k, v in given.items() if v}, overrides or [])
+        print(f"\n{in_process.run(data, **{'out': out, 'force': force, **settings})!r}")
+
+
+def plan(
+    folder: Project = None,
+    overrides: Overrides = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print a list of {stage, name, why} and nothing else.")
+    ] = False,
+) -> None:
+    """Say what a run would extract, train and score, and why. No output changes."""
+    from captionbench.experiment.forecast import pending
+    from captionbench.experiment.params import overridden, read_yaml
+    from captionbench.experiment.plan import planned
+
+    with exit_on_user_error(), redirect_stdout(sys.stderr):
+        layout = _layout(folder)
+        values = overridden(read_yaml(layout.root / "params.yaml"), overrides or [])
+        with planned(values, layout) as found:
+            steps = [{"stage": p.stage, "name": p.name, "why": p.why} for p in pending(found)]
+    if as_json:
+        print(json.dumps(steps, indent=2))
+        return
+    width = max((len(step["name"]) for step in steps), default=0)
+    for step in steps:
+        print(f"{step['stage']:<10}{step['name']:<{width}}  {step['why']}")
+    print(
+        f"\n{len(steps)} step(s) would run." if steps else "Nothing would run: all is in the store."
+    )
+
+
+def clean(
+    folder: Project = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only say what the store holds.")
+    ] = False,
+) -> None:
+    """Say what the store holds, and free all of it that is not among the present outputs."""
+    from captionbench.experiment.params import read_yaml
+    from captionbench.experiment.plan import planned
+    from captionbench.project.cleaning import clean_store
+
+    with exit_on_user_error():
+        layout = _layout(folder)
+        with planned(read_yaml(layout.root / "params.yaml"), layout) as found:
+            print(clean_store(found, dry_run))
+
+
+def _layout(folder: Path | None) -> "Layout":
+    from captionbench.experiment.layout import find_project, layout_of
+
+    return layout_of(find_project((folder or Path()).resolve(strict=True), or_run=True))

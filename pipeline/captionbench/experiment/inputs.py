@@ -1,0 +1,76 @@
+"""What steps read of earlier ones. Keys are taken from this content, not from how it was made."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from captionbench.core.storage import StoredFormat, content_digest
+from captionbench.datasets.prepared import ImageFile, read_captions, read_images
+from captionbench.datasets.vocabulary import Vocabulary, read_vocabulary
+
+FEATURES_FILE, SPEED_FILE = "features.h5", "speed.json"
+ROWS, ROWS_FILE = StoredFormat("rows", 1), "rows.json"
+
+
+class Data:
+    """`folder` is what `prepare` wrote, and `root` has the photos."""
+
+    def __init__(self, folder: Path, root: Path) -> None:
+        self.folder, self.root = folder, root
+        self._captions: dict[str, dict[str, list[str]]] = {}
+
+    def captions(self, split: str) -> dict[str, list[str]]:
+        if split not in self._captions:
+            self._captions[split] = read_captions(self.folder / f"{split}.json")
+        return self._captions[split]
+
+    @cached_property
+    def images(self) -> list[ImageFile]:
+        return read_images(self.folder / "images.json")
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return read_vocabulary(self.folder / "vocabulary.json")
+
+    @cached_property
+    def photos(self) -> dict[str, Path]:
+        return {image.id: self.root / image.path for image in self.images}
+
+    @cached_property
+    def learnt_from(self) -> list[str]:
+        return [*self.captions("train"), *self.captions("val")]
+
+    def photos_digest(self, ids: Iterable[str]) -> str:
+        digests = {image.id: image.sha256 for image in self.images}
+        return content_digest([digests[image] for image in ids])
+
+
+@dataclass(frozen=True)
+class Features:
+    """A feature file's `record`, its `widths` by array, and by image the digests of the photo and
+    of its features. They are kept beside it, so that a key needs no h5py.
+    """
+
+    path: Path
+    record: Mapping[str, Any]
+    widths: Mapping[str, int]
+    photos: Mapping[str, str]
+    rows: Mapping[str, str]
+
+    @classmethod
+    def read(cls, folder: Path) -> "Features":
+        return cls(folder / FEATURES_FILE, **ROWS.read_json(folder / ROWS_FILE))
+
+    @classmethod
+    def index(cls, folder: Path) -> None:
+        from captionbench.features.cache import FeatureCache
+
+        cache = FeatureCache(folder / FEATURES_FILE)
+        widths = {"regions": cache.region_shape[-1], "pooled": cache.pooled_width}
+        digests = {"photos": cache.photo_digests(), "rows": cache.row_digests()}
+        ROWS.write_json(folder / ROWS_FILE, {"record": cache.record, "widths": widths, **digests})
+
+    def digest(self, ids: Iterable[str]) -> str:
+        return content_digest([self.rows[image] for image in ids])

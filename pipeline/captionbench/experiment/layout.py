@@ -1,0 +1,116 @@
+"""Where a run's inputs and outputs are. dvc.yaml names the same output paths."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from captionbench.captioning.members import Member
+from captionbench.core.errors import UserError
+from captionbench.datasets.settings import DEMO_DIR
+
+SIDES = ("run", "compare")
+# How params.yaml begins in a folder that `captionbench run` filled.
+RUN_MARK = "# The settings of the last `captionbench run` into this folder. Its paths start from "
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`root` gets the outputs, and `home` has the store.
+
+    They differ for a study, and while DVC runs a copy of the project. Paths in the settings start
+    from `base`, or else from `home`.
+    """
+
+    root: Path
+    home: Path
+    base: Path | None = None
+
+    def resolve(self, setting: str) -> Path:
+        """A path from the settings, which may be absolute, relative or in `~`."""
+        return ((self.base or self.home) / Path(setting).expanduser()).resolve()
+
+    def data_folder(self, setting: str) -> Path:
+        """The demo set is generated when it is first asked for."""
+        folder = self.resolve(setting)
+        if folder == self.resolve(DEMO_DIR):
+            from captionbench.datasets.demo import ensure_demo
+
+            ensure_demo(folder)
+        return folder
+
+    def plugin(self, setting: str) -> str:
+        """A file is taken from DVC's copy of the project, if git has put it there."""
+        if not setting.endswith(".py"):
+            return setting
+        copy = self.root / setting
+        return str(copy if not self.base and copy.is_file() else self.resolve(setting))
+
+    def store(self, setting: str) -> Path:
+        return self.home / "data" / "store" if setting == "auto" else self.resolve(setting)
+
+    @property
+    def work(self) -> Path:
+        """For logs, and memos of what is slow to find out."""
+        return self.home / "data" / "work"
+
+    @property
+    def fingerprints(self) -> Path:
+        return self.root / "data" / "fingerprints"
+
+    @property
+    def prepared(self) -> Path:
+        return self.root / "data" / "prepared"
+
+    @property
+    def ensembles(self) -> Path:
+        return self.root / "data" / "ensembles"
+
+    @property
+    def metrics(self) -> Path:
+        return self.root / "metrics"
+
+    @property
+    def sides(self) -> list[Path]:
+        """That of `encoder`, and that of `compare`."""
+        return [self.root / "data" / side for side in SIDES]
+
+
+def features_file(side: Path, encoder: str) -> Path:
+    return side / "features" / f"{encoder}.h5"
+
+
+def model_folder(side: Path, cell: Member, tuned: bool = False) -> Path:
+    return side / "models" / cell.encoder / cell.decoder / f"seed{cell.seed}{'-tuned' * tuned}"
+
+
+def result_folder(side: Path, cell: Member) -> Path:
+    return side / "results" / cell.encoder / cell.decoder / f"seed{cell.seed}"
+
+
+def lines_folder(side: Path, encoder: str) -> Path:
+    """No decoder's name begins with an underscore."""
+    return side / "results" / encoder / "_lines"
+
+
+def is_run_folder(folder: Path) -> bool:
+    file = folder / "params.yaml"
+    return file.is_file() and file.read_bytes().startswith(RUN_MARK.encode())
+
+
+def layout_of(root: Path) -> Layout:
+    if not is_run_folder(root):
+        return Layout(root, root)
+    first_line = (root / "params.yaml").read_text(encoding="utf-8").partition("\n")[0]
+    return Layout(root, root, Path(json.loads(first_line.removeprefix(RUN_MARK))))
+
+
+def find_project(start: Path, or_run: bool = False) -> Path:
+    """With `or_run`, a folder that `captionbench run` filled will do."""
+    for folder in (start, *start.parents):
+        is_project = (folder / "dvc.yaml").is_file() and (folder / "studies").is_dir()
+        if is_project or (or_run and is_run_folder(folder)):
+            return folder
+    raise UserError(
+        f"{start} is not in a captionbench project, with dvc.yaml and studies/. Change to one"
+        f"{' or to the --out folder of a run' * or_run}, or make one with `captionbench init DIR`."
+    )

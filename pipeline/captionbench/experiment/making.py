@@ -1,0 +1,189 @@
+"""The work of the steps up to a trained model. Each fills `folder`.
+
+Imports are deferred, so that a step that is in the store costs none of them.
+"""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from captionbench.captioning.members import Member
+from captionbench.core.runtime import RuntimeSettings
+from captionbench.core.storage import link_or_copy, write_json
+from captionbench.datasets.prepared import ImageFile
+from captionbench.datasets.settings import DataSettings
+from captionbench.decoders.settings import MODEL_FILE
+from captionbench.encoders.settings import ExtractSettings
+from captionbench.experiment.inputs import FEATURES_FILE, SPEED_FILE, Data, Features
+from captionbench.experiment.rows import DecoderRow
+from captionbench.experiment.store import Finished, Step
+from captionbench.features.import_settings import ImportSettings
+from captionbench.training.curves import write_curve
+from captionbench.training.settings import FinetuneSettings
+
+if TYPE_CHECKING:
+    from captionbench.encoders.loading import Encoder
+    from captionbench.training.loop import TrainingData
+
+CURVE_FILE, SECOND_CURVE_FILE, REMARKS_FILE = "curve.csv", "self_critical.csv", "remarks.json"
+MOST_WARNINGS = 30
+
+
+def prepare(root: Path, settings: DataSettings, workers: int, folder: Path) -> None:
+    from captionbench.datasets import prepared, summary
+    from captionbench.datasets.table import read_dataset
+    from captionbench.datasets.vocabulary import write_vocabulary
+
+    dataset = read_dataset(root, workers=workers, settings=settings)
+    vocabulary = summary.vocabulary_for(dataset, settings)
+    figures = summary.summarise(dataset, vocabulary)
+    prepared.write_images(folder / "images.json", dataset.images)
+    for split, captions in dataset.captions.items():
+        prepared.write_captions(folder / f"{split}.json", captions)
+    prepared.write_image_groups(folder / "groups.json", dataset.groups)
+    write_vocabulary(folder / "vocabulary.json", vocabulary)
+    summary.SUMMARY.write_json(folder / "summary.json", figures)
+
+    # Those of the whole data set come first.
+    problems = sorted(dataset.problems, key=lambda problem: problem.place is not None)
+    warnings = [*summary.caption_concerns(dataset), *summary.concerns(figures)]
+    warnings += map(str, problems[:MOST_WARNINGS])
+    if (more := len(problems) - MOST_WARNINGS) > 0:
+        warnings.append(f"There are {more:,} more, which `captionbench check` lists.")
+    write_json(folder / REMARKS_FILE, [summary.describe(figures, dataset), *warnings])
+
+
+def extract(
+    encoder: "Encoder",
+    settings: ExtractSettings,
+    root: Path,
+    images: Sequence[ImageFile],
+    runtime: RuntimeSettings,
+    earlier: Sequence[Finished],
+    step: Step,
+    folder: Path,
+    progress: Path,
+) -> None:
+    from captionbench.features.cache import FeatureCache
+    from captionbench.features.extraction import extract_with
+    from captionbench.features.records import decisive, write_speed
+
+    own = decisive(encoder.record)
+    earlier = [found for found in earlier if decisive(Features.read(found.folder).record) == own]
+    caches = (FeatureCache(found.folder / FEATURES_FILE) for found in earlier)
+    # In the file, so that another machine's store can take it in under the same key.
+    name = json.dumps({"kind": step.kind, "inputs": step.inputs})
+    path, precision = folder / FEATURES_FILE, settings.precision
+    speed = extract_with(encoder, root, images, path, precision, runtime, progress, caches, name)
+    Features.index(folder)
+    if speed:
+        write_speed(folder / SPEED_FILE, speed)
+        return
+    precision = Features.read(folder).record["precision"]
+    for found in earlier:
+        if (
+            SPEED_FILE in found.files
+            and Features.read(found.folder).record["precision"] == precision
+        ):
+            link_or_copy(found.folder / SPEED_FILE, folder / SPEED_FILE)
+            break
+
+
+def import_features(label: str, settings: ImportSettings, data: Data, folder: Path) -> None:
+    from captionbench.features import importing
+
+    importing.import_features(label, settings, list(data.photos), folder / FEATURES_FILE)
+    Features.index(folder)
+
+
+def train(
+    cell: Member,
+    row: DecoderRow,
+    data: Data,
+    features: Features,
+    runtime: RuntimeSettings,
+    folder: Path,
+    progress: Path,
+) -> None:
+    from captionbench.training.loop import train_decoder
+
+    model, curve = train_decoder(
+        row.name,
+        _training_data(data, features),
+        row.model,
+        row.train,
+        cell.seed,
+        runtime,
+        f"{cell.encoder} {cell.decoder}",
+        progress,
+        row.own,
+    )
+    model.save(folder / MODEL_FILE)
+    write_curve(folder / CURVE_FILE, curve)
+
+
+def train_second_phase(
+    cell: Member,
+    row: DecoderRow,
+    start: Path,
+    data: Data,
+    features: Features,
+    runtime: RuntimeSettings,
+    folder: Path,
+    progress: Path,
+) -> None:
+    from captionbench.decoders.model import load_model
+    from captionbench.training.self_critical import train_self_critically
+
+    model, curve = train_self_critically(
+        load_model(start / MODEL_FILE),
+        _training_data(data, features),
+        row.self_critical,
+        runtime,
+        row.train.precision,
+        f"{cell.encoder} {cell.decoder}",
+        progress,
+    )
+    model.save(folder / MODEL_FILE)
+    link_or_copy(start / CURVE_FILE, folder / CURVE_FILE)
+    write_curve(folder / SECOND_CURVE_FILE, curve)
+
+
+def finetune(
+    cell: Member,
+    encoder: "Encoder",
+    settings: FinetuneSettings,
+    start: Path,
+    data: Data,
+    features: Features,
+    runtime: RuntimeSettings,
+    folder: Path,
+    progress: Path,
+) -> None:
+    from captionbench.captioning.own_encoder import save_tuned
+    from captionbench.decoders.model import load_model
+    from captionbench.training import finetuning
+
+    model = load_model(start / MODEL_FILE)
+    model, curve = finetuning.finetune(
+        model,
+        encoder,
+        _training_data(data, features),
+        data.photos,
+        settings,
+        runtime,
+        model.training_record["precision"],
+        f"{cell.encoder} {cell.decoder}",
+        progress,
+    )
+    save_tuned(folder, model, encoder)
+    write_curve(folder / CURVE_FILE, curve)
+
+
+def _training_data(data: Data, features: Features) -> "TrainingData":
+    from captionbench.features.cache import FeatureCache
+    from captionbench.training.loop import TrainingData
+
+    cache = FeatureCache(features.path)
+    return TrainingData(cache, data.vocabulary, data.captions("train"), data.captions("val"))

@@ -1,0 +1,215 @@
+"""Finished work, by the key of what it computes. docs/formats.md describes the folder."""
+
+import stat
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from captionbench.core.errors import UserError, warn
+from captionbench.core.storage import (
+    StoredFormat,
+    content_digest,
+    file_digest,
+    link_or_copy,
+    read_json_if_whole,
+    remove_folder,
+    write_json,
+    write_text,
+)
+
+STEP, STEP_FILE = StoredFormat("step", 1), "step.json"
+
+
+@dataclass(frozen=True)
+class Step:
+    """`inputs` is all that the output depends on, as JSON. Its first item says what it is of.
+
+    `make` fills the first folder. The second outlasts a stop, for work that can go on from there.
+    """
+
+    kind: str
+    inputs: Mapping[str, Any]
+    make: Callable[[Path, Path], None] = lambda folder, progress: None
+    label: str = ""
+
+    @cached_property
+    def key(self) -> str:
+        return content_digest([self.kind, self.inputs])[:32]
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A step's output. `files` has the SHA-256 of each, by its path from `folder`."""
+
+    folder: Path
+    step: Step
+    files: Mapping[str, str]
+
+    @classmethod
+    def read(cls, folder: Path) -> "Finished | None":
+        try:
+            content = STEP.read_json(folder / STEP_FILE)
+            return cls(folder, Step(content["kind"], content["inputs"]), dict(content["files"]))
+        except (UserError, KeyError, TypeError, ValueError):
+            return None
+
+    def link_into(self, destination: Path) -> None:
+        for name in (*self.files, STEP_FILE):
+            link_or_copy(self.folder / name, destination / name)
+
+
+@dataclass(frozen=True)
+class Force:
+    """Steps of these `kinds` are done again, once each for the run that `token` stands for."""
+
+    token: str
+    kinds: Collection[str] | None = None
+
+
+class Store:
+    def __init__(self, root: Path, force: Force | None = None) -> None:
+        self.root, self._force = root, force
+
+    def folder_of(self, step: Step) -> Path:
+        return self.root / step.kind / step.key
+
+    def forces(self, kind: str) -> bool:
+        return bool(self._force and (self._force.kinds is None or kind in self._force.kinds))
+
+    def find(self, step: Step) -> Finished | None:
+        found = self.whole(folder := self.folder_of(step))
+        if self._force and self.forces(step.kind):
+            return found if _note(folder).get("run") == self._force.token else None
+        return found
+
+    def get(self, step: Step) -> Finished:
+        """From the store, or else made now. Of two runs that want it, one waits for the other."""
+        if found := self.find(step):
+            return found
+        folder = self.folder_of(step)
+        with self._locked(folder, f"{step.kind} {step.label}"):
+            if found := self.find(step):
+                return found
+            if folder.is_dir() and not self.whole(folder):
+                warn(f"A file of {step.kind} {step.label} is damaged, so it is made again.")
+            unfinished = folder.with_suffix(".unfinished")
+            remove_folder(unfinished)
+            unfinished.mkdir()
+            step.make(unfinished, folder.with_suffix(".progress"))
+            return self._finish(step, unfinished)
+
+    def whole(self, folder: Path) -> Finished | None:
+        """None if it is absent or damaged. A file is read again only if it has been touched."""
+        found = Finished.read(folder)
+        if found is None or found.step.key != folder.name:
+            distrust(folder / STEP_FILE)
+            return None
+        note, stamps = _note(folder), _stamps(found)
+        touched = [name for name in found.files if note.get("stamps", {}).get(name) != stamps[name]]
+        damaged = [
+            name
+            for name in touched
+            if not stamps[name] or file_digest(folder / name) != found.files[name]
+        ]
+        for name in damaged:
+            distrust(folder / name)
+        if touched and not damaged:
+            with suppress(OSError):  # A store that others share may be read-only.
+                write_json(folder.with_suffix(".json"), {**note, "stamps": stamps})
+        return None if damaged else found
+
+    def finished(self, *kinds: str) -> list[Finished]:
+        """All that is whole, of these kinds or of any, from the newest back."""
+        folders = [
+            folder
+            for kind in kinds or ["*"]
+            for folder in self.root.glob(f"{kind}/*")
+            if not folder.suffix
+        ]
+        folders.sort(key=lambda folder: folder.stat().st_mtime_ns, reverse=True)
+        return list(filter(None, map(self.whole, folders)))
+
+    def remove_all_but(self, kept: Collection[Path]) -> None:
+        """Work that a run is busy with stays too."""
+        from filelock import FileLock, Timeout
+
+        for folder in {path.with_suffix("") for path in self.paths()} - set(kept):
+            with suppress(Timeout), FileLock(folder.with_suffix(".lock"), timeout=0):
+                _discard(folder)
+                for suffix in (".unfinished", ".progress"):
+                    remove_folder(folder.with_suffix(suffix))
+                folder.with_suffix(".json").unlink(missing_ok=True)
+
+    def paths(self) -> list[Path]:
+        """Only those that are named by a key, since `runtime.store` may name any folder."""
+        return list(self.root.glob(f"*/{'[0-9a-f]' * 32}*"))
+
+    def _finish(self, step: Step, unfinished: Path) -> Finished:
+        folder = self.folder_of(step)
+        paths = sorted(path for path in unfinished.rglob("*") if path.is_file())
+        files = {path.relative_to(unfinished).as_posix(): file_digest(path) for path in paths}
+        STEP.write_json(
+            unfinished / STEP_FILE, {"kind": step.kind, "inputs": step.inputs, "files": files}
+        )
+        _discard(folder)
+        found = Finished(unfinished.rename(folder), step, files)
+        token = self._force and self._force.token
+        write_json(folder.with_suffix(".json"), {"stamps": _stamps(found), "run": token})
+        remove_folder(folder.with_suffix(".progress"))
+        return found
+
+    @contextmanager
+    def _locked(self, folder: Path, name: str) -> Iterator[None]:
+        from filelock import FileLock, Timeout
+
+        if not self.root.exists():
+            write_text(self.root / ".gitignore", "*\n")
+        folder.parent.mkdir(exist_ok=True)
+        lock = FileLock(folder.with_suffix(".lock"))
+        try:
+            lock.acquire(timeout=1)
+        except Timeout:
+            warn(f"Another run is at the same step, {name}. Waiting for it.")
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+
+def linking(files: Mapping[str, Path], folder: Path, progress: Path) -> None:
+    """A step's `make`, given `files` that are already made."""
+    for name, file in files.items():
+        link_or_copy(file, folder / name)
+
+
+def distrust(file: Path) -> None:
+    """Its twin in DVC's cache is the same file, and DVC checks there only what is writable."""
+    with suppress(OSError):
+        if not (mode := file.stat().st_mode) & stat.S_IWUSR:
+            file.chmod(mode | stat.S_IWUSR)
+
+
+def _note(folder: Path) -> dict[str, Any]:
+    """What holds for this copy alone, and so is not in the step's own file."""
+    return read_json_if_whole(folder.with_suffix(".json")) or {}
+
+
+def _stamps(found: Finished) -> dict[str, list[int]]:
+    stamps: dict[str, list[int]] = {name: [] for name in found.files}
+    for name in found.files:
+        with suppress(FileNotFoundError):
+            status = (found.folder / name).stat()
+            stamps[name] = [status.st_size, status.st_mtime_ns]
+    return stamps
+
+
+def _discard(folder: Path) -> None:
+    """Renamed first, so that a folder that is half emptied never passes for finished."""
+    if folder.is_dir():
+        remove_folder(folder.with_suffix(".old"))
+        folder.rename(folder.with_suffix(".old"))
+    remove_folder(folder.with_suffix(".old"))

@@ -1,0 +1,221 @@
+"""The whole plan in this process, with no git and no DVC."""
+
+import io
+import json
+import os
+import sys
+import uuid
+from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from filelock import FileLock, Timeout
+from ruamel.yaml import YAML
+
+from captionbench.captioning.members import Member
+from captionbench.core.errors import UserError
+from captionbench.core.storage import remove_folder, write_text
+from captionbench.experiment.best_model import BestModel, best_cell
+from captionbench.experiment.layout import RUN_MARK, Layout, is_run_folder
+from captionbench.experiment.params import merged
+from captionbench.experiment.plan import Plan, planned
+from captionbench.experiment.rows import EncoderRow
+from captionbench.experiment.scoring import Scoring
+from captionbench.experiment.stages import Stages
+from captionbench.experiment.store import Force
+from captionbench.reporting.provenance import PROVENANCE
+from captionbench.runners.template import template_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from captionbench.captioning.captioner import Captioner
+
+PathLike = str | os.PathLike[str]
+DEFAULT_OUT = "captionbench-run"
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """`table` is comparison.csv, `report` the page's path, and `text` the tables as Markdown."""
+
+    table: "pd.DataFrame"
+    report: Path
+    text: str
+    _best: BestModel | None
+    _plugins: tuple[str, ...]
+    _device: str
+
+    @cached_property
+    def best(self) -> "Captioner":
+        """The single model that the report recommends."""
+        from captionbench.captioning.captioner import load
+
+        if (best := self._best) is None:
+            raise UserError("This run has only models of imported features, which take no photos.")
+        return load(best.folder, best.weights, best.search, self._device, plugins=self._plugins)
+
+    def __repr__(self) -> str:
+        return f"{self.text}\nThe page to look at is {self.report}."
+
+    def _repr_markdown_(self) -> str:
+        from captionbench.reporting.markdown import as_text
+
+        return f"{self.text}\nThe page to look at is {as_text(str(self.report))}."
+
+
+def run(
+    source: "PathLike | pd.DataFrame | None" = None,
+    /,
+    encoders: str | Iterable[str] | None = None,
+    decoders: str | Iterable[str] | None = None,
+    seeds: int | Iterable[int] | None = None,
+    out: PathLike = DEFAULT_OUT,
+    *,
+    plugins: PathLike | Iterable[PathLike] = (),
+    force: bool = False,
+    **sections: Any,
+) -> Results:
+    """Compare every encoder with every decoder on a folder of photos and captions, or a DataFrame.
+
+    `sections` are those of params.yaml, as in `train={"epochs": 4}`, and so are the defaults. Work
+    that an earlier run into `out` has done is not done again, unless `force` asks for that.
+    """
+    if source is None and not isinstance(sections.get("data", {}), Mapping):
+        source = sections.pop("data")  # which is also the name of a section
+    grid = {"decoders": decoders, "seeds": seeds, "plugins": plugins or None}
+    changes = {**{key: _listed(own) for key, own in grid.items() if own is not None}, **sections}
+    if encoders is not None:
+        if not (names := _listed(encoders)):
+            raise UserError("encoders is empty. List at least one.")
+        changes |= {"encoder": names[0], "compare": names[1:]}
+    values = merged(YAML(typ="safe").load(template_text("params.yaml")), _plain(changes))
+    if not isinstance(values["data"], dict):
+        raise UserError("The data is given twice. `data=` takes settings, such as {'limit': 100}.")
+    root = Path(out).expanduser().resolve()
+    layout = Layout(root, root, Path.cwd())
+    if isinstance(source, str | os.PathLike):
+        values["data"]["dir"] = os.fspath(source)
+    elif source is None and "dir" not in sections.get("data", {}):
+        raise UserError("There is no data. Give a folder with photos and captions, or a DataFrame.")
+    _claim(layout, layout.resolve(str(values["data"]["dir"])) if _is_path(source) else None)
+    try:
+        with FileLock(layout.work / "run.lock", timeout=0):
+            if not _is_path(source):
+                values["data"] |= _as_folder(source, sections.get("data", {}), layout)
+            _write_params(values, layout)
+            with (
+                planned(values, layout, Force(uuid.uuid4().hex) if force else None) as plan,
+                _random_numbers_restored(),
+            ):
+                return _results(plan, walk(plan))
+    except Timeout:
+        raise UserError(
+            f"Another run is writing to {root}. Wait, or name another folder."
+        ) from None
+
+
+def walk(plan: Plan) -> str:
+    """Every stage in turn. Returns the tables' text."""
+    layout = plan.layout
+    with Scoring(plan) as scoring:
+        stages = Stages(plan, scoring)
+        stages.preflight()
+        plan.data  # noqa: B018  # Data that is refused leaves the last outputs in place.
+        for folder in (layout.prepared, *layout.sides, layout.ensembles):
+            remove_folder(folder)  # The store has what they held.
+        stages.prepare()
+        for encoder in plan.params.encoders:
+            stages.extract(encoder)
+            for cell in plan.cells(encoder):
+                stages.train(*cell)
+                if plan.is_tuned(cell):
+                    stages.finetune(*cell)
+            stages.score(encoder)
+        stages.ensemble()
+        return stages.report()
+
+
+def _results(plan: Plan, text: str) -> Results:
+    import pandas as pd
+
+    layout, params, best = plan.layout, plan.params, None
+    if found := best_cell(PROVENANCE.read_json(layout.metrics / "provenance.json")["cells"]):
+        cell = Member(*(found[key] for key in Member._fields))
+        row, weights = params.encoders[cell.encoder], None
+        if isinstance(row, EncoderRow) and row.extract.weights_on_disk:
+            weights = layout.resolve(row.extract.weights)
+        # The store's copy, which a later run into the same folder leaves as it is.
+        folder = plan.model(cell)[0].folder
+        best = BestModel(folder, params.caption, weights, found["scores"]["val_cider"])
+    table = pd.read_csv(layout.metrics / "comparison.csv")
+    plugins = tuple(map(layout.plugin, params.plugins))
+    return Results(
+        table, layout.metrics / "report.html", text, best, plugins, params.runtime.device
+    )
+
+
+def _claim(layout: Layout, data: Path | None) -> None:
+    root = layout.root
+    if data and root.is_relative_to(data):
+        raise UserError(
+            f"The output folder {root} would lie inside the data, and its files be taken for "
+            "captions. Name another with --out (in Python, out=)."
+        )
+    ours = (root / name for name in ("params.yaml", "data", "metrics"))
+    taken = [root] if root.is_file() else [path for path in ours if path.exists()]
+    if taken and not is_run_folder(root):
+        raise UserError(
+            f"{taken[0]} is not of an earlier run, and this one would write over it. Name a new "
+            "folder with --out (in Python, out=)."
+        )
+    if not taken:
+        _write_params({}, layout)
+    layout.work.mkdir(parents=True, exist_ok=True)
+
+
+def _write_params(values: Mapping[str, Any], layout: Layout) -> None:
+    text, yaml = io.StringIO(), YAML()
+    yaml.dump(dict(values), text)
+    start = json.dumps(str(layout.base))
+    write_text(layout.root / "params.yaml", f"{RUN_MARK}{start}\n{text.getvalue()}")
+
+
+def _as_folder(frame: Any, settings: Mapping[str, Any], layout: Layout) -> dict[str, str]:
+    from captionbench.datasets.frames import write_frame
+
+    folder, photos = layout.root / "data" / "frame", layout.resolve(str(settings.get("dir", ".")))
+    column = write_frame(frame, settings.get("image_column", "auto"), photos, folder)
+    return {"dir": str(folder), "image_column": column}
+
+
+def _is_path(source: object) -> bool:
+    return source is None or isinstance(source, str | os.PathLike)
+
+
+def _listed(value: Any) -> list[Any]:
+    return [value] if isinstance(value, str) or not isinstance(value, Iterable) else list(value)
+
+
+def _plain(values: Mapping[str, Any]) -> dict[str, Any]:
+    """As a params.yaml would have them, and a copy of the caller's."""
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        if hasattr(value, "tolist"):
+            return value.tolist()
+        raise UserError(
+            f"{value!r} cannot be a setting. Give text, numbers, lists and dicts; register a class "
+            "or a function first, and give its name."
+        )
+
+    return json.loads(json.dumps(values, default=convert))
+
+
+def _random_numbers_restored() -> AbstractContextManager[Any]:
+    torch = sys.modules.get("torch")
+    return torch.random.fork_rng(devices=[]) if torch else nullcontext()

@@ -1,0 +1,83 @@
+"""One stage of the plan, as DVC starts it."""
+
+import atexit
+import gc
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from captionbench.core.errors import exit_on_user_error, warn
+from captionbench.core.runtime import reuse_freed_memory
+from captionbench.experiment.adoption import adopt
+from captionbench.experiment.layout import Layout
+from captionbench.experiment.params import read_yaml
+from captionbench.experiment.plan import planned
+from captionbench.experiment.scoring import Scoring
+from captionbench.experiment.stages import KINDS, Stages
+from captionbench.experiment.store import Force
+from captionbench.runners.template import is_outdated, note_python, update_command
+
+_FORCE = re.compile(r"--force(-downstream)?|-[iPpRsqv]*f[iPpRsqv]*")
+
+
+def main(checkout: Path, home: Path, arguments: Sequence[str]) -> None:
+    """`arguments` are the stage's name, and options such as `--seed 0`."""
+    tune_process()
+    stage, *words = arguments
+    options: dict[str, Any] = {k[2:]: v for k, v in zip(words[::2], words[1::2], strict=True)}
+    if "seed" in options:
+        options["seed"] = int(options["seed"])
+    layout = Layout(checkout, home)
+    side = next((side for side in layout.sides if side.resolve() == Path.cwd().resolve()), None)
+    with exit_on_user_error():
+        if stage == "preflight":
+            note_python(home)
+            if is_outdated(home):
+                warn(
+                    "dvc.yaml, stages/ and studies/ are of another release than the captionbench "
+                    f"that is installed. To update them, run `{update_command(home)}`."
+                )
+        values = read_yaml(checkout / "params.yaml")
+        with (
+            planned(values, layout, _force(stage), checked=stage != "preflight") as plan,
+            Scoring(plan) as scoring,
+        ):
+            tables = getattr(Stages(plan, scoring, side), stage)(**options)
+            if stage == "report":
+                adopt(plan)  # now, in place of at the next run, so that no file stays on disk twice
+                _show(tables, layout)
+
+
+def tune_process() -> None:
+    """For a process that is ours alone."""
+    # Importing torch and timm makes a million lasting objects. Searching them for garbage, while
+    # they load and again at the exit, takes a third of a stage's start.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    reuse_freed_memory()
+
+
+def _force(stage: str) -> Force | None:
+    """DVC does not tell a stage that it is forced, so only its command line shows that."""
+    with suppress(psutil.Error):
+        for parent in psutil.Process().parents()[:4]:  # past a shell, and a Python that lacked us
+            words = parent.cmdline()
+            if any(Path(word).stem == "dvc" for word in words[:4]):
+                is_forced = any(map(_FORCE.fullmatch, words))
+                token = f"{parent.pid} {parent.create_time():.0f}"
+                return Force(token, KINDS[stage]) if is_forced else None
+    return None
+
+
+def _show(tables: str, layout: Layout) -> None:
+    from captionbench.reporting.provenance import baseline_warning
+
+    if warning := baseline_warning(layout.metrics / "provenance.json", layout.home):
+        warn(warning)
+    if not os.environ.get("CAPTIONBENCH_NO_TABLE"):  # `make run` prints it last, run or not
+        print(f"\n{tables}\nThe page to look at is metrics/report.html.")

@@ -1,0 +1,35 @@
+"""One job's process, as a Dask worker starts it. It fills the store, and touches no output."""
+
+import os
+import sys
+import threading
+from pathlib import Path
+
+from captionbench.captioning.members import Member
+from captionbench.core.errors import exit_on_user_error
+from captionbench.experiment.layout import Layout
+from captionbench.experiment.params import read_yaml
+from captionbench.experiment.plan import planned
+from captionbench.runners.stage import tune_process
+
+
+def main(params_file: str, home: str, stage: str, *of: str) -> None:
+    threading.Thread(target=_exit_with_the_worker, daemon=True).start()
+    tune_process()
+    layout = Layout(Path(home), Path(home))
+    with exit_on_user_error(), planned(read_yaml(Path(params_file)), layout) as plan:
+        if stage == "extract":
+            plan.features(*of)
+        else:
+            cell = Member(of[0], of[1], int(of[2]))
+            plan.get(plan.train(cell) if stage == "train" else plan.extract_tuned(cell))
+
+
+def _exit_with_the_worker() -> None:
+    """A worker holds our input open. Without it, another worker is given the same job."""
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

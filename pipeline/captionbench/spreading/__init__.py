@@ -1,1 +1,0 @@
-"""Do a grid's heavy stages on many workers, ahead of DVC."""
