@@ -4,7 +4,6 @@ stages:
     desc: Check the parameters; fingerprint what each stage's keys depend on.
     cmd: python stages/run.py preflight
     always_changed: true
-    params: [encoder, compare, decoders, seeds, plugins, variants, data, extract, model, train, finetune, caption, score]
     outs: [data/fingerprints]
 
   prepare:

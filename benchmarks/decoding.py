@@ -16,7 +16,6 @@ from captionbench.decoders.registry import decoder_class
 from captionbench.decoders.settings import CaptionSettings, ModelSettings
 from captionbench.training.epochs import Run
 from captionbench.training.loop import train_decoder
-from captionbench.training.optimiser import Optimiser
 from captionbench.training.recipe import choose_recipe
 from captionbench.training.settings import TrainSettings
 
@@ -34,10 +33,8 @@ def our_epoch(name: str, work: Workload) -> Round:
     seeds = count()  # so that each round has batches of new shapes, as each epoch does
 
     def epoch() -> int:
-        steps = train.batch_count(recipe.batch_images)
-        optimiser = Optimiser(decoder, recipe, steps, precision == "fp16")
         run = Run(name, model, work.val, next(seeds), precision)
-        run.epochs(recipe, optimiser, train, lambda: val, decoder)
+        run.epochs(recipe, train, lambda: val)
         return captions
 
     return epoch

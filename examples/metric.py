@@ -11,7 +11,6 @@ import numpy as np
 from PIL import Image
 
 import captionbench as cb
-from captionbench.scoring.metrics import Captions
 
 # From and to, in degrees. They overlap, since people draw these borders in different places.
 HUES = {
@@ -46,7 +45,7 @@ class WrongColour(cb.Metric):
     def __init__(self) -> None:
         self.colours: dict[Path, set[str]] = {}  # Every model's captions are of the same photos.
 
-    def statistics(self, captions: Captions) -> list[bool]:
+    def statistics(self, captions: cb.Captions) -> list[bool]:
         for photo in set(captions.photos) - self.colours.keys():
             self.colours[photo] = colours_of(photo)
         return [

@@ -1,22 +1,20 @@
 """Small inputs that several test files need."""
 
 import numpy as np
-import torch
 
-from captionbench.datasets.vocabulary import END, build_vocabulary
-from captionbench.decoders.base import DecoderConfig
-from captionbench.decoders.registry import decoder_class
+from captionbench.datasets.vocabulary import build_vocabulary
+from captionbench.decoders import testing
 from captionbench.features.cache import FeatureCache, write_cache
 from captionbench.training.loop import TrainingData
 
-WIDTH = 12
-REGIONS = 4
+WIDTH, REGIONS = testing.WIDTH, testing.REGIONS
+make_captions, make_features = testing.make_captions, testing.make_features
 RECORD = {"encoder": "toy", "weights": "toy.v1", "parameters": 1000, "top5_error": None, "grid": 2}
 
 
 # Settings that take other paths through a decoder than its defaults do.
 VARIANTS = {
-    "deep_output": ("attention", {"deep_output": True}),
+    "as_published": ("attention", {"deep_output": False, "attention_penalty": 1.0}),
     "oldest_first": ("cnnl_lstm", {"alignment": "oldest_first"}),
     "max": ("cnnl_gru", {"pooling": "max", "kernels": (3, 3)}),
     "parallel_max": ("cnnl_rhn", {"pooling": "parallel_max", "kernels": (2, 3)}),
@@ -25,28 +23,9 @@ VARIANTS = {
 
 
 def make_decoder(name, vocabulary_size=11, seed=0, **config):
-    """With random biases too: zeros would hide faults in padding and gating."""
     if name in VARIANTS:
         name, config = VARIANTS[name]
-    torch.manual_seed(seed)
-    decoder = decoder_class(name)(DecoderConfig(vocabulary_size, WIDTH, 16, **config))
-    with torch.no_grad():
-        for parameter in decoder.parameters():
-            parameter.add_(0.15 * torch.randn_like(parameter))
-    return decoder.eval()
-
-
-def make_features(decoder, images, seed=0):
-    shape = (images, REGIONS, WIDTH) if decoder.reads == "regions" else (images, WIDTH)
-    return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
-
-
-def make_captions(lengths_per_image, vocabulary_size=11, seed=0):
-    random = np.random.default_rng(seed)
-    return [
-        [[*random.integers(4, vocabulary_size, length - 1).tolist(), END] for length in lengths]
-        for lengths in lengths_per_image
-    ]
+    return testing.make_decoder(name, vocabulary_size, seed, **config)
 
 
 def make_training_data(path, images=48):

@@ -1,6 +1,10 @@
+import os
+import subprocess
+import sys
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from threading import Thread
 
 import pytest
@@ -43,3 +47,30 @@ def shared():
     if not (SHARED / "scoring-reference").is_dir():
         pytest.skip("needs the reference data in ../shared, which is not part of the project")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def hub(tmp_path_factory):
+    """Variables that give the Hugging Face hub an empty cache, and no network."""
+    return {"HF_HUB_CACHE": str(tmp_path_factory.mktemp("hub")), "HF_HUB_OFFLINE": "1"}
+
+
+@pytest.fixture(scope="session")
+def warm(hub):
+    """A folder with warm_python.py's `python`. None where forking is not safe."""
+    if sys.platform != "linux":
+        yield None
+        return
+    with TemporaryDirectory() as name:  # short, as a socket's path must be
+        folder, here = Path(name), Path(__file__).parent
+        (folder / "python").write_text(
+            f"#!{sys.executable} -SE\nimport sys\nsys.path.append({str(here)!r})\n"
+            f"import warm_python\nwarm_python.call({name + '/socket'!r})\n"
+        )
+        (folder / "python").chmod(0o755)
+        command = [sys.executable, "-u", "-Xutf8", here / "warm_python.py", folder / "socket"]
+        variables = os.environ | hub | {"OMP_NUM_THREADS": "1"}
+        with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE) as server:
+            server.stdout.readline()
+            yield folder
+            server.kill()

@@ -20,14 +20,18 @@ FIRST, SECOND = "test_resnet", "test_convnext"
 BIN = Path(sys.executable).parent
 # No JVM starts in so little memory, which is as good as having none.
 NO_JAVA = {"_JAVA_OPTIONS": "-Xmx1k"}
+# The last bits of a result depend on the number of threads.
+ONE_THREAD = {"OMP_NUM_THREADS": "1"}
 # `ensemble` has no work in a project without ensembles.
 ALWAYS_QUICK = {"preflight", "ensemble"}
 
 
 class Project:
-    def __init__(self, folder):
+    """`warm` is a folder whose `python` starts at once, as warm_python.py explains."""
+
+    def __init__(self, folder, warm=None):
         self.root, self.photos = folder / "project", folder / "my photos é"
-        self.bin = BIN
+        self.bin, self.warm = BIN, warm
         self.lay_out()
         self.make_tiny()
 
@@ -35,7 +39,7 @@ class Project:
         for name in FILES:
             (self.root / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(ROOT / name, self.root / name)
-        for name in ("pipeline", "stages", "studies", "metrics"):
+        for name in ("pipeline", "stages", "studies", "metrics", "examples"):
             shutil.copytree(ROOT / name, self.root / name)
         self.git("init")
 
@@ -59,6 +63,17 @@ class Project:
         self.git("config", "user.name", "test")
         self.git("config", "user.email", "test@example.invalid")
         self.commit()
+
+    def add_photos(self, split, count):
+        more = self.photos.with_name("more")
+        write_demo(more, {split: count}, seed=count)
+        for photo in (more / "images").iterdir():
+            photo.rename(self.photos / "images" / f"new_{photo.name}")
+        for text in more.glob("*.txt"):
+            lines = text.read_text().splitlines(keepends=True)
+            with (self.photos / text.name).open("a") as file:
+                file.writelines(f"new_{line}" for line in lines)
+        shutil.rmtree(more)
 
     def edit_params(self, changes):
         params = YAML().load(self.root / "params.yaml")
@@ -84,14 +99,23 @@ class Project:
     def dvc(self, *arguments, **options):
         return self.run("dvc", *arguments, **options)
 
-    def start(self, program, *arguments, environment=NO_JAVA, **variables):
-        """In a process group of its own."""
-        path = os.pathsep.join([str(self.bin), os.environ["PATH"]])
+    def start(self, program, *arguments, environment=NO_JAVA, cold=False, **variables):
+        """In a process group of its own. With `cold`, every process is a real new one."""
+        warm = [] if cold or not self.warm else [self.warm]
+        path = os.pathsep.join(map(str, [*warm, self.bin, os.environ["PATH"]]))
+        python = [folder / "python" for folder in warm if program == "captionbench"]
         inherited = {k: v for k, v in os.environ.items() if k != "CAPTIONBENCH_NO_TABLE"}
         return subprocess.Popen(
-            [self.bin / program, *arguments],
+            [*python, self.bin / program, *arguments],
             cwd=self.root,
-            env={**inherited, "PATH": path, "PYTHONUTF8": "1", **environment, **variables},
+            env={
+                **inherited,
+                "PATH": path,
+                "PYTHONUTF8": "1",
+                **ONE_THREAD,
+                **environment,
+                **variables,
+            },
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             encoding="utf-8",
@@ -100,8 +124,8 @@ class Project:
             preexec_fn=None if os.name == "nt" else lambda: signal(SIGINT, SIG_DFL),
         )
 
-    def run(self, program, *arguments, environment=NO_JAVA, succeeds=True):
-        with self.start(program, *arguments, environment=environment) as process:
+    def run(self, program, *arguments, succeeds=True, **options):
+        with self.start(program, *arguments, **options) as process:
             output = process.stdout.read()
         assert (process.returncode == 0) == succeeds, output
         assert "Traceback" not in output
@@ -113,3 +137,28 @@ class Project:
 
 def stages_run(output):
     return set(re.findall(r"Running stage '([^']+)'", output)) - ALWAYS_QUICK
+
+
+def extracted(output):
+    """The number of photos, by the progress bars."""
+    return sum(map(int, re.findall(r"^extract .*: +0%.*\| 0/(\d+) \[00:00<", output, re.MULTILINE)))
+
+
+def trained(output):
+    """Each phase, such as `train ENCODER DECODER`, as often as it began."""
+    bar = r"^((?:train|self-critical|finetune) .*) \(\w+, \w+\): +0%.*\| 0/\d+ \[00:00<"
+    return re.findall(bar, output, re.MULTILINE)
+
+
+def work(output):
+    return extracted(output), trained(output)
+
+
+def captioned(output):
+    return set(re.findall(r"^caption (.*): +0%", output, re.MULTILINE))
+
+
+def replace_in(path, old, new):
+    text = path.read_text(encoding="utf-8")
+    assert old in text
+    path.write_text(text.replace(old, new, 1), encoding="utf-8")

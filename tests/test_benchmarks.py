@@ -15,8 +15,10 @@ from projects import ROOT
 
 @pytest.mark.parametrize("name", plain.MODELS)
 def test_a_plain_model_is_as_large_as_ours(name):
+    config = DecoderConfig(300, 256, 64, deep_output=False)
+
     def size(kind):
-        return sum(weights.numel() for weights in kind(DecoderConfig(300, 256, 64)).parameters())
+        return sum(weights.numel() for weights in kind(config).parameters())
 
     assert size(plain.MODELS[name]) == pytest.approx(size(decoder_class(name)), rel=0.01)
 

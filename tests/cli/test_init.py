@@ -64,7 +64,7 @@ def test_a_folders_own_files_are_kept(root):
     assert git(root, "status", "--short") == "?? notes.txt\n"
 
 
-@pytest.mark.parametrize("name", ["dvc.yaml", "params.yaml", "stages/train.py"])
+@pytest.mark.parametrize("name", ["dvc.yaml", "params.yaml", "stages/run.py"])
 def test_another_pipeline_is_not_written_over(root, name):
     (root / name).parent.mkdir(parents=True)
     (root / name).write_text("mine")
@@ -84,23 +84,23 @@ def test_bad_places_are_refused(root):
 
 def test_an_upgrade_updates_the_pipeline_and_keeps_the_users_changes(root, release):
     for folder, name in [
-        (release, "score"),
-        (release, "train"),
-        (root, "train"),
-        (root, "extract"),
+        (release, "best"),
+        (release, "gu_coco"),
+        (root, "gu_coco"),
+        (root, "gu_depth"),
     ]:
-        with (folder / f"stages/{name}.py").open("a") as file:
+        with (folder / f"studies/{name}.yaml").open("a") as file:
             file.write("# ours\n" if folder == release else "# mine\n")
     (release / "studies/gu_beam.yaml").unlink()
     replace_in(release / "params.yaml", "  beam: 3\n", "  beam: 3\n  novel: 1\n")
     replace_in(root / "params.yaml", "  beam: 3\n", "  beam: 7  # my note\n")
     assert template.is_outdated(root)
 
-    assert "You have changed stages/train.py" in run("init", root).stderr
-    endings = {file.name: file.read_text()[-5:-1] for file in (root / "stages").iterdir()}
-    assert (endings["score.py"], endings["train.py.new"]) == ("ours", "ours")
-    assert (endings["train.py"], endings["extract.py"]) == ("mine", "mine")
-    assert "extract.py.new" not in endings
+    assert "You have changed studies/gu_coco.yaml" in run("init", root).stderr
+    endings = {file.name: file.read_text()[-5:-1] for file in (root / "studies").iterdir()}
+    assert (endings["best.yaml"], endings["gu_coco.yaml.new"]) == ("ours", "ours")
+    assert (endings["gu_coco.yaml"], endings["gu_depth.yaml"]) == ("mine", "mine")
+    assert "gu_depth.yaml.new" not in endings
     assert not (root / "studies/gu_beam.yaml").exists()
     assert "  beam: 7  # my note\n" in (root / "params.yaml").read_text()
     assert YAML().load(root / "params.yaml")["caption"]["novel"] == 1

@@ -8,8 +8,8 @@ from projects import Project
 
 
 @pytest.fixture(scope="session")
-def first_run(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("dvc"))
+def first_run(tmp_path_factory, warm):
+    project = Project(tmp_path_factory.mktemp("dvc"), warm)
     output = project.dvc("repro")
     project.commit()
     shutil.copytree(project.photos, project.photos.with_name("originals"))
@@ -18,9 +18,10 @@ def first_run(tmp_path_factory):
 
 @pytest.fixture
 def project(first_run):
-    """Back at the first run, but with all that later ones left in DVC's cache."""
+    """Back at the first run, but with all that later ones left in the store."""
     project, _ = first_run
     project.git("reset", "--hard")
-    shutil.copytree(project.photos.with_name("originals"), project.photos, dirs_exist_ok=True)
+    shutil.rmtree(project.photos)
+    shutil.copytree(project.photos.with_name("originals"), project.photos)
     project.dvc("checkout", "--force")
     return project

@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -10,23 +11,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from ruamel.yaml import YAML
 
 from captionbench.core.storage import file_digest
 from captionbench.scoring.tools import available_tools
-from projects import FIRST, NO_JAVA, SECOND, stages_run
+from projects import FIRST, NO_JAVA, ROOT, SECOND, captioned, replace_in, stages_run, trained, work
 
 pytestmark = pytest.mark.xdist_group("dvc")
 
 
-def replace_in(path, old, new):
-    text = path.read_text(encoding="utf-8")
-    assert old in text
-    path.write_text(text.replace(old, new, 1), encoding="utf-8")
-
-
 def test_first_run_without_java_finishes_with_one_warning_and_the_table(project, first_run):
     output = first_run[1]
+    assert work(output) == (24, [f"train {FIRST} nic"])
+    assert "WARNING" not in output
     assert output.count("No working Java") == 1
     assert "make setup" in output
     assert "The committed scores are of other data" in output
@@ -57,15 +53,34 @@ def test_nothing_runs_again_for_a_new_device_or_another_decoders_setting(project
     assert stages_run(project.dvc("repro")) == set()
 
 
+def test_stages_whose_work_is_in_the_store_import_no_torch(project):
+    source = "import runpy, sys; runpy.run_path(sys.argv.pop(1)); print('torch' in sys.modules)"
+    cell = ["--encoder", FIRST, "--decoder", "nic", "--seed", "0"]
+    project.dvc("repro", "preflight")
+    for stage in (["preflight"], ["extract", *cell[:2]], ["train", *cell], ["score", *cell[:2]]):
+        output = project.run("python", "-c", source, "stages/run.py", *stage, cold=True)
+        assert output.endswith("False\n")
+
+
+def test_a_dry_run_starts_nothing_and_the_plan_says_what_would_run(project):
+    changes = ["-S", "train.epochs=5", "-S", "decoders=[nic,gru]"]
+    output = project.dvc("exp", "run", "--dry", *changes)
+    assert f"train@{FIRST}-gru-0" in stages_run(output)
+    assert work(output) == (0, [])
+    steps = json.loads(project.run("captionbench", "plan", "--json", *changes))
+    assert [tuple(step.values()) for step in steps[:3]] == [
+        ("train", f"{FIRST} nic seed 0", "train.epochs is 5 (was 8)"),
+        ("train", f"{FIRST} gru seed 0", "it is new"),
+        ("score", f"{FIRST} nic seed 0", f"it follows train {FIRST} nic seed 0"),
+    ]
+    assert project.git("status", "--short", "--untracked-files=no") == ""
+
+
 def test_exp_run_metrics_diff_and_moving_encoders(project):
     old = json.loads(project.read("metrics/scores.json"))["nic"]["cider"]
     output = project.dvc("exp", "run", "-S", f"encoder={SECOND}", "-S", f"compare=[{FIRST}]")
-    assert stages_run(output) == {
-        f"extract@{SECOND}",
-        f"train@{SECOND}-nic-0",
-        f"score@{SECOND}",
-        "report",
-    }
+    assert work(output) == (24, [f"train {SECOND} nic"])
+    assert captioned(output) == {f"{SECOND} nic"}
     assert "committed scores" not in output
     (experiment,) = project.git(
         "for-each-ref",
@@ -80,14 +95,21 @@ def test_exp_run_metrics_diff_and_moving_encoders(project):
     diff = json.loads(project.dvc("metrics", "diff", "--all", "--json"))
     change = diff[str(Path("metrics/scores.json"))]["nic.cider"]
     assert (change["old"], change["new"]) == (old, table.loc[SECOND, "cider"])
+    best, changes = table["val_cider"].idxmax(), diff[str(Path("metrics/scores.json"))]
+    assert changes["recommended.name"]["new"] == f"{best} with nic"
+    assert changes["recommended.cider"]["new"] == table.loc[best, "cider"]
+    (command,) = re.findall(r"^dvc (exp show [^#\n]*)", (ROOT / "README.md").read_text(), re.M)
+    shown = project.dvc(*shlex.split(command))
+    assert f"{best} with nic" in shown
+    assert max(map(len, shown.splitlines())) <= 100
 
     project.edit_params({"encoder": FIRST, "compare": [FIRST, SECOND]})
-    assert stages_run(project.dvc("repro")) == {"report"}
+    output = project.dvc("repro")
+    assert (work(output), captioned(output)) == ((0, []), set())
     moved = pd.read_csv(project.root / "metrics/comparison.csv", index_col="encoder")
     pd.testing.assert_frame_equal(moved.sort_index(), table.sort_index())
 
 
-@pytest.mark.long
 def test_a_new_decoder_and_seed_train_only_their_cells(project):
     project.edit_params({"decoders": ["nic", "attention"], "seeds": [0, 1]})
     output = project.dvc("repro")
@@ -101,38 +123,44 @@ def test_a_new_decoder_and_seed_train_only_their_cells(project):
     assert '<span data-map="' in project.read("metrics/report.html")
 
 
-@pytest.mark.long
 def test_a_new_test_caption_only_rescores(project):
     replace_in(project.photos / "captions.txt", "test_0000.jpg#0\t", "test_0000.jpg#0\tLook: ")
-    assert stages_run(project.dvc("repro")) == {"prepare", f"score@{FIRST}", "report"}
+    output = project.dvc("repro")
+    assert stages_run(output) == {"prepare", f"score@{FIRST}", "report"}
+    assert captioned(output) == set()
 
 
-@pytest.mark.long
 def test_a_new_training_caption_retrains_but_extracts_nothing(project):
     replace_in(project.photos / "captions.txt", "train_0000.jpg#0\t", "train_0000.jpg#0\tLook: ")
     assert stages_run(project.dvc("repro", "train")) == {"prepare", f"train@{FIRST}-nic-0"}
 
 
-@pytest.mark.long
-def test_a_new_photo_is_extracted(project):
+def test_a_changed_photo_is_extracted(project):
     features = project.root / f"data/run/features/{FIRST}.h5"
     before = features.read_bytes()
     Image.new("RGB", (90, 60), "pink").save(project.photos / "images/train_0003.jpg")
-    assert stages_run(project.dvc("repro", "extract")) == {"prepare", f"extract@{FIRST}"}
+    assert work(project.dvc("repro", "extract")) == (1, [])
     assert features.read_bytes() != before
 
 
-def test_changed_code_reruns_its_stage_which_gives_the_same_model(project):
-    with (project.root / "pipeline/captionbench/decoders/nic.py").open("a") as file:
-        file.write("# changed\n")
-    assert stages_run(project.dvc("repro", "train")) == {f"train@{FIRST}-nic-0"}
-    lock = "dvc.lock"
-    old, new = (YAML().load(t) for t in (project.git("show", f"HEAD:{lock}"), project.read(lock)))
-    stage = f"train@{FIRST}-nic-0"
-    assert new["stages"][stage]["outs"] == old["stages"][stage]["outs"]
+def test_changed_code_trains_again_and_gives_the_same_model_if_it_computes_the_same(project):
+    model = project.root / f"data/run/models/{FIRST}/nic/seed0/model.safetensors"
+    before = model.read_bytes()
+    source = project.root / "pipeline/captionbench/decoders/nic.py"
+    replace_in(source, "2 * config.hidden_size", "config.hidden_size * 2")
+    assert work(project.dvc("repro", "train")) == (0, [f"train {FIRST} nic"])
+    assert model.read_bytes() == before
 
 
-@pytest.mark.long
+def test_a_temporary_run_finds_the_store_and_leaves_its_work_there(project):
+    options = ["-S", "seeds=[0,4]", "train"]
+    assert work(project.dvc("exp", "run", "--temp", *options)) == (0, [f"train {FIRST} nic"])
+    assert "train" not in {
+        step["stage"]
+        for step in json.loads(project.run("captionbench", "plan", "--json", *options[:2]))
+    }
+
+
 def test_a_queued_run_uses_its_snapshot_of_the_code_and_finds_the_data(project):
     source = project.root / "pipeline/captionbench/reporting/markdown.py"
     replace_in(source, "# Comparison", "# Snapshot")
@@ -146,12 +174,16 @@ def test_a_queued_run_uses_its_snapshot_of_the_code_and_finds_the_data(project):
     assert project.git("show", f"{commit}:metrics/comparison.md").startswith("# Snapshot")
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="finds DVC's own Python through /proc")
+@pytest.mark.skipif(sys.platform == "win32", reason="makes an environment with a bin folder")
 def test_stages_run_when_the_python_on_path_lacks_the_library(project, tmp_path):
+    project.dvc("repro", "preflight")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path], check=True)
     path = os.pathsep.join([str(tmp_path / "bin"), os.environ["PATH"]])
     output = project.dvc("repro", "--force", "prepare", environment={**NO_JAVA, "PATH": path})
     assert "train 16 (80), val 4 (20), test 4 (20)" in output
+    (project.root / "data/work/python").unlink()
+    output = project.dvc("repro", environment={**NO_JAVA, "PATH": path}, succeeds=False)
+    assert "Activate the environment that has it" in output
 
 
 def test_with_the_tools_installed_their_metrics_come_without_retraining(project):
@@ -168,7 +200,6 @@ def test_with_the_tools_installed_their_metrics_come_without_retraining(project)
     assert "tokenizer: ptb" in output
 
 
-@pytest.mark.long
 def test_fine_tuning_is_a_step_of_its_own_whose_encoder_captions(project):
     project.edit_params({"finetune.decoders": ["nic"], "finetune.epochs": 1})
     output = project.dvc("repro")
@@ -177,12 +208,12 @@ def test_fine_tuning_is_a_step_of_its_own_whose_encoder_captions(project):
     (cell,) = json.loads(project.read("metrics/provenance.json"))["cells"]
     encoder = project.root / f"data/run/models/{FIRST}/nic/seed0-tuned/encoder.safetensors"
     assert cell["features"]["tuned_sha256"] == file_digest(encoder)
+    project.add_photos("test", 2)
+    # Once by the frozen encoder, and once by the tuned one.
+    assert work(project.dvc("repro", "finetune")) == (4, [])
 
 
 def test_a_self_critical_row_reuses_its_first_phase_and_joins_an_ensemble(project):
-    def trainings(output):
-        return set(re.findall(r"^((?:train|self-critical) .*) \(cpu", output, re.MULTILINE))
-
     listed = [{"encoder": FIRST, "decoder": "tuned"}, {"encoder": SECOND, "decoder": "nic"}]
     variants = {
         "tuned": {"decoder": "nic", "self_critical": {"epochs": 2}},
@@ -191,8 +222,8 @@ def test_a_self_critical_row_reuses_its_first_phase_and_joins_an_ensemble(projec
     }
     project.edit_params({"variants": variants, "compare": [SECOND], "decoders": ["tuned", "nic"]})
     output = project.dvc("repro")
-    assert {name for name in trainings(output) if FIRST in name} == {f"self-critical {FIRST} tuned"}
-    assert sum(name.startswith("train") for name in trainings(output)) <= 1
+    assert {name for name in trained(output) if FIRST in name} == {f"self-critical {FIRST} tuned"}
+    assert sum(name.startswith("train") for name in trained(output)) <= 1
     assert f"{FIRST} (random weights, self-critical)" in output
     assert f"pair is 67% {FIRST} tuned seed 0, 33% {SECOND} nic seed 0." in output
     assert re.search(rf"{SECOND} with tuned scores \S+ CIDEr against its first phase, nic", output)
@@ -204,6 +235,7 @@ def test_a_self_critical_row_reuses_its_first_phase_and_joins_an_ensemble(projec
         "nic",
         "pair",
         "fitted",
+        "recommended",
     ]
 
     given = json.loads(project.read("data/ensembles/pair/captions.json"))
@@ -212,7 +244,6 @@ def test_a_self_critical_row_reuses_its_first_phase_and_joins_an_ensemble(projec
     assert re.findall(r"\t(.*)", output) == [row["caption"] for row in given]
 
 
-@pytest.mark.long
 def test_imported_features_and_a_transformers_model_share_a_table(project):
     hf = pytest.importorskip("transformers", reason="needs the extra `hf`")
     config = hf.ResNetConfig(embedding_size=8, hidden_sizes=[8], depths=[1])
@@ -228,15 +259,14 @@ def test_imported_features_and_a_transformers_model_share_a_table(project):
     assert made[:4] == ["made", "imported from made.npy", "nic", ""]
 
 
-@pytest.mark.long
-def test_a_study_shares_the_projects_cache_and_leaves_its_files_alone(project):
+def test_a_study_shares_the_projects_store_and_leaves_its_files_alone(project):
     (project.root / "studies/mine.yaml").write_text(
         "{extends: katiyar, decoders: [nic], beams: [1, 3], examples: 2,"
         " paper: {figures: mine.csv, source: a paper}}"
     )
     (project.root / "studies/mine.csv").write_text("decoder,cider\nnic,12.3\n")
     output = project.run("captionbench", "study", "mine", "--encoders", FIRST)
-    assert stages_run(output) == {f"score@{FIRST}", "report"}
+    assert work(output) == (0, [])
     assert project.git("status", "--short", "--untracked-files=no") == ""
     table = pd.read_csv(project.root / "metrics/studies/mine/study.csv", index_col="beam")
     assert table.loc[3, "cider"] == json.loads(project.read("metrics/scores.json"))["nic"]["cider"]
@@ -249,21 +279,28 @@ def test_a_study_shares_the_projects_cache_and_leaves_its_files_alone(project):
 
 
 def test_a_misspelt_name_stops_the_run_before_any_work(project):
-    output = project.dvc("exp", "run", "-S", "decoders=[nic,atention]", succeeds=False)
+    changes = ["-S", "decoders=[nic,atention]", "-S", "train.epochs=0"]
+    output = project.dvc("exp", "run", *changes, succeeds=False)
+    assert "train.epochs is 0" in output
     assert "Did you mean 'attention'?" in output
     assert stages_run(output) == set()
 
 
-@pytest.mark.long
 def test_a_second_clone_takes_features_from_a_remote(project, tmp_path):
     project.dvc("remote", "add", "--default", "team", str(tmp_path / "remote"))
     project.dvc("push", "--run-cache")
     project.commit()
     clone = project.clone(project.root.with_name("clone"))
     clone.edit_params({"seeds": [3]})
-    assert stages_run(clone.dvc("repro", "--pull", "train")) == {f"train@{FIRST}-nic-3"}
+    output = clone.dvc("repro", "--pull", "train")
+    assert stages_run(output) == {f"train@{FIRST}-nic-3"}
+    assert work(output) == (0, [f"train {FIRST} nic"])
     features = f"data/run/features/{FIRST}.h5"
     assert file_digest(clone.root / features) == file_digest(project.root / features)
+    clone.git("reset", "--hard")
+    clone.dvc("pull")
+    clone.add_photos("test", 3)
+    assert work(clone.dvc("repro", "train")) == (3, [])
 
 
 def test_a_test_photo_gets_the_caption_that_the_pipeline_gave_it(project):

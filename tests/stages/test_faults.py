@@ -12,7 +12,7 @@ import pytest
 from projects import FIRST
 
 pytestmark = [
-    pytest.mark.xdist_group("dvc"),
+    pytest.mark.xdist_group("keys"),
     pytest.mark.skipif(sys.platform == "win32", reason="signals a process group"),
 ]
 
@@ -35,7 +35,7 @@ METHODS = {"features/writing.py": "CacheWriter._put", "training/optimiser.py": "
 @contextmanager
 def stopped_by(project, number, pause):
     """Yields what `dvc repro` has said by the pause."""
-    with project.start("dvc", "repro", PAUSE=pause) as process:
+    with project.start("dvc", "repro", cold=True, PAUSE=pause) as process:
         said = "".join(iter(lambda: process.stdout.readline() or "paused\n", "paused\n"))
         try:
             assert process.poll() is None, said
@@ -57,6 +57,11 @@ def test_a_run_that_is_killed_again_and_again_ends_as_one_left_alone(project):
     for module, method in METHODS.items():
         with (project.root / "pipeline/captionbench" / module).open("a") as file:
             file.write(PAUSE.format(method))
+    project.edit_params({"runtime.store": "data/empty"})
+    shutil.rmtree(project.root / ".dvc/cache/runs")
+    (project.root / "dvc.lock").unlink()
+    for folder in ("features", "models"):
+        shutil.rmtree(project.root / "data/run" / folder)
 
     with stopped_by(project, signal.SIGKILL, "_put 3"):
         assert "busy" in project.dvc("repro", succeeds=False), "a second run must be refused"
@@ -68,16 +73,15 @@ def test_a_run_that_is_killed_again_and_again_ends_as_one_left_alone(project):
     assert "resuming after epoch 4" in project.dvc("repro")
 
     assert outputs(project) == alone
-    left = {path.suffix for path in (project.root / "data/work").iterdir()}
-    assert not left & {".progress", ".unfinished", ".handed"}
+    left = {path.suffix for path in (project.root / "data/empty").glob("*/*")}
+    assert not left & {".progress", ".unfinished"}
 
 
-def test_a_stage_refuses_a_vocabulary_that_its_model_was_not_trained_on(project):
-    vocabulary = project.root / "data/prepared/vocabulary.json"
+def test_a_stage_takes_nothing_from_an_output_that_was_tampered_with(project):
+    result = project.root / f"data/run/results/{FIRST}/nic/seed0/captions.json"
+    before, vocabulary = result.read_text(), project.root / "data/prepared/vocabulary.json"
     text = vocabulary.read_text().replace('"circle"', '"walrus"')
     vocabulary.unlink()  # which is linked into DVC's cache
     vocabulary.write_text(text)
-    shutil.rmtree(project.root / "data/work")
-    output = project.dvc("repro", "--single-item", f"score@{FIRST}", succeeds=False)
-    assert "has another vocabulary than" in output
-    assert "circle, walrus in only one" in output
+    assert "Running stage" in project.dvc("repro", "--single-item", f"score@{FIRST}")
+    assert result.read_text() == before

@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 
-from projects import BIN, FIRST, ROOT, Project, stages_run
+from projects import BIN, FIRST, ROOT, Project, stages_run, work
 
 pytestmark = [
     pytest.mark.xdist_group("installed"),
@@ -78,14 +78,14 @@ def test_a_project_of_ones_own_from_init_to_an_upgrade(installed):
     assert {"old", "new"} <= set(diff["metrics/scores.json"]["nic.cider"])
 
     options = ["--encoders", FIRST, "-S", "decoders=[nic]"]
-    assert stages_run(installed.run("captionbench", "study", "katiyar", *options)) == {"report"}
+    assert work(installed.run("captionbench", "study", "katiyar", *options)) == (0, [])
     assert "data:image/jpeg" in installed.read("metrics/studies/katiyar/report.html")
     assert "report.html" not in installed.git("status", "--short", "--untracked-files")
 
-    for name in ("decoders/nic.py", "template/stages/report.py"):
+    for name in ("decoders/nic.py", "template/stages/run.py"):
         with (installed.packages / "captionbench" / name).open("a") as file:
             file.write("# upgraded\n")
     output = installed.dvc("repro", "train")
-    assert stages_run(output) == {f"train@{FIRST}-nic-0"}
+    assert stages_run(output) == set()
     assert "To update them, run `captionbench init" in output
-    assert "Updated stages/report.py." in installed.run("captionbench", "init", ".")
+    assert "Updated stages/run.py." in installed.run("captionbench", "init", ".")

@@ -1,22 +1,21 @@
 """Real Dask workers, on loopback."""
 
-import re
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
+from ruamel.yaml import YAML
 
-from projects import FIRST, NO_JAVA, stages_run
+from projects import FIRST, work
 
 pytest.importorskip("distributed", reason="needs the extra `dask`")
 
 from captionbench.runners.cluster import connected
 from captionbench.runners.jobs import Workers
 
-pytestmark = [pytest.mark.xdist_group("spread"), pytest.mark.long]
-
-ONE_THREAD = {**NO_JAVA, "OMP_NUM_THREADS": "1"}
+pytestmark = pytest.mark.xdist_group("keys")
 
 
 def kill_the_worker_that_extracts(workers, run):
@@ -35,32 +34,39 @@ def kill_the_worker_that_extracts(workers, run):
     pytest.fail(f"No worker extracted:\n{run.result()}")
 
 
-def test_a_cluster_that_loses_a_worker_gives_what_dvc_alone_gives(project, monkeypatch):
+def test_a_cluster_that_loses_a_worker_gives_what_one_process_gives(project, monkeypatch, tmp_path):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     variants = {"small": {"encoder": FIRST, "extract": {"size": 48}}}
     project.edit_params({"variants": variants, "compare": [FIRST, "small"], "seeds": [7]})
     with connected(Workers(2), "cpu") as client, ThreadPoolExecutor() as pool:
         workers = [psutil.Process(worker.pid) for worker in client.cluster.workers.values()]
         command = ["captionbench", "spread", "--scheduler", client.scheduler.address]
-        run = pool.submit(project.run, *command, environment=ONE_THREAD)
+        run = pool.submit(project.run, *command)
         orphan = kill_the_worker_that_extracts(workers, run)
         output = run.result()
     assert not orphan.is_running() or orphan.status() == psutil.STATUS_ZOMBIE
     assert "3 job(s) on 2 worker(s)" in output
-    assert not re.search(r"^(extract|train) .*\(cpu", output, re.MULTILINE), "DVC did it again"
+    assert work(output) == (0, []), "DVC did it again"
     assert project.read("metrics/comparison.md") in output
 
-    heavy = [f"train@{FIRST}-nic-7", "compare_extract@small", "compare_train@small-nic-7"]
-    digests = sorted(re.findall(r"md5: (\S+)", project.read("dvc.lock")))
-    again = project.dvc("repro", "--force", "--single-item", *heavy, environment=ONE_THREAD)
-    assert stages_run(again) == set(heavy)
-    assert len(set(re.findall(r"^(?:extract|train) .*?\(", again, re.MULTILINE))) == 3
-    assert sorted(re.findall(r"md5: (\S+)", project.read("dvc.lock"))) == digests
+    options = ["--encoder", FIRST, "--encoder", "small", "--out", str(tmp_path)]
+    params = YAML(typ="safe").load(project.root / "params.yaml")
+    for key in ("decoders", "seeds", "variants", "extract", "model", "train", "score"):
+        options += ["-S", f"{key}={json.dumps(params[key])}"]
+    alone = project.run("captionbench", "run", str(project.photos), *options)
+    assert work(alone) == (48, [f"train {FIRST} nic", "train small nic"])
+    for name in (
+        f"data/run/models/{FIRST}/nic/seed7/model.safetensors",
+        "data/compare/features/small.h5",
+        "data/compare/models/small/nic/seed7/model.safetensors",
+        "metrics/comparison.csv",
+    ):
+        assert (tmp_path / name).read_bytes() == (project.root / name).read_bytes()
 
 
 def test_a_study_spreads_only_the_cells_that_the_cache_lacks(project):
     options = ["--encoders", FIRST, "-S", "decoders=[nic]", "-S", "seeds=[0,8]", "--workers", "1"]
-    output = project.run("captionbench", "study", "katiyar", *options)
+    output = project.run("captionbench", "study", "katiyar", *options, cold=True)
     assert "1 job(s) on 1 worker(s)" in output
     assert "INFO" not in output
     assert f"train {FIRST} nic (" in project.read(f"data/work/logs/train@{FIRST}-nic-8.log")

@@ -94,6 +94,8 @@ def parse_section(kind: type[Section], values: object, section: str) -> Section:
 def cast_value(hint: Any, value: object, name: str) -> Any:
     if _is_exactly(hint, value):
         return tuple(value) if isinstance(value, list) else value
+    if hint is float and type(value) is int:
+        return float(value)
     # Deferred: it is slow to start, and a machine that only trains may lack it.
     from pydantic import ConfigDict, TypeAdapter, ValidationError
 

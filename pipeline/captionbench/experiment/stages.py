@@ -1,6 +1,7 @@
 """The stages of dvc.yaml. Each takes its steps from the plan, and links their files into place."""
 
 from pathlib import Path
+from threading import Thread
 
 from captionbench.captioning.listing import LISTING_FILE, write_listing
 from captionbench.captioning.members import ENSEMBLE, Member
@@ -35,6 +36,7 @@ class Stages:
         self._params, self._layout = plan.params, plan.layout
 
     def preflight(self) -> None:
+        Thread(target=lambda: self._plan.signs.tools).start()  # It waits for a JVM.
         score = self._params.score.located(self._layout.resolve)
         if score.spice == "official":  # so that a missing tool is no surprise hours later
             from captionbench.scoring.official_spice import OfficialSpice

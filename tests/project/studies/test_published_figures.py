@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 STUDIES = ["best", "flickr8k", "flickr8k_decoders", "flickr8k_gains", "flickr8k_vit"]
 PAGE = (ROOT / "docs/results.md").read_text(encoding="utf-8").replace("**", "").replace("−", "-")
 

@@ -1,4 +1,4 @@
-"""All of a study but its run through DVC, which is in test_dvc.py."""
+"""All of a study but its run, which is in test_dvc.py."""
 
 import shutil
 from pathlib import Path
@@ -21,7 +21,7 @@ from captionbench.project.studies.definition import (
 from captionbench.project.studies.paper_figures import beside, read_figures
 from captionbench.project.studies.tables import notes_on_settings, study_markdown
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 STUDIES = ROOT / "studies"
 
 

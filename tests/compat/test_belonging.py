@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from captionbench.project.belonging import check_cache, check_vocabulary, check_words_of
 
+from captionbench.compat.stages import check_cache, check_vocabulary, check_words_of
 from captionbench.core.errors import UserError
 from captionbench.datasets.prepared import ImageFile
 from captionbench.datasets.vocabulary import build_vocabulary

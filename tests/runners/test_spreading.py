@@ -3,12 +3,13 @@ import pytest
 
 pytest.importorskip("distributed", reason="needs the extra `dask`")
 
-from captionbench.runners.dvc_project import DvcProject
-
 from captionbench.core.errors import UserError
+from captionbench.experiment.layout import Layout
 from captionbench.runners.cluster import connected, worker_environments
 from captionbench.runners.jobs import Job, Workers
 from captionbench.runners.spreading import run_jobs, with_idle_cores, work_ahead
+
+GRID = {"encoder": "resnet18", "compare": [], "decoders": ["nic"], "seeds": [0]}
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +68,7 @@ def test_settings_that_cannot_work_are_refused(tmp_path):
     with pytest.raises(UserError, match="Give --workers or --scheduler"):
         Workers(2, "scheduler.json")
     with pytest.raises(UserError, match="every worker on one GPU"):
-        work_ahead(DvcProject(tmp_path, tmp_path), Workers(), "cuda:1")
+        work_ahead(GRID | {"runtime": {"device": "cuda:1"}}, Layout(tmp_path, tmp_path), Workers())
     missing = Workers(scheduler="no-such-file.json")
     with pytest.raises(UserError, match="neither a file nor"), connected(missing, "cpu"):
         pass

@@ -171,3 +171,19 @@ def test_an_ensembles_member_stands_for_all_cells_that_match():
 def test_a_bad_ensemble_or_second_phase_is_named(variant, changes, message):
     with pytest.raises(UserError, match=message):
         parse_params({**GRID, "variants": {"v": variant}, **changes})
+
+
+def test_all_bad_settings_are_told_at_once_and_each_once():
+    changes = {
+        "encodr": "x",
+        "decoders": ["nic", "atention", "v"],
+        "seeds": [-1],
+        "train": {"epochs": 0, "patience": 0, "learning_rate": "fast", "epoch": 1},
+        "caption": {"beam": 0},
+        "variants": {"v": {"decoder": "nic", "model": {"dropout": 7}}},
+    }
+    with pytest.raises(UserError, match="9 settings are wrong") as caught:
+        parse_params({**GRID, **changes})
+    names = ["'encodr'", "'atention'", "seeds is -1", "train.epochs is", "train.patience is"]
+    names += ["train.learning_rate is", "'train.epoch'", "caption.beam is", "v: model.dropout is"]
+    assert [str(caught.value).count(name) for name in names] == [1] * 9
