@@ -76,7 +76,7 @@ score:
   corenlp: auto
   spice_cache: auto
 
-# Where it runs. A change here re-runs nothing.
+# Where it runs. A change here re-runs nothing, unless `auto` then picks another precision.
 runtime:
   device: auto
   workers: auto

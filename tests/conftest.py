@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -74,3 +75,8 @@ def warm(hub):
             server.stdout.readline()
             yield folder
             server.kill()
+
+
+def pytest_collection_finish():
+    # The libraries' million objects would otherwise be searched for garbage again and again.
+    gc.freeze()

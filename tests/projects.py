@@ -99,11 +99,16 @@ class Project:
     def dvc(self, *arguments, **options):
         return self.run("dvc", *arguments, **options)
 
-    def start(self, program, *arguments, environment=NO_JAVA, cold=False, **variables):
-        """In a process group of its own. With `cold`, every process is a real new one."""
+    def start(
+        self, program, *arguments, environment=NO_JAVA, cold=False, cold_start=False, **variables
+    ):
+        """In a process group of its own.
+
+        With `cold`, every process is a real new one. With `cold_start`, only the first is.
+        """
         warm = [] if cold or not self.warm else [self.warm]
         path = os.pathsep.join(map(str, [*warm, self.bin, os.environ["PATH"]]))
-        python = [folder / "python" for folder in warm if program == "captionbench"]
+        python = [folder / "python" for folder in warm if not cold_start]
         inherited = {k: v for k, v in os.environ.items() if k != "CAPTIONBENCH_NO_TABLE"}
         return subprocess.Popen(
             [*python, self.bin / program, *arguments],

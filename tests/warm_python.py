@@ -1,4 +1,4 @@
-"""A `python` that has already imported torch and timm, which otherwise take most of a stage's time.
+"""A `python` that has already imported torch, timm and DVC, which take most of a stage's time.
 
 As a server, it forks a process for each request, with the caller's arguments, folder, environment
 and output. It has not imported captionbench, so each process runs the project's own copy.
@@ -9,14 +9,22 @@ import os
 import socket
 import sys
 
-LIBRARIES = ("torch", "timm", "h5py", "pandas", "matplotlib.figure", "jinja2", "pydantic")
+LIBRARIES = """
+torch timm h5py safetensors.torch pandas jinja2 pydantic psutil filelock tabulate typer
+matplotlib.figure matplotlib.backends.backend_agg matplotlib.backends.backend_pdf
+matplotlib.backends.backend_svg
+dvc.cli.parser dvc.repo.reproduce dvc.repo.index dvc.repo.experiments.run dvc.scm dvc.fs
+dvc.dvcfile dvc.stage.loader dvc.parsing dvc.utils.hydra dvc_data.index networkx pygit2
+scmrepo.git.backend.dulwich scmrepo.git.backend.pygit2 dulwich.porcelain
+"""
 
 
 def call(address):
     with socket.socket(socket.AF_UNIX) as server:
         server.connect(address)
         socket.send_fds(server, [b"\n"], [1, 2])
-        server.sendall(json.dumps([sys.argv[1:], os.getcwd(), dict(os.environ)]).encode() + b"\n")  # noqa: PTH109
+        request = [sys.argv[1:], os.getcwd(), dict(os.environ), os.getpid()]  # noqa: PTH109
+        server.sendall(json.dumps(request).encode() + b"\n")
         sys.exit(int(server.recv(8) or 1))
 
 
@@ -30,7 +38,7 @@ def serve(address):
         listener.bind(address)
         listener.listen()
         print("listening", flush=True)
-        for name in LIBRARIES:
+        for name in LIBRARIES.split():
             importlib.import_module(name)
         gc.freeze()
         gc.enable()
@@ -48,15 +56,20 @@ def serve(address):
 
 def _run_for(caller):
     import runpy
+    import threading
     import traceback
 
     for number, descriptor in enumerate(socket.recv_fds(caller, 1, 2)[1], 1):
         os.dup2(descriptor, number)
-    sys.argv, folder, environment = json.loads(caller.makefile().readline())
+    sys.argv, folder, environment, process = json.loads(caller.makefile().readline())
+    # It stands in for the caller: it has that one's parents, and dies with it.
+    os.getpid = lambda: process
+    threading.Thread(target=lambda: caller.recv(1) or os._exit(1), daemon=True).start()
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(environment)
     sys.path[0] = os.path.dirname(os.path.abspath(sys.argv[0]))  # noqa: PTH100, PTH120
+    sys.path[1:1] = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
     try:
         runpy.run_path(sys.argv[0], run_name="__main__")
     except SystemExit as end:

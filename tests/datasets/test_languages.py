@@ -86,7 +86,6 @@ def test_a_decoded_caption_scores_as_the_one_that_was_encoded(text, tokenizer):
     ],
     ids=["Bangla", "Hindi", "Arabic", "Chinese", "reports of sixty words"],
 )
-@pytest.mark.long
 def test_a_model_learns_to_write_them_whole(tmp_path, texts, tokenizer):
     data = make_training_data(tmp_path / "features.h5", images=30)
     train, val = ({n: [texts[int(n[:-4]) % 3]] for n in split} for split in (data.train, data.val))

@@ -14,7 +14,7 @@ from PIL import Image
 
 from captionbench.core.storage import file_digest
 from captionbench.scoring.tools import available_tools
-from projects import FIRST, NO_JAVA, ROOT, SECOND, captioned, replace_in, stages_run, trained, work
+from projects import FIRST, ROOT, SECOND, captioned, replace_in, stages_run, trained, work
 
 pytestmark = pytest.mark.xdist_group("dvc")
 
@@ -166,7 +166,7 @@ def test_a_queued_run_uses_its_snapshot_of_the_code_and_finds_the_data(project):
     replace_in(source, "# Comparison", "# Snapshot")
     project.dvc("exp", "run", "--queue", "--name", "queued")
     replace_in(source, "# Snapshot", "# Live")
-    output = project.dvc("exp", "run", "--run-all")
+    output = project.dvc("exp", "run", "--run-all", cold_start=True)
     assert stages_run(output) == {"report"}
     (commit,) = project.git(
         "for-each-ref", "--format=%(objectname)", "refs/exps/*/*/queued"
@@ -179,10 +179,10 @@ def test_stages_run_when_the_python_on_path_lacks_the_library(project, tmp_path)
     project.dvc("repro", "preflight")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path], check=True)
     path = os.pathsep.join([str(tmp_path / "bin"), os.environ["PATH"]])
-    output = project.dvc("repro", "--force", "prepare", environment={**NO_JAVA, "PATH": path})
+    output = project.dvc("repro", "--force", "prepare", PATH=path)
     assert "train 16 (80), val 4 (20), test 4 (20)" in output
     (project.root / "data/work/python").unlink()
-    output = project.dvc("repro", environment={**NO_JAVA, "PATH": path}, succeeds=False)
+    output = project.dvc("repro", PATH=path, succeeds=False)
     assert "Activate the environment that has it" in output
 
 

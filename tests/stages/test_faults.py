@@ -35,7 +35,9 @@ METHODS = {"features/writing.py": "CacheWriter._put", "training/optimiser.py": "
 @contextmanager
 def stopped_by(project, number, pause):
     """Yields what `dvc repro` has said by the pause."""
-    with project.start("dvc", "repro", cold=True, PAUSE=pause) as process:
+    with project.start(
+        "dvc", "repro", cold=number == signal.SIGINT, cold_start=True, PAUSE=pause
+    ) as process:
         said = "".join(iter(lambda: process.stdout.readline() or "paused\n", "paused\n"))
         try:
             assert process.poll() is None, said

@@ -45,13 +45,18 @@ class Installed(Project):
             (self.root / name).parent.mkdir(exist_ok=True)
             (self.root / name).write_text("raise SystemExit('the user\\'s own module ran')\n")
 
+    def start(self, *arguments, **options):
+        if not options.get("cold"):  # The warm Python is the checkout's.
+            options["PYTHONPATH"] = str(self.packages)
+        return super().start(*arguments, **options)
+
 
 @pytest.fixture(scope="module")
-def installed(tmp_path_factory):
+def installed(tmp_path_factory, warm):
     pytest.importorskip("hatchling", reason="needs the extra `dev`")
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("PYTHONPATH", raising=False)
-        yield Installed(tmp_path_factory.mktemp("installed"))
+        yield Installed(tmp_path_factory.mktemp("installed"), warm)
 
 
 def test_the_wheel_claims_one_name(installed):
@@ -61,7 +66,7 @@ def test_the_wheel_claims_one_name(installed):
 
 
 def test_a_project_of_ones_own_from_init_to_an_upgrade(installed):
-    checks = installed.run("captionbench", "doctor", succeeds=False)
+    checks = installed.run("captionbench", "doctor", succeeds=False, cold=True)
     assert f"in {installed.packages.resolve()}{os.sep}captionbench;" in checks
     assert f"Run: {installed.bin / 'python'} -m captionbench.scoring.fetch" in checks
 

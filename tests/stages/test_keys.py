@@ -113,7 +113,7 @@ def test_force_does_the_work_again_and_leaves_no_second_copy(project):
     project.edit_params({"variants": {"short": {"decoder": "nic", "self_critical": {"epochs": 1}}}})
     assert work(project.dvc("repro", "train")) == (0, [f"self-critical {FIRST} short"])
     scored = next(project.root.glob("data/store/metric/*/step.json"))
-    output = project.dvc("repro", "--force", cold=True)
+    output = project.dvc("repro", "--force", cold_start=True)
     # The first phase is trained for the first of its two rows alone.
     assert work(output) == (24, [f"train {FIRST} short", f"self-critical {FIRST} short"])
     assert captioned(output) == {f"{FIRST} short", f"{FIRST} nic"}

@@ -89,13 +89,18 @@ def test_an_edit_runs_only_what_it_changes(project):
     assert "pixels now gives other features" in output
 
 
-def test_they_run_on_dask(project):
+def test_a_study_spreads_on_dask_only_the_cells_that_the_store_lacks(project):
     pytest.importorskip("distributed", reason="needs the extra `dask`")
-    project.edit_params({"extract.grid": 3, "decoders": ["dot_gru"]})
-    output = project.run("captionbench", "spread", "--workers", "1", cold=True)
-    assert "2 job(s) on 1 worker(s)" in output
+    options = ["--encoders", "pixels", "-S", "decoders=[dot_gru]", "-S", "seeds=[0,8]"]
+    output = project.run(
+        "captionbench", "study", "katiyar", *options, "--own-recipe", "--workers", "1", cold=True
+    )
+    assert "1 job(s) on 1 worker(s)" in output
+    assert "INFO" not in output
     assert work(output) == (0, [])
-    assert work(project.read("data/work/logs/extract@pixels.log")) == (24, [])
+    log = project.read("data/work/logs/train@pixels-dot_gru-8.log")
+    assert work(log) == (0, ["train pixels dot_gru"])
+    assert project.read("metrics/studies/katiyar/study.md") in output
     assert "Wrong colour" in output
 
 

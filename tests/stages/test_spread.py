@@ -62,13 +62,3 @@ def test_a_cluster_that_loses_a_worker_gives_what_one_process_gives(project, mon
         "metrics/comparison.csv",
     ):
         assert (tmp_path / name).read_bytes() == (project.root / name).read_bytes()
-
-
-def test_a_study_spreads_only_the_cells_that_the_cache_lacks(project):
-    options = ["--encoders", FIRST, "-S", "decoders=[nic]", "-S", "seeds=[0,8]", "--workers", "1"]
-    output = project.run("captionbench", "study", "katiyar", *options, cold=True)
-    assert "1 job(s) on 1 worker(s)" in output
-    assert "INFO" not in output
-    assert f"train {FIRST} nic (" in project.read(f"data/work/logs/train@{FIRST}-nic-8.log")
-    assert f"train {FIRST} nic (" not in output
-    assert project.read("metrics/studies/katiyar/study.md") in output

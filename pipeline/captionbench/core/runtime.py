@@ -1,4 +1,4 @@
-"""Where work runs. Nothing here is in a key, so changing it re-runs nothing."""
+"""Where work runs. None of it is in a key, though the precision that `auto` picks for it is."""
 
 import ctypes
 import os

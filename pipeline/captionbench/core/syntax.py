@@ -15,9 +15,9 @@ import sysconfig
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
-from pathlib import Path
+from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, get_args
 
 from captionbench.core.storage import content_digest
 
@@ -30,6 +30,7 @@ _MUTATORS = {"add", "append", "clear", "extend", "pop", "setdefault", "update"}
 def syntax_digest(*targets: Any) -> str:
     walk = _Walk({"captionbench", *(target.__module__.partition(".")[0] for target in targets)})
     names = [walk.describe(target) for target in targets]
+    walk.visit_all()
     values = {(name, value) for name, value in walk.values if name not in walk.changing}
     return content_digest([names, sorted(walk.definitions), sorted(values)])
 
@@ -44,6 +45,16 @@ class _Walk:
         self._packages = packages
         self._seen: dict[int, object] = {}
         self._open: list[int] = []
+        self._waiting: list[type | FunctionType] = []
+
+    def visit_all(self) -> None:
+        """One after another, so that no description depends on the order."""
+        while self._waiting:
+            value = self._waiting.pop()
+            if isinstance(value, type):
+                self._visit_class(value)
+            else:
+                self._visit_function(value)
 
     def describe(self, value: Any) -> str:
         if id(value) in self._open or _OPAQUE.match(type(value).__module__):
@@ -57,6 +68,8 @@ class _Walk:
     def _describe(self, value: Any) -> str:
         if value is None or isinstance(value, int | float | str | bytes):
             return repr(value)
+        if isinstance(value, PurePath):
+            return value.name
         if isinstance(value, ModuleType):
             return "" if self._is_own(value.__name__) else value.__name__
         if isinstance(value, type | FunctionType):
@@ -86,16 +99,14 @@ class _Walk:
             return f"{module.partition('.')[0]}.{value.__name__}" if wrapped == "None" else wrapped
         if id(value) not in self._seen:
             self._seen[id(value)] = value
-            if isinstance(value, type):
-                self._visit_class(value)
-            else:
-                self._visit_function(value)
+            self._waiting.append(value)
         return value.__qualname__
 
     def _visit_class(self, kind: type) -> None:
         fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
         bases = [self.describe(base) for base in kind.__bases__]
         self.definitions.add(f"class {kind.__qualname__} {bases} {[f.name for f in fields]}")
+        self._follow([vars(kind).get("__annotations__"), [f.default_factory for f in fields]])
         for name, member in list(vars(kind).items()):
             if not name.startswith(("__", "_abc_")) or _is_written_in(kind, member):
                 self.values.add((name, f"{kind.__qualname__} {self.describe(member)}"))
@@ -112,12 +123,22 @@ class _Walk:
             imported = self._imported(nodes, function.__globals__.get("__package__"))
             scope, outer = scope | imported, names | imported.keys()
             used = outer & {node.id for node in nodes if isinstance(node, ast.Name)}
-            self.changing.update(outer & {name for node in nodes for name in _altered_by(node)})
+            self.changing.update(name for node in nodes for name in _altered_by(node, scope))
             text = ast.unparse(_WithoutImports().visit(tree))
+        self._follow(function.__annotations__)
         defaults = self.describe([function.__defaults__, function.__kwdefaults__])
         self.definitions.add(f"{function.__qualname__} {defaults} {text or _bytecode(function)}")
         for name in used & scope.keys():
-            self._note(name, scope[name], names)
+            if not name.startswith("__"):  # such as __version__ and __file__
+                self._note(name, scope[name], names)
+
+    def _follow(self, hint: Any) -> None:
+        """The methods of an argument's class count too, though the code never names that class."""
+        if isinstance(hint, type | FunctionType):
+            self.describe(hint)
+        parts = hint.values() if isinstance(hint, dict) else hint if isinstance(hint, list) else ()
+        for part in (*parts, *get_args(hint)):
+            self._follow(part)
 
     def _note(self, name: str, value: Any, attributes: set[str]) -> None:
         self.values.add((name, self.describe(value)))
@@ -185,18 +206,17 @@ def _is_written_in(kind: type, member: Any) -> bool:
     )
 
 
-def _altered_by(node: ast.AST) -> list[str]:
-    if isinstance(node, ast.Global | ast.Nonlocal):
-        return node.names
-    target: ast.expr | None = None
-    if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Attribute):
-        is_own_copy = isinstance(node.target.value, ast.Name) and node.target.value.id == "self"
-        return [] if is_own_copy else [node.target.attr]
-    if isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
-        target = node.value
-    if isinstance(node, ast.Attribute) and node.attr in _MUTATORS:
-        target = node.value
-    return [target.id] if isinstance(target, ast.Name) else []
+def _altered_by(node: ast.AST, scope: Mapping[str, Any]) -> list[str]:
+    match node:
+        case ast.Global(names) | ast.Nonlocal(names):
+            return [name for name in names if name in scope]
+        case ast.AugAssign(ast.Attribute(ast.Name(owner), name)) if owner != "self":
+            return [name] if isinstance(scope.get(owner), type) else []
+        case ast.Subscript(ast.Name(name), _, ast.Store()):
+            return [name] if isinstance(scope.get(name), list | dict) else []
+        case ast.Attribute(ast.Name(name), method) if method in _MUTATORS:
+            return [name] if isinstance(scope.get(name), list | dict | set) else []
+    return []
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:

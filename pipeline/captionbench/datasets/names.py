@@ -12,7 +12,7 @@ IMAGE_SUFFIXES = {
 }
 # Listed like images, so that they get a hint on converting and are not called missing.
 UNCONVERTED_SUFFIXES = {".dcm", ".dicom", ".heic", ".heif"}
-PHOTO_SUFFIXES = tuple(IMAGE_SUFFIXES | UNCONVERTED_SUFFIXES)
+PHOTO_SUFFIXES = tuple(sorted(IMAGE_SUFFIXES | UNCONVERTED_SUFFIXES))
 
 _SPLIT_WORDS: dict[str, Split] = {
     **dict.fromkeys(("train", "training", "restval", "trainval", "训练集"), "train"),

@@ -184,6 +184,9 @@ class Signs:
             sign["weights"] = digests[found.name] if found.is_file() else content_digest(digests)
         elif origin.source == "transformers":
             sign["revision"] = hub_revision(origin.model) or self._known_revision(row.name)
+        elif extract.weights == "pretrained" and "." not in origin.model:
+            # Without a tag, its weights are the library's default, which an upgrade may change.
+            sign["default of"] = version(origin.source)
         return {"network": origin.model, **sign}
 
     def _decoder(self, label: str) -> Sign:
