@@ -51,13 +51,7 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def hub(tmp_path_factory):
-    """Variables that give the Hugging Face hub an empty cache, and no network."""
-    return {"HF_HUB_CACHE": str(tmp_path_factory.mktemp("hub")), "HF_HUB_OFFLINE": "1"}
-
-
-@pytest.fixture(scope="session")
-def warm(hub):
+def warm():
     """A folder with warm_python.py's `python`. None where forking is not safe."""
     if sys.platform != "linux":
         yield None
@@ -70,7 +64,7 @@ def warm(hub):
         )
         (folder / "python").chmod(0o755)
         command = [sys.executable, "-u", "-Xutf8", here / "warm_python.py", folder / "socket"]
-        variables = os.environ | hub | {"OMP_NUM_THREADS": "1"}
+        variables = os.environ | {"OMP_NUM_THREADS": "1"}
         with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE) as server:
             server.stdout.readline()
             yield folder

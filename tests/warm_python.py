@@ -40,6 +40,9 @@ def serve(address):
         print("listening", flush=True)
         for name in LIBRARIES.split():
             importlib.import_module(name)
+        # It reads its variables when it is imported, so each process imports it for itself.
+        for name in [name for name in sys.modules if name.startswith("huggingface_hub")]:
+            del sys.modules[name]
         gc.freeze()
         gc.enable()
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -69,9 +72,14 @@ def _run_for(caller):
     os.environ.clear()
     os.environ.update(environment)
     sys.path[0] = os.path.dirname(os.path.abspath(sys.argv[0]))  # noqa: PTH100, PTH120
+    sys.executable = os.path.join(os.path.dirname(caller.getsockname()), "python")  # noqa: PTH118, PTH120
     sys.path[1:1] = filter(None, environment.get("PYTHONPATH", "").split(os.pathsep))
     try:
-        runpy.run_path(sys.argv[0], run_name="__main__")
+        if sys.argv[:2] == ["-P", "-m"]:
+            del sys.argv[:2], sys.path[0]
+            runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+        else:
+            runpy.run_path(sys.argv[0], run_name="__main__")
     except SystemExit as end:
         if isinstance(end.code, str):
             print(end.code, file=sys.stderr)

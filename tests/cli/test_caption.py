@@ -28,6 +28,9 @@ from captionbench.training.loop import TrainingData, train_decoder
 from captionbench.training.settings import TrainSettings
 from data_folders import write_files
 
+# One process makes their slow fixtures.
+pytestmark = pytest.mark.xdist_group("caption")
+
 EXTRACT = ExtractSettings("random", "crop", 96, grid=2, precision="fp32")
 DECODERS = ("nic", "attention", "cnnl_rnn")
 

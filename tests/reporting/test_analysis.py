@@ -18,6 +18,9 @@ from captionbench.scoring.results import CellResult, Statistics
 from captionbench.scoring.totals import mean_statistics
 from reports import write_toy_report
 
+# One process makes their slow fixtures.
+pytestmark = pytest.mark.xdist_group("analysis")
+
 # On test, `huge` is far ahead, which must not sway the choice.
 ENCODERS = {
     "tiny": (1, 30, 30),

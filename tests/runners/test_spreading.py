@@ -9,6 +9,7 @@ from captionbench.runners.cluster import connected, worker_environments
 from captionbench.runners.jobs import Job, Workers
 from captionbench.runners.spreading import run_jobs, with_idle_cores, work_ahead
 
+pytestmark = pytest.mark.xdist_group("cluster")
 GRID = {"encoder": "resnet18", "compare": [], "decoders": ["nic"], "seeds": [0]}
 
 

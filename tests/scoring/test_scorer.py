@@ -14,6 +14,9 @@ from captionbench.scoring.scorer import Scorer
 from captionbench.scoring.tools import Tools
 from captionbench.scoring.totals import score_of
 
+# One process makes their slow fixtures.
+pytestmark = pytest.mark.xdist_group("scorer")
+
 BLEU_KEYS = ["bleu1", "bleu2", "bleu3", "bleu4"]
 NO_TOOLS = Tools(java=None, parser=None)
 REFERENCES = {

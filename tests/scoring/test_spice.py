@@ -16,6 +16,9 @@ from captionbench.scoring.spice.matching import f1_score
 from captionbench.scoring.spice.synonyms import Synonyms
 from captionbench.scoring.tokenizers import PtbTokenizer
 
+# One process makes their slow fixtures.
+pytestmark = pytest.mark.xdist_group("spice")
+
 
 @pytest.fixture(scope="module")
 def spice():

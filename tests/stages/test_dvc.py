@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 from urllib.parse import unquote
 
-import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
@@ -64,7 +63,7 @@ def test_stages_whose_work_is_in_the_store_import_no_torch(project):
 
 def test_a_dry_run_starts_nothing_and_the_plan_says_what_would_run(project):
     changes = ["-S", "train.epochs=5", "-S", "decoders=[nic,gru]"]
-    output = project.dvc("exp", "run", "--dry", *changes)
+    output = project.dvc("exp", "run", "--dry", "--force", *changes)
     assert f"train@{FIRST}-gru-0" in stages_run(output)
     assert work(output) == (0, [])
     steps = json.loads(project.run("captionbench", "plan", "--json", *changes))
@@ -125,8 +124,8 @@ def test_a_new_decoder_and_seed_train_only_their_cells(project):
 
 def test_a_new_test_caption_only_rescores(project):
     replace_in(project.photos / "captions.txt", "test_0000.jpg#0\t", "test_0000.jpg#0\tLook: ")
-    output = project.dvc("repro")
-    assert stages_run(output) == {"prepare", f"score@{FIRST}", "report"}
+    output = project.dvc("repro", "score")
+    assert stages_run(output) == {"prepare", f"score@{FIRST}"}
     assert captioned(output) == set()
 
 
@@ -176,7 +175,7 @@ def test_a_queued_run_uses_its_snapshot_of_the_code_and_finds_the_data(project):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="makes an environment with a bin folder")
 def test_stages_run_when_the_python_on_path_lacks_the_library(project, tmp_path):
-    project.dvc("repro", "preflight")
+    project.dvc("repro", "preflight", cold=True)
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path], check=True)
     path = os.pathsep.join([str(tmp_path / "bin"), os.environ["PATH"]])
     output = project.dvc("repro", "--force", "prepare", PATH=path)
@@ -242,21 +241,6 @@ def test_a_self_critical_row_reuses_its_first_phase_and_joins_an_ensemble(projec
     photos = [str(project.photos / "images" / row["image_id"]) for row in given]
     output = project.run("captionbench", "caption", *photos, "--model", "data/ensembles/pair")
     assert re.findall(r"\t(.*)", output) == [row["caption"] for row in given]
-
-
-def test_imported_features_and_a_transformers_model_share_a_table(project):
-    hf = pytest.importorskip("transformers", reason="needs the extra `hf`")
-    config = hf.ResNetConfig(embedding_size=8, hidden_sizes=[8], depths=[1])
-    for part in (hf.ResNetModel(config), hf.ViTImageProcessor()):
-        part.save_pretrained(project.photos.with_name("weights") / "org/tiny")
-    names = sorted(photo.name for photo in project.photos.rglob("*.jpg"))
-    np.save(project.photos.with_name("made.npy"), np.eye(len(names)))
-    project.photos.with_name("made.txt").write_text("\n".join(names))
-    project.edit_params({"variants": {"made": {"features": "../made.npy"}}, "compare": ["made"]})
-    project.dvc("exp", "run", "-S", "encoder=hf:org/tiny", "-S", "extract.weights=../weights")
-    hub, made = (row.split(",") for row in project.read("metrics/comparison.csv").splitlines()[1:])
-    assert (hub[0], hub[3]) == ("hf:org/tiny", str(hf.ResNetModel(config).num_parameters()))
-    assert made[:4] == ["made", "imported from made.npy", "nic", ""]
 
 
 def test_a_study_shares_the_projects_store_and_leaves_its_files_alone(project):

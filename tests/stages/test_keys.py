@@ -3,8 +3,8 @@
 import json
 import os
 import re
-from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from safetensors.torch import save_file
@@ -79,19 +79,35 @@ def test_names_places_and_a_new_decoder_cost_the_old_rows_nothing(project, tmp_p
     assert (project.root / "data/run/results/c/d/seed0/result.json").is_file()
 
 
-def test_another_revision_on_the_hub_is_other_work(project, hub):
+def test_another_revision_on_the_hub_is_other_work_and_imported_features_are_not(project, tmp_path):
     hf = pytest.importorskip("transformers", reason="needs the extra `hf`")
-    repository = Path(hub["HF_HUB_CACHE"], "models--org--moving")
-    (repository / "refs").mkdir(parents=True)
-    project.edit_params({"encoder": "hf:org/moving", "extract.weights": "pretrained"})
-    for revision in ("a" * 40, "b" * 40):
-        config = hf.ResNetConfig(embedding_size=8, hidden_sizes=[8], depths=[1])
+    config = hf.ResNetConfig(embedding_size=8, hidden_sizes=[8], depths=[1])
+    hub = {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    (repository := tmp_path / "models--org--tiny").joinpath("refs").mkdir(parents=True)
+
+    def publish(revision):
         for part in (hf.ResNetModel(config), hf.ViTImageProcessor()):
             part.save_pretrained(repository / "snapshots" / revision)
         (repository / "refs/main").write_text(revision)
-        assert work(project.dvc("repro", "train", **hub)) == (24, ["train hf:org/moving nic"])
-        record = FeatureCache(project.root / "data/run/features/hf:org/moving.h5").record
-        assert record["weights"] == f"org/moving@{revision[:12]}"
+
+    names = sorted(photo.name for photo in project.photos.rglob("*.jpg"))
+    np.save(project.photos.with_name("made.npy"), np.eye(len(names)))
+    project.photos.with_name("made.txt").write_text("\n".join(names))
+    project.edit_params({"variants": {"made": {"features": "../made.npy"}}, "compare": ["made"]})
+    publish("a" * 40)
+    changes = ["-S", "encoder=hf:org/tiny", "-S", "extract.weights=pretrained"]
+    output = project.dvc("exp", "run", *changes, **hub)
+    assert work(output) == (24, ["train hf:org/tiny nic", "train made nic"])
+    ours, made = (row.split(",") for row in project.read("metrics/comparison.csv").splitlines()[1:])
+    size = str(hf.ResNetModel(config).num_parameters())
+    assert ours[:4] == ["hf:org/tiny", f"org/tiny@{'a' * 12}", "nic", size]
+    assert made[:4] == ["made", "imported from made.npy", "nic", ""]
+
+    publish("b" * 40)
+    output = project.dvc("repro", "train", "compare_train", **hub)
+    assert work(output) == (24, ["train hf:org/tiny nic"])
+    record = FeatureCache(project.root / "data/run/features/hf:org/tiny.h5").record
+    assert record["weights"] == f"org/tiny@{'b' * 12}"
 
 
 def test_another_precision_for_auto_is_other_work_and_the_table_says_so(project):

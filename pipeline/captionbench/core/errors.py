@@ -28,6 +28,8 @@ def exit_on_user_error() -> Iterator[None]:
         is_full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         print(f"error: {error}{_DISK_FULL if is_full else ''}", file=sys.stderr)
         raise SystemExit(1) from None
+    except KeyboardInterrupt:
+        raise SystemExit(130) from None
 
 
 def warn(message: str) -> None:

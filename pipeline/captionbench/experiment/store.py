@@ -72,6 +72,7 @@ class Force:
 class Store:
     def __init__(self, root: Path, force: Force | None = None) -> None:
         self.root, self._force = root, force
+        self.before_any_work: Callable[[], object] | None = None
 
     def folder_of(self, step: Step) -> Path:
         return self.root / step.kind / step.key
@@ -89,6 +90,9 @@ class Store:
         """From the store, or else made now. Of two runs that want it, one waits for the other."""
         if found := self.find(step):
             return found
+        if last_look := self.before_any_work:
+            self.before_any_work = None
+            last_look()
         folder = self.folder_of(step)
         with self._locked(folder, f"{step.kind} {step.label}"):
             if found := self.find(step):

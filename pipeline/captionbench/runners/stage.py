@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,8 @@ def main(checkout: Path, home: Path, arguments: Sequence[str]) -> None:
             planned(values, layout, _force(stage), checked=stage != "preflight") as plan,
             Scoring(plan) as scoring,
         ):
+            # DVC may have pulled an input since the preflight, or taken it from its run cache.
+            plan.store.before_any_work = partial(adopt, plan)
             tables = getattr(Stages(plan, scoring, side), stage)(**options)
             if stage == "report":
                 adopt(plan)  # now, in place of at the next run, so that no file stays on disk twice
