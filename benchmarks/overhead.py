@@ -18,11 +18,14 @@ def grid_project(folder: Path, encoders: int, seeds: int) -> ScratchProject:
         "compare": labels[1:],
         "decoders": DECODERS,
         "seeds": list(range(seeds)),
-        "variants": {label: {"encoder": "test_resnet"} for label in labels},
+        # Each of its own size, or they would share their work.
+        "variants": {
+            label: {"encoder": "test_resnet", "extract": {"size": 64 + number}}
+            for number, label in enumerate(labels)
+        },
         "data.dir": "../photos",
         "data.tokenizer": "ptb",  # as for English, with all its metrics
         "extract.weights": "random",
-        "extract.size": 64,
         "model.hidden_size": 16,
         "train.epochs": 1,
     }

@@ -16,6 +16,7 @@ from captionbench.decoders.registry import DECODERS
 from captionbench.encoders.loading import load_encoder
 from captionbench.encoders.registry import ENCODERS
 from captionbench.experiment.params import parse_params
+from captionbench.scoring.registry import METRICS
 from projects import ROOT
 
 GRID = {"encoder": "resnet18", "compare": [], "decoders": ["dot_gru", "nic"], "seeds": [0]}
@@ -148,3 +149,13 @@ def test_a_reader_passes_over_other_files_and_names_one_that_it_fails_on(tmp_pat
         (tmp_path / "notes.xml").write_text("<photos>")
         with pytest.raises(cb.UserError, match=r"reader 'photo_xml' failed on .*notes\.xml"):
             read_dataset(tmp_path)
+
+
+def test_what_a_plug_in_imports_is_registered_again_for_the_next_run(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "theirs.py").write_text(METRIC)
+    (tmp_path / "all.py").write_text("import theirs")
+    for _ in range(2):
+        with plugins_loaded([tmp_path / "all.py"]):
+            assert METRICS["words"].plugin == "theirs"
+        assert "words" not in METRICS

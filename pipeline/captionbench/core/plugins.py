@@ -29,18 +29,18 @@ def plugins_loaded(
 
     A path is taken from `root`, where modules are looked for too.
     """
-    root = root or Path.cwd()
+    root, named = root or Path.cwd(), list(dict.fromkeys(os.fspath(one) for one in plugins))
     with _ONE_RUN_AT_A_TIME:
         _load_installed()
         search_path, modules = list(sys.path), dict(sys.modules)
         with Registry.undone_afterwards():
             try:
-                for plugin in dict.fromkeys(os.fspath(plugin) for plugin in plugins):
+                for plugin in named:
                     _run(plugin, root)
                 yield
             finally:
                 added = [Path(folder) for folder in sys.path if folder not in search_path]
-                _forget(modules, added)
+                _forget(modules, named, added)
                 sys.path[:] = search_path
 
 
@@ -101,14 +101,19 @@ def _file_of_module(name: str) -> Path:
     return Path(spec.origin)
 
 
-def _forget(before: dict[str, ModuleType], folders: list[Path]) -> None:
-    """The plug-ins, and the modules beside them that they imported."""
+def _forget(before: dict[str, ModuleType], named: list[str], folders: list[Path]) -> None:
+    """The plug-ins, the modules beside them, and the packages that registered anything."""
+    packages = {name.partition(".")[0] for name in Registry.plugin_modules()} - {"captionbench"}
     for name, module in list(sys.modules.items()):
-        if module is before.get(name) or not (file := vars(module).get("__file__")):
+        if module is before.get(name) or not (
+            file := getattr(module, "__dict__", {}).get("__file__")
+        ):
             continue
         top = name.partition(".")[0]
         beside = (folder / part for folder in folders for part in (top, f"{top}.py"))
-        if module.__spec__ is None or any(map(Path(file).is_relative_to, beside)):
+        is_theirs = top in packages and top not in before
+        is_run = name.endswith(".py") or name in named
+        if is_run or is_theirs or any(map(Path(file).is_relative_to, beside)):
             del sys.modules[name]
             if name in before:
                 sys.modules[name] = before[name]

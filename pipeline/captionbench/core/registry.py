@@ -33,9 +33,8 @@ class Entry:
     @property
     def plugin(self) -> str | None:
         """What a user would list in `plugins` to get it. None for a built-in one."""
-        if self.module.partition(".")[0] == "captionbench":
-            return None
-        return self.module
+        is_built_in = isinstance(self.target, str) and self.target.startswith("captionbench.")
+        return None if is_built_in else self.module
 
 
 class Registry(dict[str, Entry]):
@@ -67,6 +66,10 @@ class Registry(dict[str, Entry]):
 
     def plugins(self) -> dict[str, Entry]:
         return {name: entry for name, entry in self.items() if entry.plugin}
+
+    @classmethod
+    def plugin_modules(cls) -> set[str]:
+        return {entry.module for one in cls._all for entry in one.plugins().values()}
 
     @classmethod
     @contextmanager

@@ -12,7 +12,6 @@ from safetensors.torch import save
 
 from captionbench.core.errors import UserError
 from captionbench.core.plugins import missing_plugin
-from captionbench.core.registry import Entry
 from captionbench.core.storage import StoredFormat, renamed_when_whole
 from captionbench.datasets.vocabulary import Vocabulary, vocabulary_from
 from captionbench.decoders.base import Decoder, DecoderConfig
@@ -99,8 +98,8 @@ class CaptionModel:
             "features": self.feature_record,
             "training": self.training_record,
         }
-        if plugin := Entry(type(self.decoder)).plugin:
-            description["plugin"] = plugin
+        if not (module := type(self.decoder).__module__).startswith("captionbench."):
+            description["plugin"] = module
         # Copies, since safetensors refuses weights that are tied.
         state = self.decoder.state_dict()
         tensors = {name: value.cpu().contiguous().clone() for name, value in state.items()}

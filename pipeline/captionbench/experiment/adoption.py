@@ -25,7 +25,8 @@ def adopt(plan: Plan) -> list[Finished]:
     layout, store = plan.layout, Store(plan.store.root)
     # Also those whose output was deleted, or DVC would restore a damaged one from its cache.
     store.finished("train", "self_critical", "finetune")
-    stored = {_inode(one.folder / FEATURES_FILE): one for one in store.finished(*FEATURE_KINDS)}
+    known = store.finished(*FEATURE_KINDS)
+    stored = {_inode(one.folder / FEATURES_FILE): one for one in known}
     found, unkeyed, features = [], [], {}
     for place in (layout.prepared, *layout.sides, layout.ensembles):
         for parent, _, names in os.walk(place):
@@ -38,6 +39,9 @@ def adopt(plan: Plan) -> list[Finished]:
                 unkeyed.append(folder)
     if unkeyed:
         found += adopt_models(plan, unkeyed, {file: f for file, f in features.items() if f})
+    # One feature file may have several keys.
+    files = [one.files[FEATURES_FILE] for one in features.values() if one]
+    found += (one for one in known if one.files[FEATURES_FILE] in files)
     return [one for one in (*found, *features.values()) if one]
 
 

@@ -1,6 +1,6 @@
 """The plan from a trained model on: captions, each metric's statistics, and results."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
 from dataclasses import asdict
 from functools import cached_property
@@ -47,12 +47,9 @@ class Scoring(ExitStack):
 
     def ensemble(self, label: str) -> Step:
         row = self._params.ensembles[label]
-        members, weights = list(row.members), row.weights
+        members, weights = self._members(label), row.weights
         if weights is None:
-            members.sort(key=lambda cell: (-self.read_result(cell).scores["val_cider"], cell))
-            members = members[:MOST_TO_FIT]
-            fitted = self._plan.get(self._weights(label, members))
-            weights = read_json_if_whole(fitted.folder / WEIGHTS_FILE)
+            weights = read_json_if_whole(self._plan.get(self.fitting(label)).folder / WEIGHTS_FILE)
         used = {cell: weight for cell, weight in zip(members, weights, strict=True) if weight}
         captions = {split: self._joint_captions(label, used, split) for split in self._splits}
 
@@ -61,6 +58,21 @@ class Scoring(ExitStack):
             return describe_ensemble(described, list(used.values()), row.weights is None)
 
         return self._result(label, captions, description, [list(used), row.weights is None])
+
+    def fitting(self, label: str) -> Step:
+        members, references = self._members(label), self._plan.data.captions("val")
+
+        def make(folder: Path, progress: Path) -> None:
+            from captionbench.captioning.ensemble import fit_weights
+
+            loaded = list(map(self._loaded, members))
+            features = [model.read_features(cache, list(references)) for model, cache in loaded]
+            models, search = [model for model, _ in loaded], self._params.caption
+            weights = fit_weights(models, features, references, search, label)
+            write_json(folder / WEIGHTS_FILE, weights)
+
+        inputs = {**self._reading(members, "val"), "references": content_digest(references)}
+        return Step("weigh", {**inputs, "mixing": self._mixing}, make, label)
 
     def lines(self) -> Step:
         data, split = self._plan.data, self._params.score.split
@@ -98,20 +110,12 @@ class Scoring(ExitStack):
         inputs = {**self._reading(weights, split), "weights": list(weights.values())}
         return Step("caption", {**inputs, "mixing": self._mixing}, make, label)
 
-    def _weights(self, label: str, members: Sequence[Member]) -> Step:
-        references = self._plan.data.captions("val")
-
-        def make(folder: Path, progress: Path) -> None:
-            from captionbench.captioning.ensemble import fit_weights
-
-            loaded = list(map(self._loaded, members))
-            features = [model.read_features(cache, list(references)) for model, cache in loaded]
-            models, search = [model for model, _ in loaded], self._params.caption
-            weights = fit_weights(models, features, references, search, label)
-            write_json(folder / WEIGHTS_FILE, weights)
-
-        inputs = {**self._reading(members, "val"), "references": content_digest(references)}
-        return Step("weigh", {**inputs, "mixing": self._mixing}, make, label)
+    def _members(self, label: str) -> list[Member]:
+        row = self._params.ensembles[label]
+        if row.weights is not None:
+            return list(row.members)
+        merit = {cell: self.read_result(cell).scores["val_cider"] for cell in row.members}
+        return sorted(merit, key=lambda cell: (-merit[cell], cell))[:MOST_TO_FIT]
 
     def _result(
         self, label: str, captions: Mapping[str, Step], description: Callable[[], Sign], names: Any

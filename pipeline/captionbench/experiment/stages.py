@@ -79,8 +79,10 @@ class Stages:
     def ensemble(self) -> None:
         # Or else DVC would warn of an empty folder.
         write_json(self._layout.ensembles / "names.json", list(self._params.ensembles))
-        for label in self._params.ensembles:
+        for label, row in self._params.ensembles.items():
             folder, files = self._layout.ensembles / label, {}
+            if row.weights is None:
+                self._plan.get(self._scoring.fitting(label)).link_into(folder / "fitted")
             self._plan.get(self._scoring.ensemble(label)).link_into(folder)
             for member in read_json_if_whole(folder / "result.json")["model"]["members"]:
                 cell = Member(*map(member.get, Member._fields))
