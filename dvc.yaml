@@ -66,11 +66,7 @@ stages:
     cmd: python ../../stages/run.py score ${item}
     deps:
       - ../fingerprints/score.json
-      - ../prepared/images.json
-      - ../prepared/test.json
-      - ../prepared/train.json
-      - ../prepared/val.json
-      - ../prepared/vocabulary.json
+      - ../prepared
       - features/${item.encoder}.h5
       - models/${item.encoder}
     outs:
