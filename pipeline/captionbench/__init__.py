@@ -4,7 +4,7 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
-from captionbench.compat import MovedModules
+from captionbench.compat import MOVED, MovedModules
 
 if TYPE_CHECKING:
     from captionbench.captioning.captioner import Captioner as Captioner
@@ -50,6 +50,8 @@ sys.meta_path.insert(0, MovedModules())
 
 
 def __getattr__(name: str) -> Any:
+    if name in MOVED:  # as in `except captionbench.errors.UserError`
+        return importlib.import_module(f"captionbench.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'captionbench' has no attribute '{name}'")
     return getattr(importlib.import_module(f"captionbench.{_HOMES[name]}"), name)

@@ -36,14 +36,12 @@ class Released(Project):
 
 
 def test_every_module_and_name_still_imports():
+    assert cb.errors.UserError is cb.UserError
     for module in (RELEASE / "modules.txt").read_text().split():
         # That one is a script for another environment, which has py-rattler.
         assert find_spec(module) if module.endswith("rattler") else importlib.import_module(module)
     for name in (RELEASE / "names.txt").read_text().split():
         assert pkgutil.resolve_name(name)
-    from captionbench import errors
-
-    assert errors.UserError is cb.UserError
 
 
 def test_it_runs_as_it_is_and_upgraded_with_nothing_made_again(tmp_path, warm):
