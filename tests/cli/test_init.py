@@ -120,7 +120,7 @@ def test_doctor_names_each_gap_with_its_remedy(root, release, monkeypatch):
     assert result.exit_code == 1
     assert [checks[name]["ok"] for name in ("git", "Device", "Settings", "Data")] == [True] * 4
     assert [checks[name]["ok"] for name in ("Java", "Project", "Weights", "Disk")] == [False] * 4
-    assert checks["Java"]["remedy"] == "make setup"
+    assert checks["Java"]["remedy"].endswith(" -m captionbench.scoring.fetch")
     assert checks["Project"]["remedy"] == f"captionbench init '{root}'"
     assert "resnet50" in checks["Weights"]["finding"]
 

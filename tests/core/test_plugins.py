@@ -12,7 +12,10 @@ from captionbench.core.plugins import plugins_loaded
 from captionbench.core.registry import Registry
 from captionbench.datasets.demo import write_demo
 from captionbench.datasets.table import read_dataset
+from captionbench.datasets.vocabulary import build_vocabulary
+from captionbench.decoders.model import CaptionModel, load_model
 from captionbench.decoders.registry import DECODERS
+from captionbench.decoders.testing import DecoderTests, make_decoder
 from captionbench.encoders.loading import load_encoder
 from captionbench.encoders.registry import ENCODERS
 from captionbench.experiment.params import parse_params
@@ -159,3 +162,46 @@ def test_what_a_plug_in_imports_is_registered_again_for_the_next_run(tmp_path, m
         with plugins_loaded([tmp_path / "all.py"]):
             assert METRICS["words"].plugin == "theirs"
         assert "words" not in METRICS
+
+
+def edited_example(folder, old, new):
+    text = (ROOT / "examples/decoder.py").read_text()
+    assert old in text
+    (folder / "edited.py").write_text(text.replace(old, new))
+    return plugins_loaded([folder / "edited.py"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("self.feature_norm(features)", "features", r"remember failed in line \d+ of .*edited\.py"),
+        ("self.feature_norm(features)", "features.float()", "through self.feature_norm first"),
+        (
+            "(features)),)",
+            "(features)))",
+            r"remember gave a tensor \(2, 4, 16\)\. It must be a tuple",
+        ),
+        ("tanh()[rows.images]", "tanh()", "start gave a tuple of .* each of the 6 rows"),
+        ("cb.Step(", "(", r"Return cb\.Step"),
+        ("self.predict(hidden)", "hidden", r"logits of shape \(6, 16\), not \(6, 11\)"),
+        ("(hidden,), weights", "hidden, weights", "step's state gave a tensor"),
+    ],
+)
+def test_a_decoder_that_breaks_the_contract_is_told_which_rule(tmp_path, old, new, message):
+    tests = type("Tests", (DecoderTests,), {"name": "dot_gru"})()
+    with edited_example(tmp_path, old, new), pytest.raises(cb.UserError, match=message):
+        tests.test_types_and_shapes()
+
+
+def test_a_model_warns_once_its_decoders_code_has_changed(tmp_path, capsys):
+    with plugins_loaded([ROOT / "examples/decoder.py"]):
+        vocabulary = build_vocabulary(["a b c d e f g"])
+        CaptionModel("dot_gru", make_decoder("dot_gru"), vocabulary, {}, {}).save(
+            tmp_path / "model"
+        )
+    for old, new, warns in [("# (rows, size)", "", False), ("** 0.5", "** 0.6", True)]:
+        with edited_example(tmp_path, old, new):
+            load_model(tmp_path / "model")
+        assert ("has changed since it trained" in capsys.readouterr().err) == warns
+    with edited_example(tmp_path, "2 * size", "size"), pytest.raises(cb.UserError, match="not fit"):
+        load_model(tmp_path / "model")

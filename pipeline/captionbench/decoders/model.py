@@ -10,9 +10,10 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from captionbench.core.errors import UserError
+from captionbench.core.errors import UserError, warn
 from captionbench.core.plugins import missing_plugin
 from captionbench.core.storage import StoredFormat, renamed_when_whole
+from captionbench.core.syntax import syntax_digest
 from captionbench.datasets.vocabulary import Vocabulary, vocabulary_from
 from captionbench.decoders.base import Decoder, DecoderConfig
 from captionbench.decoders.registry import DECODERS, decoder_class
@@ -99,7 +100,8 @@ class CaptionModel:
             "training": self.training_record,
         }
         if not (module := type(self.decoder).__module__).startswith("captionbench."):
-            description["plugin"] = module
+            code = syntax_digest(type(self.decoder), with_library=False)
+            description |= {"plugin": module, "plugin_code": code}
         # Copies, since safetensors refuses weights that are tied.
         state = self.decoder.state_dict()
         tensors = {name: value.cpu().contiguous().clone() for name, value in state.items()}
@@ -133,4 +135,8 @@ def load_model(path: Path, device: torch.device | str = "cpu") -> CaptionModel:
                 "the version of that plug-in that trained it, or train it again."
             ) from error
         raise MODEL.unreadable(path, error) from error
+    if (code := description.get("plugin_code")) and code != syntax_digest(
+        type(decoder), with_library=False
+    ):
+        warn(f"The code of '{name}' has changed since it trained {path}, so captions may differ.")
     return CaptionModel(name, decoder.to(device).eval(), vocabulary, *records)

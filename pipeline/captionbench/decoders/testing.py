@@ -15,6 +15,7 @@ from torch import Tensor
 
 from captionbench.datasets.vocabulary import END, START
 from captionbench.decoders.base import Decoder
+from captionbench.decoders.contract import check_contract
 from captionbench.decoders.packing import Rows, pack_captions
 from captionbench.decoders.registry import decoder_class
 from captionbench.decoders.search import beam_search
@@ -34,6 +35,10 @@ class DecoderTests:
 
     def make(self) -> Decoder:
         return make_decoder(self.name, **self.config)
+
+    def test_types_and_shapes(self) -> None:
+        decoder = self.make()
+        check_contract(self.name, decoder, make_features(decoder, 2).half(), strict=True)
 
     def test_teacher_forced_logits_equal_step_by_step_logits(self) -> None:
         decoder = self.make()

@@ -13,7 +13,8 @@ from captionbench.core.runtime import RuntimeSettings
 from captionbench.core.storage import link_or_copy, write_json
 from captionbench.datasets.prepared import ImageFile
 from captionbench.datasets.settings import DataSettings
-from captionbench.decoders.settings import MODEL_FILE
+from captionbench.decoders.registry import decoder_class
+from captionbench.decoders.settings import MODEL_FILE, DecoderConfig
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.experiment.inputs import FEATURES_FILE, SPEED_FILE, Data, Features
 from captionbench.experiment.rows import DecoderRow
@@ -121,6 +122,17 @@ def train(
     )
     model.save(folder / MODEL_FILE)
     write_curve(folder / CURVE_FILE, curve)
+
+
+def check_plugin(name: str, config: DecoderConfig, data: Data, features: Features) -> None:
+    import torch
+
+    from captionbench.decoders.contract import check_contract
+    from captionbench.features.cache import FeatureCache
+
+    decoder = decoder_class(name)(config)
+    sample = FeatureCache(features.path).read(decoder.reads, data.learnt_from[:2])
+    check_contract(name, decoder, torch.from_numpy(sample))
 
 
 def train_second_phase(

@@ -16,7 +16,7 @@ from captionbench.core.errors import UserError
 from captionbench.core.plugins import plugins_loaded
 from captionbench.core.storage import content_digest, read_json_if_whole
 from captionbench.datasets.prepared import ImageFile
-from captionbench.decoders.registry import unused_settings
+from captionbench.decoders.registry import DECODERS, unused_settings
 from captionbench.decoders.settings import DecoderConfig
 from captionbench.experiment import making
 from captionbench.experiment.inputs import Data, Features
@@ -103,6 +103,8 @@ class Plan:
         )
 
         def make(folder: Path, progress: Path) -> None:
+            if DECODERS[row.name].plugin:
+                making.check_plugin(row.name, config, data, features)
             making.train(cell, row, data, features, self.params.runtime, folder, progress)
 
         return Step("train", inputs, make, describe(cell))
