@@ -107,6 +107,34 @@ def test_a_data_frame_gives_what_its_folder_gives(results, folder, capsys):
     pd.testing.assert_frame_equal(other.table, results.table)
 
 
+@pytest.mark.parametrize("form", ["DatasetDict", "Dataset", "save_to_disk", "parquet"])
+def test_a_hugging_face_data_set_gives_what_its_folder_gives(results, folder, capsys, form):
+    datasets = pytest.importorskip("datasets", reason="needs the extra `dev`")
+
+    def part(images):
+        files = [folder / "photos/images" / image for image in images]
+        photos = [{"bytes": file.read_bytes(), "path": file.name} for file in files]
+        own = datasets.Dataset.from_dict({"image": photos, "caption": list(images.values())})
+        return own.cast_column("image", datasets.Image())
+
+    known = read_dataset(folder / "photos").captions
+    data = datasets.DatasetDict({split: part(images) for split, images in known.items()})
+    if form == "Dataset":
+        parts = [own.add_column("split", [split] * len(own)) for split, own in data.items()]
+        data = datasets.concatenate_datasets(parts)
+    elif form == "save_to_disk":
+        data.save_to_disk(data := folder / form, num_shards=dict.fromkeys(known, 2))
+    elif form == "parquet":
+        for split, own in data.items():
+            own.to_parquet(folder / form / f"{split}-00000-of-00001.parquet")
+        data = folder / form
+    store = {"store": "out/data/store"}
+    other = cb.run(data, FIRST, "attention", out=f"from {form}", runtime=store, **TINY)
+    assert done(capsys) == (0, [])
+    pd.testing.assert_frame_equal(other.table, results.table)
+    assert "data:image/jpeg" in other.report.read_text(encoding="utf-8")
+
+
 def test_a_run_into_another_folder_shares_nothing_and_ends_the_same(results, folder):
     settings = [f"-S{key}={json.dumps(value)}" for key, value in TINY.items()]
     command = ["run", "photos", "--encoder", FIRST, "--decoder", "attention", "--out", "again"]

@@ -16,6 +16,22 @@ if TYPE_CHECKING:
     from captionbench.datasets.records import Dataset
     from captionbench.datasets.settings import DataSettings
 
+_FLAGS = {
+    "dir": "PATH",
+    "caption_columns": "--caption-column",
+    **{
+        name: f"--{name.replace('_', '-')}"
+        for name in (
+            "annotations",
+            "image_column",
+            "splits",
+            "group",
+            "tokenizer",
+            "skip_bad_images",
+        )
+    },
+}
+
 
 def _setting(flag: str, metavar: str, name: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=f"As data.{name}.", show_default=False)
@@ -48,6 +64,7 @@ def check(
 
     The project's own data.dir is read with the project's settings.
     """
+    from captionbench.datasets.problems import merged
     from captionbench.datasets.summary import describe
     from captionbench.experiment.params import plugins_here
 
@@ -80,11 +97,18 @@ def check(
         )
     elif summary:
         typer.echo(describe(summary, dataset))
-    for problem in sorted(problems, key=lambda problem: problem.fatal):
+    told = sorted(merged(problems), key=lambda problem: problem.fatal)
+    for problem in told:
         typer.echo(f"{'error' if problem.fatal else 'warning'}: {problem}", err=True)
+    named = [name for name in _FLAGS if any(f"data.{name}" in p.message for p in told)]
+    if flags := ", ".join(f"data.{name} is {_FLAGS[name]}" for name in named):
+        typer.echo(f"For this command, {flags}.", err=True)
+    if len(told) < len(problems) and not as_json:
+        typer.echo("Like problems are told once. --json lists each one.", err=True)
     if not as_json:
+        errors = sum(problem.fatal for problem in told)
         outcome = f"cannot be used: {errors:,} error(s)" if errors else "is ready to use"
-        typer.echo(f"The data {outcome}, {len(problems) - errors:,} warning(s).")
+        typer.echo(f"The data {outcome}, {len(told) - errors:,} warning(s).")
     raise typer.Exit(1 if errors else 0)
 
 

@@ -7,7 +7,18 @@ from typing import Annotated
 
 import typer
 
-from captionbench.cli.score import CoreNlp, Photos, Plugins, Spice, SpiceCache, TokenizerChoice
+from captionbench.cli.score import (
+    CaptionColumns,
+    CoreNlp,
+    ImageColumn,
+    Photos,
+    Plugins,
+    ResultColumn,
+    ResultImageColumn,
+    Spice,
+    SpiceCache,
+    TokenizerChoice,
+)
 from captionbench.core.errors import UserError, exit_on_user_error
 from captionbench.datasets.problems import printable
 
@@ -32,6 +43,10 @@ def compare(
     ] = TokenizerChoice.AUTO,
     plugins: Plugins = None,
     photos: Photos = None,
+    image_column: ImageColumn = None,
+    caption_column: CaptionColumns = None,
+    result_image_column: ResultImageColumn = None,
+    result_column: ResultColumn = None,
 ) -> None:
     """Score several result files, with 95% intervals and a paired test against the best."""
     from captionbench.core.plugins import plugins_loaded
@@ -49,6 +64,10 @@ def compare(
             corenlp=corenlp,
             spice_cache=spice_cache,
             photos=photos,
+            image_column=image_column,
+            caption_column=caption_column,
+            result_image_column=result_image_column,
+            result_column=result_column,
         )
         print(json.dumps(comparison, indent=2) if as_json else significance_markdown(comparison))
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -40,6 +40,16 @@ Photos = Annotated[
 ]
 
 
+def _column(holds: str) -> Any:
+    return typer.Option(metavar="NAME", help=f"The column, or path into records, with {holds}.")
+
+
+ImageColumn = Annotated[str | None, _column("the references' images")]
+CaptionColumns = Annotated[list[str] | None, _column("the references' text; may be repeated")]
+ResultImageColumn = Annotated[str | None, _column("the results' images")]
+ResultColumn = Annotated[str | None, _column("the results' text")]
+
+
 def score(
     references: Annotated[
         Path, typer.Argument(metavar="REFERENCES", help="Human captions, as COCO JSON or a table.")
@@ -61,6 +71,10 @@ def score(
     ] = TokenizerChoice.AUTO,
     plugins: Plugins = None,
     photos: Photos = None,
+    image_column: ImageColumn = None,
+    caption_column: CaptionColumns = None,
+    result_image_column: ResultImageColumn = None,
+    result_column: ResultColumn = None,
 ) -> None:
     """Score captions with BLEU, METEOR, ROUGE-L, CIDEr and SPICE, all times 100."""
     from captionbench.scoring.api import score_each, summary_of
@@ -76,6 +90,10 @@ def score(
             spice_cache=spice_cache,
             plugins=plugins or (),
             photos=photos,
+            image_column=image_column,
+            caption_column=caption_column,
+            result_image_column=result_image_column,
+            result_column=result_column,
         )
     if as_json:
         print(json.dumps(summary_of(scores), indent=2))

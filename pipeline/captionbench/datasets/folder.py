@@ -11,6 +11,7 @@ from urllib.parse import unquote
 from captionbench.core.errors import UserError, some_of
 from captionbench.datasets.names import (
     PHOTO_SUFFIXES,
+    SHARD_SUFFIXES,
     comparable,
     file_name,
     innermost_split,
@@ -24,8 +25,10 @@ TEXT_SUFFIXES = {
     *(".txt", ".token", ".caption", ".csv", ".tsv", ".tab"),
     *(".json", ".jsonl", ".ndjson", ".xlsx", ".xlsm"),
 }
-OTHER_SUFFIXES = {".zip", ".tar", ".gz", ".tgz", ".7z", ".rar", ".xls", ".ods", ".parquet"}
+OTHER_SUFFIXES = {".zip", ".tar", ".gz", ".tgz", ".7z", ".rar", ".xls", ".ods"}
 _FROM_ELSEWHERE = re.compile(r"[/\\~]|\.\.[/\\]|[A-Za-z]:[/\\]|\w+://")
+# Label Studio puts eight digits before the name of an upload, and serves other files by a query.
+_LABEL_STUDIO = re.compile(r"(?:(?:^|/)[0-9a-f]{8}-(?=[^/]+\.\w+$)|/local-files/\?d=)(.+)")
 
 
 @dataclass(frozen=True)
@@ -33,12 +36,18 @@ class DataFolder:
     """Paths are relative to `root`, with forward slashes, and sorted.
 
     `unread` are archives and tables of other kinds, which explain a folder that seems empty.
+    `shards` may hold captions, and photos too. `unknown` has the bare names of all other files.
     """
 
     root: Path
     images: tuple[str, ...]
     texts: tuple[str, ...]
     unread: tuple[str, ...] = ()
+    shards: tuple[str, ...] = ()
+    unknown: frozenset[str] = frozenset()
+
+    def has_image(self, name: str) -> bool:
+        return 0 < len(name) < 2000 and bool(self.images_called(name))
 
     def find_image(self, name: str) -> str | None:
         """The image that an annotation means by `name`, which may leave out leading folders."""
@@ -53,6 +62,8 @@ class DataFolder:
         if len(exact := self._by_path.get(comparable(f"{near}/{name}"), [])) == 1:
             return exact
         matches = self._ending_in(wanted) or self._moved(name) or self._behind_link(name, near)
+        if not matches and (upload := _LABEL_STUDIO.search(name)):
+            return self.images_called(unquote(upload[1]), near, split)
         for fits in (
             lambda path: _bare(self._comparable[path], wanted) == comparable(f"{near}/{name}"),
             lambda path: split and innermost_split(path.split("/")[:-1]) == split,
@@ -146,7 +157,7 @@ def scan_folder(root: Path) -> DataFolder:
     if not root.is_dir():
         cause = "is a file" if root.exists() else "does not exist"
         raise UserError(f"{root} {cause}. Set data.dir to a folder with images and captions.")
-    images, texts, unread = [], [], []
+    images, texts, unread, shards, unknown = [], [], [], [], set()
     visited, own_suffixes = set(), plugin_suffixes()
     for folder, subfolders, files in os.walk(root, onerror=_refuse_unlisted, followlinks=True):
         real = Path(folder).resolve()
@@ -154,24 +165,36 @@ def scan_folder(root: Path) -> DataFolder:
             subfolders.clear()
             continue
         visited.add(real)
-        subfolders[:] = sorted(n for n in subfolders if not _is_clutter(n))
+        subfolders[:] = sorted(n for n in subfolders if not is_clutter(n))
         prefix = PurePosixPath(Path(folder).relative_to(root).as_posix())
         for name in files:
             path = prefix / name
-            if _is_clutter(name) or not (real / name).is_file():
+            if is_clutter(name) or not (real / name).is_file():
                 continue
             if path.suffix.lower() in PHOTO_SUFFIXES:
                 images.append(str(path))
             elif path.suffix.lower() in TEXT_SUFFIXES or name.lower().endswith(own_suffixes):
                 texts.append(str(path))
-            elif path.suffix.lower() in OTHER_SUFFIXES:
+            elif name.lower().endswith(SHARD_SUFFIXES):
+                shards.append(str(path))
+            else:
+                unknown.add(comparable(name))
+            if path.suffix.lower() in OTHER_SUFFIXES:
                 unread.append(str(path))
-    return DataFolder(root, tuple(sorted(images)), tuple(sorted(texts)), tuple(sorted(unread)))
+    return DataFolder(
+        root,
+        tuple(sorted(images)),
+        tuple(sorted(texts)),
+        tuple(sorted(unread)),
+        tuple(sorted(shards)),
+        frozenset(unknown),
+    )
 
 
-def _is_clutter(name: str) -> bool:
+def is_clutter(name: str) -> bool:
     """`~$` begins the lock file of a workbook that is open in Excel."""
-    return name in ("__MACOSX", "lost+found") or name.startswith((".", "~$"))
+    is_cache = re.match(r"cache-[0-9a-f]{16}.*\.arrow$", name)  # from `Dataset.map`
+    return name in ("__MACOSX", "lost+found") or name.startswith((".", "~$")) or bool(is_cache)
 
 
 def _refuse_unlisted(error: OSError) -> None:

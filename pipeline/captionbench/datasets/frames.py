@@ -1,6 +1,10 @@
-"""A DataFrame as a data folder: links to its photos, and its rows as JSON Lines."""
+"""A DataFrame or a Hugging Face data set as a data folder: its photos, and JSON Lines."""
 
+import hashlib
+import io
 import os
+from collections.abc import Iterator, Mapping
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -8,68 +12,104 @@ import pandas as pd
 from PIL import Image
 
 from captionbench.core.errors import UserError, did_you_mean, some_of
-from captionbench.core.storage import file_digest, link_or_copy, remove_folder
+from captionbench.core.storage import link_or_copy, remove_folder
 from captionbench.datasets.names import has_photo_suffix
 from captionbench.datasets.photos import open_photo
 
+_ROWS_AT_ONCE = 32
 
-def write_frame(frame: Any, column: str, base: Path, folder: Path) -> str:
+
+def write_frame(source: Any, column: str, base: Path, folder: Path) -> str:
     """Returns the name of the photos' column. Relative paths in it start from `base`."""
-    if not isinstance(frame, pd.DataFrame):
-        raise UserError(f"The data is a {type(frame).__name__}. Give a folder or a DataFrame.")
-    frame = frame.rename(columns=str)
-    column = _photo_column(frame, column)
-    photos = list(frame[column])
-    if blank := [index for index, photo in frame[column].items() if not _is_photo(photo)]:
-        raise UserError(f"The DataFrame has no photo in '{column}' in rows {some_of(blank)}.")
-    # Not resolved, since a link's own name and folder may say which split it is in.
-    paths = {
-        photo: Path(os.path.normpath(base / Path(photo).expanduser()))
-        for photo in photos
-        if isinstance(photo, str | os.PathLike)
-    }
-    if paths and not any(path.is_file() for path in paths.values()):
-        raise UserError(
-            f"None of the DataFrame's photos exists, such as {next(iter(paths.values()))}. Give "
-            "whole paths, or their folder as data={'dir': FOLDER}."
-        )
+    parts, noun = _parts(source), type(source).__name__
+    if (first := next(parts, None)) is None:
+        raise UserError(f"The {noun} has no rows. Give photos and captions.")
+    column = _photo_column(first, column, noun)
     remove_folder(folder)
     folder.mkdir(parents=True)
-    top = os.path.commonpath([path.parent for path in paths.values()] or [base])
-    names: dict[Any, str] = {}
-    for photo, path in paths.items():
-        names[photo] = path.relative_to(top).as_posix()
-        if path.is_file() and not (link := folder / names[photo]).exists():
+    frame = pd.concat(_stored(part, column, base, folder, noun) for part in chain([first], parts))
+    paths = {photo for photo in frame[column] if isinstance(photo, Path)}
+    if paths and not any(path.is_file() for path in paths):
+        raise UserError(
+            f"None of the {noun}'s photos exists, such as {min(paths)}. Give whole paths, or their "
+            "folder as data={'dir': FOLDER}."
+        )
+    top = os.path.commonpath([path.parent for path in paths] or [base])
+    names = {path: path.relative_to(top).as_posix() for path in paths}
+    for path, name in sorted(names.items()):
+        if path.is_file() and not (link := folder / name).exists():
             _link(path, link)
-    saved = {id(photo): photo for photo in photos if not isinstance(photo, str | os.PathLike)}
-    names |= {key: _save(photo, folder) for key, photo in saved.items()}
-    listed = [names[id(photo) if id(photo) in saved else photo] for photo in photos]
-    rows = frame.assign(**{column: listed})
+    rows = frame.assign(**{column: [names.get(photo, photo) for photo in frame[column]]})
     rows.to_json(folder / "captions.jsonl", orient="records", lines=True, default_handler=str)
     return column
 
 
-def _photo_column(frame: pd.DataFrame, wanted: str) -> str:
+def _parts(source: Any) -> Iterator[pd.DataFrame]:
+    """A data set comes a few rows at a time, with its photos as they are stored."""
+    if isinstance(source, pd.DataFrame):
+        yield from [source.rename(columns=str)] * bool(len(source))
+    elif isinstance(source, Mapping) and source:  # of splits, as a DatasetDict is
+        for split, own in source.items():
+            yield from (p if "split" in p else p.assign(split=str(split)) for p in _parts(own))
+    elif hasattr(source, "with_format") and hasattr(source, "iter"):
+        for number, table in enumerate(source.with_format("arrow").iter(_ROWS_AT_ONCE)):
+            start = number * _ROWS_AT_ONCE
+            yield pd.DataFrame(table.to_pylist(), range(start, start + len(table)))
+    else:
+        raise UserError(
+            f"The data is a {type(source).__name__}. Give a folder, a DataFrame or a Hugging Face "
+            "Dataset."
+        )
+
+
+def _photo_column(frame: pd.DataFrame, wanted: str, noun: str) -> str:
     if wanted != "auto":
         if wanted not in frame:
             raise UserError(
-                f"data.image_column is '{wanted}', which the DataFrame lacks. "
+                f"data.image_column is '{wanted}', which the {noun} lacks. "
                 + did_you_mean(wanted, frame)
             )
         return wanted
-    found = [name for name, cells in frame.items() if cells.head(20).map(_is_photo).mean() > 0.5]
+    photos = {name: list(map(_photo_in, islice(cells, 20))) for name, cells in frame.items()}
+    found = [n for n, own in photos.items() if 2 * sum(p is not None for p in own) > len(own)]
+    # A column of file names often stands beside the photos themselves.
+    found = [n for n in found if not any(isinstance(p, Path) for p in photos[n])] or found
     if len(found) != 1:
         raise UserError(
-            f"The DataFrame has {f'photos in {some_of(found)}' if found else 'no column of photos'}"
+            f"The {noun} has {f'photos in {some_of(found)}' if found else 'no column of photos'}"
             ". It needs one of paths or PIL images. Name it as data={'image_column': NAME}."
         )
     return found[0]
 
 
-def _is_photo(cell: Any) -> bool:
+def _photo_in(cell: Any) -> Any:
+    """A path, a photo in memory, or None."""
+    if isinstance(cell, list) and len(cell) == 1:
+        cell = cell[0]
+    if isinstance(cell, dict):  # Hugging Face's Image
+        cell = cell.get("bytes") or cell.get("path")
     if isinstance(cell, str | os.PathLike):
-        return has_photo_suffix(os.fspath(cell))
-    return isinstance(cell, Image.Image | bytes) or getattr(cell, "ndim", 0) > 1
+        return Path(cell) if has_photo_suffix(os.fspath(cell)) else None
+    return cell if isinstance(cell, Image.Image | bytes) or getattr(cell, "ndim", 0) > 1 else None
+
+
+def _stored(part: pd.DataFrame, column: str, base: Path, folder: Path, noun: str) -> pd.DataFrame:
+    """With each photo as its whole path, or as the name that it is saved under."""
+    photos = list(map(_photo_in, part[column]))
+    if blank := [row for row, photo in zip(part.index, photos, strict=True) if photo is None]:
+        raise UserError(f"The {noun} has no photo in '{column}' in rows {some_of(blank)}.")
+    in_memory = {id(photo): photo for photo in photos if not isinstance(photo, Path)}
+    saved = {key: _save(photo, folder) for key, photo in in_memory.items()}
+    # Not resolved, since a link's own name and folder may say which split it is in.
+    cells = [saved.get(id(p)) or Path(os.path.normpath(base / p.expanduser())) for p in photos]
+    heavy = [
+        name for name, own in part.items() if name != column and any(map(_is_binary, own.iloc[:1]))
+    ]
+    return part.drop(columns=heavy).assign(**{column: pd.Series(cells, part.index, object)})
+
+
+def _is_binary(cell: Any) -> bool:
+    return not isinstance(_photo_in(cell), Path | None)
 
 
 def _link(path: Path, link: Path) -> None:
@@ -82,5 +122,11 @@ def _link(path: Path, link: Path) -> None:
 
 def _save(photo: Any, folder: Path) -> str:
     """Named by its content, so that rows of one photo come together, in any order."""
-    open_photo(photo).save(scratch := folder / "photo.png", compress_level=1)
-    return scratch.replace(folder / f"{file_digest(scratch)[:16]}.png").name
+    if isinstance(photo, bytes):  # Whatever its format: a photo is read by its content.
+        suffix = ".png" if photo.startswith(b"\x89PNG") else ".jpg"
+    else:
+        open_photo(photo).save(encoded := io.BytesIO(), "PNG", compress_level=1)
+        photo, suffix = encoded.getvalue(), ".png"
+    name = hashlib.sha256(photo).hexdigest()[:16] + suffix
+    (folder / name).write_bytes(photo)
+    return name

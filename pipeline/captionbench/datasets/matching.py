@@ -8,7 +8,7 @@ from itertools import takewhile
 from operator import eq
 
 from captionbench.datasets.folder import DataFolder, several_images
-from captionbench.datasets.names import comparable, innermost_split, parent
+from captionbench.datasets.names import comparable, innermost_split, parent, stem
 from captionbench.datasets.problems import Place, Problem, shown
 from captionbench.datasets.readers import sidecars
 from captionbench.datasets.readers.entries import CaptionFile, Entry
@@ -31,34 +31,29 @@ class Subject:
     split_of_file: Split | None = None
     group: str = ""
     id: str = ""
+    in_shard: bool = False
 
     def problem(self, message: str, fatal: bool = True) -> Problem:
-        return Problem(self.file, self.place, message, fatal)
+        return Problem(self.file, self.place, message, fatal, self.name)
 
 
 class Matcher:
     def __init__(self, folder: DataFolder, problems: list[Problem]) -> None:
         self._folder, self._problems = folder, problems
         self._paths: dict[tuple[str, str, Split | None], str | None] = {}
-        self._subjects: dict[tuple[bool, str], Subject] = {}
+        self._subjects: dict[tuple[object, ...], Subject] = {}
+        self._held_by_name: dict[str, Subject] = {}
 
     def add(self, file: CaptionFile) -> None:
         split_of_file = innermost_split(file.name.split("/"))
         if file.format == sidecars.NAME:  # which is named after its image
             split_of_file = None
         for entry in file.entries:
-            near = "/".join(filter(None, [parent(file.name), entry.near]))
-            path = self._find(entry, near, entry.split or split_of_file, file.name)
-            key = _key(entry.image, path)
-            if key not in self._subjects:
-                self._subjects[key] = Subject(
-                    _name(entry.image, path), path, file.name, entry.place
-                )
-            subject = self._subjects[key]
+            subject = self._subject(entry, file, entry.split or split_of_file)
             subject.captions += entry.captions
             if not entry.captions and not file.rejected:
                 message = f"{subject.name} has no caption here."
-                self._problems.append(Problem(file.name, entry.place, message, fatal=False))
+                self._problems.append(Problem(file.name, entry.place, message, False, subject.name))
             group = comparable(entry.group)
             for noun, old, new in (
                 ("splits", subject.split, entry.split),
@@ -76,7 +71,8 @@ class Matcher:
     def subject_called(self, name: str, file: str, split: Split | None) -> Subject | None:
         """For a name in a list, which adds no image to the data set."""
         paths = [*self._folder.images_called(name, parent(file), split), None]
-        return next(filter(None, (self._subjects.get(_key(name, path)) for path in paths)), None)
+        found = filter(None, (self._subjects.get(_key(name, path)) for path in paths))
+        return next(found, self._held_by_name.get(comparable(name)))
 
     def subjects(self) -> list[Subject]:
         """Sorted by `id`, which is the name, or the whole path where two share a name."""
@@ -84,6 +80,20 @@ class Matcher:
         for subject in self._subjects.values():
             subject.id = subject.name if counts[subject.name] == 1 else subject.path or subject.name
         return sorted(self._subjects.values(), key=lambda subject: subject.id)
+
+    def _subject(self, entry: Entry, file: CaptionFile, split: Split | None) -> Subject:
+        if entry.held:  # A photo is often in a shard once for each of its captions.
+            path = f"{file.joined_with or file.name}/{entry.held.key}"
+            new = Subject(entry.image, path, file.name, entry.place, in_shard=True)
+            subject = self._subjects.setdefault((entry.image, entry.held.digest, split), new)
+            for name in (comparable(entry.image), stem(comparable(entry.image))):
+                self._held_by_name.setdefault(name, subject)
+            return subject
+        near = "/".join(filter(None, [parent(file.name), entry.near]))
+        found = self._find(entry, near, split, file.name)
+        if (key := _key(entry.image, found)) not in self._subjects:
+            self._subjects[key] = Subject(_name(entry.image, found), found, file.name, entry.place)
+        return self._subjects[key]
 
     def _find(self, entry: Entry, near: str, split: Split | None, file: str) -> str | None:
         key = (entry.image, near, split)

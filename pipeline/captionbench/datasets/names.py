@@ -8,11 +8,17 @@ from captionbench.datasets.records import Split
 
 IMAGE_SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
-    *(".avif", ".pgm", ".ppm"),
+    *(".avif", ".pgm", ".ppm", ".jp2", ".j2k", ".jpf", ".jpx"),
 }
 # Listed like images, so that they get a hint on converting and are not called missing.
 UNCONVERTED_SUFFIXES = {".dcm", ".dicom", ".heic", ".heif"}
 PHOTO_SUFFIXES = tuple(sorted(IMAGE_SUFFIXES | UNCONVERTED_SUFFIXES))
+TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz")
+SHARD_SUFFIXES = (".parquet", ".arrow", *TAR_SUFFIXES)
+# In a shard's name, any number counts it. `captions_2017.json` is no part of a whole.
+_SHARD_NUMBER = re.compile(
+    r"\d+-of-\d+(-[0-9a-f]{16})?|(?<=part|hard|hunk)[-_ ]?\d+|(?<!\d)0\d{2,}", re.IGNORECASE
+)
 
 _SPLIT_WORDS: dict[str, Split] = {
     **dict.fromkeys(("train", "training", "restval", "trainval", "训练集"), "train"),
@@ -89,6 +95,14 @@ def split_listed_in(path: str) -> Split | None:
 
 def innermost_split(labels: Iterable[str]) -> Split | None:
     return next(filter(None, map(split_called, reversed(list(labels)))), None)
+
+
+def shard_pattern(path: str) -> str:
+    """`train-*.parquet` for each of its numbered shards. Any other path is as it was."""
+    name = _SHARD_NUMBER.sub("*", file_name(path))
+    if name.lower().endswith(SHARD_SUFFIXES) and "*" not in name:
+        name = re.sub(r"(?<![^\W_])\d+(?=\D*$)|\d+(?=\.t)", "*", name)
+    return path.removesuffix(file_name(path)) + name
 
 
 def without_split_words(path: str) -> str:

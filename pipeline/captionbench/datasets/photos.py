@@ -1,14 +1,20 @@
 """Image files, and images in memory, as 8-bit RGB, the right way up."""
 
+import hashlib
 import io
+import math
 import re
+import threading
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from captionbench.core.errors import UserError
-from captionbench.datasets.limits import IMAGE_PIXELS
+from captionbench.core.storage import file_digest
+from captionbench.datasets.limits import IMAGE_BYTES, IMAGE_PIXELS, KEPT_PIXELS
+from captionbench.datasets.rasters import Raster, read_raster, reduction
 
 Photo = Path | bytes | Image.Image | np.ndarray
 _CHANNELS = (1, 3, 4)
@@ -17,7 +23,13 @@ CONVERSION_HINTS = {
     "(with DCMTK: dcmj2pnm +Wm +on IN.dcm OUT.png).",
     "HEIC": "Convert HEIC to JPEG (with ImageMagick: magick mogrify -format jpg *.heic).",
 }
-_TOO_LARGE = f"it has more than {IMAGE_PIXELS // 10**6} million pixels, the limit. Scale it down."
+_TOO_LARGE = (
+    f"it has more than {IMAGE_PIXELS // 10**6} million pixels or {IMAGE_BYTES / 1e9:g} GB of "
+    "values, the limit. Scale it down."
+)
+_BLANK_RANGE = 4  # of 255
+# Photos are decoded on many threads, and a huge one on each would fill the memory.
+_ONE_HUGE_PHOTO = threading.Lock()
 
 
 class UnreadablePhoto(UserError):
@@ -29,22 +41,49 @@ class UnreadablePhoto(UserError):
 
 def open_photo(path: Photo, least_side: int | None = None) -> Image.Image:
     """Decode a photo. With `least_side`, a large JPEG is decoded at reduced size, which is fast."""
+    return _open(path, least_side)[0]
+
+
+def examine_photo(path: Path | bytes) -> tuple[str, bool]:
+    """Its digest, and whether it is blank: one shade of grey all over."""
+    photo, is_scaled = _open(path, least_side=8)
+    shades = np.array(photo.getextrema())
+    is_blank = bool(np.ptp(shades) <= _BLANK_RANGE)
+    if is_scaled:  # By what the encoder sees, so that features follow the rule that scales it.
+        path = repr(photo.size).encode() + photo.tobytes()
+    digest = file_digest(path) if isinstance(path, Path) else hashlib.sha256(path).hexdigest()
+    return digest, is_blank
+
+
+def _open(path: Photo, least_side: int | None) -> tuple[Image.Image, bool]:
+    """The photo, and whether it came from deep or many-band values."""
     if isinstance(path, np.ndarray):
-        return _to_rgb(_from_array(path))
+        return _upright_rgb(_from_array(path))
     try:
         if isinstance(path, Image.Image):
-            return _to_rgb(ImageOps.exif_transpose(path))
-        with Image.open(io.BytesIO(path) if isinstance(path, bytes) else path) as photo:
-            if photo.width * photo.height > IMAGE_PIXELS:
-                raise Image.DecompressionBombError
-            if least_side:
+            return _upright_rgb(path)
+        with ExitStack() as stack:
+
+            def on_size(pixels: int, bytes_per_pixel: int) -> None:
+                if pixels > IMAGE_PIXELS or pixels * bytes_per_pixel > IMAGE_BYTES:
+                    raise Image.DecompressionBombError
+                if pixels > KEPT_PIXELS:
+                    stack.enter_context(_ONE_HUGE_PHOTO)
+
+            stream = io.BytesIO(path) if isinstance(path, bytes) else Path(path).open("rb")  # noqa: SIM115
+            stack.enter_context(stream)
+            if raster := read_raster(stream, on_size):
+                return _turned(raster.as_photo(), raster.orientation), True
+            photo = stack.enter_context(Image.open(stream))
+            if least_side and photo.width * photo.height <= IMAGE_PIXELS:
                 photo.draft(None, (least_side, least_side))
-            return _to_rgb(ImageOps.exif_transpose(photo))
+            on_size(photo.width * photo.height, 4)
+            return _upright_rgb(photo)
     except Image.DecompressionBombError as error:
         raise UnreadablePhoto(path, _TOO_LARGE) from error
     except Image.UnidentifiedImageError as error:
         raise UnreadablePhoto(path, _what_it_is(path)) from error
-    except Exception as error:  # Pillow's decoders raise all kinds on damaged files
+    except Exception as error:  # Decoders raise all kinds on damaged files.
         raise UnreadablePhoto(path, f"{error or type(error).__name__}. Replace it.") from error
 
 
@@ -82,21 +121,32 @@ def _what_it_is(path: Photo) -> str:
     return f"it is {'in no known format' if head else 'empty'}. Replace it."
 
 
-def _to_rgb(photo: Image.Image) -> Image.Image:
-    if photo.mode == "F" or photo.mode.startswith("I"):
-        photo = _scale_to_8_bits(photo)
+def _upright_rgb(photo: Image.Image) -> tuple[Image.Image, bool]:
+    photo.load()  # which turns a TIFF, and drops its orientation
+    orientation = photo.getexif().get(ExifTags.Base.Orientation, 1)
+    # Pillow's own conversion clips at 255, which turns a deep image almost white.
+    if is_deep := photo.mode == "F" or photo.mode.startswith("I"):
+        rgb = Raster(np.atleast_3d(np.asarray(photo))).as_photo()
+    elif (step := reduction(photo.width * photo.height)) == 1:
+        rgb = _on_white(photo)
+    else:  # A strip at a time, since each conversion makes a copy.
+        rgb = Image.new("RGB", (math.ceil(photo.width / step), math.ceil(photo.height / step)))
+        for top in range(0, photo.height, 64 * step):
+            strip = photo.crop((0, top, photo.width, min(photo.height, top + 64 * step)))
+            rgb.paste(_on_white(strip).reduce(step), (0, top // step))
+    return _turned(rgb, orientation), is_deep
+
+
+def _turned(photo: Image.Image, orientation: int) -> Image.Image:
+    photo.info.clear()
+    photo.getexif()[ExifTags.Base.Orientation] = orientation
+    ImageOps.exif_transpose(photo, in_place=True)
+    photo.getexif().clear()
+    return photo
+
+
+def _on_white(photo: Image.Image) -> Image.Image:
     if photo.has_transparency_data:
         white = Image.new("RGBA", photo.size, "white")
         photo = Image.alpha_composite(white, photo.convert("RGBA"))
     return photo.convert("RGB")
-
-
-def _scale_to_8_bits(photo: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips at 255, which turns a deep image almost white."""
-    values = np.nan_to_num(np.asarray(photo, dtype=np.float32), posinf=0, neginf=0)
-    values -= min(0.0, values.min())  # CT scans go below zero
-    brightest = float(values.max())
-    # 12-bit data comes in a 16-bit container, so the values are the only sign of the depth.
-    full_scales = [1] * (photo.mode == "F") + [2**bits - 1 for bits in (8, 10, 12, 14, 16)]
-    full_scale = next((scale for scale in full_scales if brightest <= scale), brightest)
-    return Image.fromarray((values * (255 / full_scale)).round().astype(np.uint8))

@@ -1,38 +1,81 @@
 """What is wrong with a data set, and where. All is gathered, so that one pass can mend it."""
 
 import json
+import re
 import reprlib
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
-from captionbench.core.errors import UserError
+from captionbench.core.errors import UserError, some_of
 
 MOST_IN_AN_ERROR = 500
+_MOST_ALIKE = 3  # of which each is still told on its own
+LISTED_IN_FULL = "`captionbench check --json` lists each one."
 # A line or a spreadsheet's row, or else a description such as "annotation 12".
 Place = int | str | None
+# Quoted values, records, numbers, and names of files and splits.
+_PARTICULARS = re.compile(
+    r"(?<!\w)'.*'(?!\w)|[\[{].*[\]}]|\S*(?:[/\d]|\.\w{3,4}\b)\S*|\b(?:train|val|test)\b"
+)
 
 
 @dataclass(frozen=True)
 class Problem:
-    """One that is not `fatal` is a warning. `file` is relative to the data folder."""
+    """One that is not `fatal` is a warning. `file` is relative to the data folder.
+
+    `about` is the image that the message names, if any.
+    """
 
     file: str
     place: Place
     message: str
     fatal: bool = True
+    about: str = field(default="", compare=False)
+
+    def where(self, but: str = "") -> str:
+        """Without the file, if that is `but`."""
+        place = f"line {self.place}" if isinstance(self.place, int) else self.place
+        return ", ".join(filter(None, [self.file if self.file != but else "", place]))
 
     def __str__(self) -> str:
-        place = f"line {self.place}" if isinstance(self.place, int) else self.place
-        where = ", ".join(filter(None, [self.file, place]))
-        return printable(f"{where}: {self.message}" if where else self.message)
+        return printable(f"{self.where()}: {self.message}" if self.where() else self.message)
+
+
+def merged(problems: Iterable[Problem]) -> list[Problem]:
+    """Many that differ only in what they are about become the first, with the others' places."""
+    kinds = defaultdict(list)
+    for problem in problems:
+        general = problem.message.replace(problem.about, "0") if problem.about else problem.message
+        kinds[problem.fatal, _PARTICULARS.sub("", general)].append(problem)
+    found = []
+    for first, *others in kinds.values():
+        if len(others) < _MOST_ALIKE:
+            found += [first, *others]
+            continue
+        places = [other.about or other.where(but=first.file) for other in others]
+        more = f"The like holds for {len(others):,} more" + (
+            f": {some_of(places)}." if all(places) else "."
+        )
+        found.append(replace(first, message=f"{first.message} {more}"))
+    return found
+
+
+def in_terms_of(options: Mapping[str, str], problems: Iterable[Problem]) -> list[Problem]:
+    """For a command that has `options` in the place of the settings that the messages name."""
+    setting = re.compile(rf"\bdata\.({'|'.join(options)})\b")
+    return [
+        replace(problem, message=setting.sub(lambda found: options[found[1]], problem.message))
+        for problem in problems
+    ]
 
 
 class DataError(UserError):
     def __init__(self, problems: Iterable[Problem], heading: str = "") -> None:
         self.problems = list(problems)
-        lines = [str(problem) for problem in self.problems[:MOST_IN_AN_ERROR]]
-        if more := len(self.problems) - len(lines):
-            lines.append(f"... and {more:,} more, which `captionbench check` lists.")
+        lines = [str(problem) for problem in merged(self.problems)[:MOST_IN_AN_ERROR]]
+        if heading and len(lines) < len(self.problems):
+            lines.append(LISTED_IN_FULL)
         super().__init__("\n  ".join(filter(None, [heading, *lines])))
 
 

@@ -1,21 +1,22 @@
 """Which of a folder's files hold its captions."""
 
-import filecmp
 import re
-from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from captionbench.core.errors import did_you_mean, some_of
+from captionbench.datasets.file_sets import choose, has_images, kin_of, sets_of
 from captionbench.datasets.folder import DataFolder
+from captionbench.datasets.joins import joined
 from captionbench.datasets.names import (
     PHOTO_SUFFIXES,
+    SHARD_SUFFIXES,
     comparable,
     file_name,
     innermost_split,
     parent,
+    shard_pattern,
     split_listed_in,
-    stem,
-    without_split_words,
 )
 from captionbench.datasets.problems import DataError, Problem, refusal
 from captionbench.datasets.readers import sidecars
@@ -40,18 +41,15 @@ class Sources:
 
 
 def find_sources(folder: DataFolder, settings: DataSettings) -> Sources:
-    reading = Reading(
-        settings, lambda name: 0 < len(name) < 2000 and bool(folder.images_called(name))
-    )
+    reading = Reading(settings, folder.has_image)
     pairs, named = sidecars.pairs_in(folder), settings.annotation_files
+    if folder.shards and not pairs:  # Then these two only say how to read a tar's text files.
+        named = [name for name in named if name not in (sidecars.NAME, sidecars.WHOLE)]
     # A few, such as test.txt beside test.jpg, are chance.
-    beside = (
-        pairs
-        if 2 * len(pairs) >= len(folder.images) or {sidecars.NAME, sidecars.WHOLE} & {*named}
-        else {}
-    )
+    is_meant = 2 * len(pairs) >= len(folder.images) or {*sidecars.CHOICES} & {*named}
+    beside = pairs if is_meant else {}
     # Files that downloaders write beside each image would take long to read, one by one.
-    stems = {path.rpartition(".")[0] for path in folder.images}
+    stems = {name for path in folder.images for name in (path, path.rpartition(".")[0])}
     # Flickr8k ships a lemmatised copy too, which is not what its annotators wrote.
     names = [
         name
@@ -60,24 +58,67 @@ def find_sources(folder: DataFolder, settings: DataSettings) -> Sources:
         and ".lemma." not in name.lower()
         and not (name.endswith(".json") and name[:-5] in stems)
     ]
+    sources = Sources()
     if named:
-        files = [file for name in named for file in _read_named(folder, name, reading, pairs)]
-        read = {file.name for file in files}
-        return Sources(files, others=[name for name in names if name not in read])
+        sources.files = _beside_images(folder, named, reading, sources.warnings)
+        paths = (path for n in named if n not in sidecars.CHOICES for path in located(folder, n))
+        sources.files += _read_named(folder, list(dict.fromkeys(paths)), names, reading)
+        sources.others = names
+        return _without_repeats(sources)
 
-    sources, tables, near_misses = _read_all(folder, names, reading)
-    sets = _sets_of(tables, folder)
+    tables, near_misses = _read_all(folder, names, reading, sources)
+    sets = sets_of(tables, folder)
     if beside_images := sidecars.read(folder, beside or ({} if sets else pairs)):
-        sets.append(beside_images)
+        sets.append(sidecars.of_one_kind(beside_images, sources.warnings))
+    # Shards and JSON files often lie beside what was unpacked from them, and so come second.
+    if not any(has_images(file, folder) for files in sets for file in files):
+        sets += _second_choice(folder, names, reading, sources, near_misses)
+    elif tables := [name for name in folder.shards if name not in folder.unread]:
+        message = "It is not read, as other files have captions. To read it, set data.annotations."
+        patterns = dict.fromkeys(map(shard_pattern, tables))
+        sources.warnings += [Problem(pattern, None, message, False) for pattern in patterns]
     if not sets:
         raise DataError([_no_captions(folder), *near_misses[:10]])
-    sources.files = _choose(sets, folder, sources.warnings)
-    kin = {without_split_words(file.name) for file in sources.files}
+    sources.files = choose(sets, folder, sources.warnings)
+    kin = {kin_of(file.name) for file in sources.files}
     for miss in near_misses:
-        if without_split_words(miss.file) in kin:  # such as a test file whose captions are secret
+        if kin_of(miss.file) in kin and miss.file not in _names_read(sources):
+            # Such as a test file whose captions are secret.
             trains = innermost_split(miss.file.split("/")) == "train"
             sources.warnings.append(replace(miss, fatal=trains))
-    sources.warnings += _passed_over(sources)
+    sources.warnings += _passed_over(_without_repeats(sources))
+    return sources
+
+
+def _second_choice(
+    folder: DataFolder,
+    names: list[str],
+    reading: Reading,
+    sources: Sources,
+    near_misses: list[Problem],
+) -> list[list[CaptionFile]]:
+    """Shards; or else a JSON file beside each image; or else two tables that need a join."""
+    packed, misses = _read_all(folder, folder.shards, reading, sources)
+    near_misses += misses
+    if any(has_images(file, folder) for file in packed):
+        return sets_of(packed, folder)
+    try:
+        if (file := sidecars.read_json(folder, reading)) and _has_captions(file):
+            return [[file]]
+        near_misses += [_without_captions(file.name, file)] if file else []
+    except NoCaptions as error:
+        near_misses += error.problems
+    return sets_of(joined(folder, [*names, *folder.shards], reading) or packed, folder)
+
+
+def _names_read(sources: Sources) -> set[str]:
+    return {name for file in sources.files for name in (file.name, file.joined_with)}
+
+
+def _without_repeats(sources: Sources) -> Sources:
+    read = _names_read(sources)
+    sources.others = [name for name in sources.others if name not in read]
+    sources.split_tables = [file for file in sources.split_tables if file.name not in read]
     return sources
 
 
@@ -96,44 +137,72 @@ def _passed_over(sources: Sources) -> list[Problem]:
     return found
 
 
-def _read_named(
-    folder: DataFolder, name: str, reading: Reading, pairs: dict[str, list[str]]
+def _beside_images(
+    folder: DataFolder, named: list[str], reading: Reading, warnings: list[Problem]
 ) -> list[CaptionFile]:
-    if name in (sidecars.NAME, sidecars.WHOLE):
-        if files := sidecars.read(folder, pairs, name):
-            return files
-        raise refusal("", None, f"data.annotations is {name}, but no image has a .txt beside it.")
-    path = located(folder, name)
-    file = read_file(folder.root / path, path, reading)
-    if file is None or not _has_captions(file):
-        raise DataError([_without_captions(path, file)])
-    return [file]
+    """The files beside the images, of the kinds that `data.annotations` asks for."""
+    asked, suffixes = sidecars.asked_in(reading.settings), tuple({*sidecars.SUFFIXES} & {*named})
+    files = []
+    if asked or suffixes:
+        pairs = sidecars.pairs_in(folder, suffixes or sidecars.SUFFIXES)
+        if not (files := sidecars.read(folder, pairs, asked)):
+            setting, suffix = asked or suffixes[0], min(suffixes, default=".txt")
+            message = f"data.annotations is {setting}, but no image has a {suffix} beside it."
+            raise refusal("", None, message)
+        files = files if suffixes else sidecars.of_one_kind(files, warnings)
+    if sidecars.JSON in named:
+        if not (file := sidecars.read_json(folder, reading)) or not _has_captions(file):
+            raise DataError([_without_captions(f"*{sidecars.JSON}", file)])
+        files.append(file)
+    return files
 
 
-def located(folder: DataFolder, name: str) -> str:
-    """The file that `data.annotations` names. Leading folders may be left out."""
+def _read_named(
+    folder: DataFolder, paths: list[str], others: list[str], reading: Reading
+) -> list[CaptionFile]:
+    files, faults = {}, {}
+    for path in paths:
+        try:
+            file = read_file(folder.root / path, path, reading)
+            if file is None or not _has_captions(file):
+                raise NoCaptions([_without_captions(path, file)])
+            files[path] = file
+        except NoCaptions as error:
+            faults[path] = error.problems
+    if alone := [p for p in paths if p not in files or not has_images(files[p], folder)]:
+        for file in joined(folder, list(dict.fromkeys([*alone, *others])), reading, only=alone):
+            files[file.name] = file
+            for name in (file.name, file.joined_with):
+                faults.pop(name, None)
+    if faults:
+        raise DataError(problem for problems in faults.values() for problem in problems)
+    return list(files.values())
+
+
+def located(folder: DataFolder, name: str) -> list[str]:
+    """The files that `data.annotations` names. Leading folders may be left out; * is any text."""
     path = folder.root / name.replace("\\", "/")
     if path.is_file():
         inside = path.is_relative_to(folder.root)
-        return (path.relative_to(folder.root) if inside else path).as_posix()
-    found = [
-        text for text in folder.texts if f"/{comparable(text)}".endswith(f"/{comparable(name)}")
-    ]
-    if len(found) == 1:
-        return found[0]
+        return [(path.relative_to(folder.root) if inside else path).as_posix()]
+    known = [*folder.texts, *folder.shards]
+    ending = re.compile("(.*/)?" + "[^/]*".join(map(re.escape, comparable(name).split("*"))))
+    found = [text for text in known if ending.fullmatch(comparable(text))]
+    if len(found) == 1 or (found and "*" in name):
+        return found
     raise refusal(
         "",
         None,
         f"data.annotations names '{name}', which is not a file in {folder.root}. "
-        + (did_you_mean(name, found or folder.texts[:1000]) or "Give a path from that folder."),
+        + (did_you_mean(name, found or known[:1000]) or "Give a path from that folder."),
     )
 
 
 def _read_all(
-    folder: DataFolder, names: list[str], reading: Reading
-) -> tuple[Sources, list[CaptionFile], list[Problem]]:
+    folder: DataFolder, names: Sequence[str], reading: Reading, sources: Sources
+) -> tuple[list[CaptionFile], list[Problem]]:
     """The files with captions, and why others that could be meant have none."""
-    sources, tables, near_misses, broken = Sources(), [], [], []
+    tables, near_misses, broken = [], [], []
     for name in names:
         try:
             file = read_file(folder.root / name, name, reading)
@@ -156,69 +225,21 @@ def _read_all(
             sources.others.append(name)
     if broken:
         raise DataError(broken)
-    return sources, tables, near_misses
+    return tables, near_misses
 
 
 def _has_captions(file: CaptionFile) -> bool:
     """A file whose every caption is at fault has them too."""
     at_fault = any(problem.fatal for problem in file.problems)
-    is_table = file.format in ("csv", "tsv", "xlsx", "json", "json-lines")
-    meant_to = bool(file.columns) or not is_table
+    meant_to = bool(file.columns) or not file.headings
     return any(entry.captions for entry in file.entries) or (meant_to and at_fault)
 
 
 def _could_be_meant(folder: DataFolder, name: str) -> bool:
     """A broken file that is passed over could be the training half of the data."""
     head = peek(folder.root / name).lower()
-    telling = _TELLING_NAME.search(name) or name.lower().endswith(".xlsx") or "caption" in head
-    return bool(telling) or any(suffix in head for suffix in PHOTO_SUFFIXES)
-
-
-def _sets_of(files: list[CaptionFile], folder: DataFolder) -> list[list[CaptionFile]]:
-    """Files belong together if their names differ only by split, or as Hugging Face's do."""
-    sets: dict[str, list[CaptionFile]] = defaultdict(list)
-    kept: list[str] = []
-    for file in sorted(files, key=lambda file: (file.name.count("/"), file.name)):
-        # Kaggle's Flickr30k holds a second copy of itself.
-        outer = (name for name in kept if file_name(name) == file_name(file.name))
-        outer = (name for name in outer if f"/{file.name}".startswith(f"/{parent(name)}"))
-        if not any(filecmp.cmp(folder.root / n, folder.root / file.name, False) for n in outer):
-            kept.append(file.name)
-            per_folder = stem(file.name).lower() == "metadata"
-            key = file_name(file.name) if per_folder else without_split_words(file.name)
-            sets[key].append(file)
-    return list(sets.values())
-
-
-def _choose(
-    sets: list[list[CaptionFile]], folder: DataFolder, warnings: list[Problem]
-) -> list[CaptionFile]:
-    def has_images(file: CaptionFile) -> bool:
-        return any(folder.images_called(entry.image, parent(file.name)) for entry in file.entries)
-
-    plausible = [files for files in sets if any(map(has_images, files))] or sets
-    if len(plausible) > 1:
-        raise refusal(
-            "",
-            None,
-            f"{folder.root} has several caption files: {'; '.join(map(_label, plausible))}. Name "
-            "those to use in data.annotations (for `captionbench check`, --annotations).",
-        )
-    chosen = plausible[0]
-    # COCO's archive has the captions of both halves, whichever photos were downloaded.
-    if chosen[0].format == "coco-json":
-        chosen = list(filter(has_images, chosen)) or chosen
-    names = {file.name for file in chosen}
-    for file in (file for files in sets for file in files if file.name not in names):
-        message = "None of its images is in the folder, so it is not read."
-        warnings.append(Problem(file.name, None, message, fatal=False))
-    return chosen
-
-
-def _label(files: list[CaptionFile]) -> str:
-    if files[0].format == sidecars.NAME:
-        return f"{sidecars.NAME} (a text file beside each image, such as {files[0].name})"
-    return some_of([file.name for file in files])
+    telling = _TELLING_NAME.search(name) or name.lower().endswith((".xlsx", *SHARD_SUFFIXES))
+    return bool(telling) or any(suffix in head for suffix in ("caption", *PHOTO_SUFFIXES))
 
 
 def _without_captions(name: str, file: CaptionFile | None) -> Problem:
@@ -226,7 +247,8 @@ def _without_captions(name: str, file: CaptionFile | None) -> Problem:
         return Problem(name, None, "It is empty, or in no format that pairs images with captions.")
     if file.columns or file.format in ("coco-json", "karpathy-json", "flickr-token"):
         return Problem(name, None, "It names images, but holds no caption.")
-    return Problem(name, None, "No column holds captions. Name one in data.caption_columns.")
+    such = f", such as {file.unread_columns}" if file.unread_columns else ""
+    return Problem(name, None, f"No column holds captions. Name one in data.caption_columns{such}.")
 
 
 def _no_captions(folder: DataFolder) -> Problem:

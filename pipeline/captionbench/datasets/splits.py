@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter, defaultdict
 
+from captionbench.core.errors import some_of
 from captionbench.datasets.matching import Subject
 from captionbench.datasets.names import split_of_folder
 from captionbench.datasets.problems import Problem, shown
@@ -72,18 +73,26 @@ def _check_groups(subjects: list[Subject], column: str, problems: list[Problem])
         message = f"data.group is '{column}', but the captions have no such column or key."
         problems.append(Problem(subjects[0].file, None, f"{message} Name one, or write none."))
         return
+    if alone := [subject for subject in subjects if not subject.group]:
+        message = f"{alone[0].name} has no {column}, so it is a group of its own."
+        problems.append(alone[0].problem(message + _so_too([s.name for s in alone[1:]]), False))
     first: dict[str, Subject] = {}
-    for subject in subjects:
-        if not subject.group:
-            message = f"{subject.name} has no {column}, so it is a group of its own."
-            problems.append(subject.problem(message, fatal=False))
-        elif subject.split and first.setdefault(subject.group, subject).split != subject.split:
-            other = first[subject.group]
-            message = (
-                f"The {column} {shown(subject.group)} has {subject.name} in {subject.split} and "
-                f"{other.name} in {other.split}. Move one, or set data.splits to hash."
-            )
-            problems.append(subject.problem(message))
+    divided: dict[str, Subject] = {}
+    for subject in (subject for subject in subjects if subject.group and subject.split):
+        if first.setdefault(subject.group, subject).split != subject.split:
+            divided.setdefault(subject.group, subject)
+    if divided:
+        (group, subject), *others = divided.items()
+        message = (
+            f"The {column} {shown(group)} has {subject.name} in {subject.split} and "
+            f"{first[group].name} in {first[group].split}.{_so_too([shown(g) for g, _ in others])} "
+            f"Move {'them' if others else 'one'}, or set data.splits to hash."
+        )
+        problems.append(subject.problem(message))
+
+
+def _so_too(others: list[str]) -> str:
+    return f" The like holds for {len(others):,} more: {some_of(others)}." if others else ""
 
 
 def _draw(lacking: list[Split], subjects: list[Subject], problems: list[Problem]) -> None:

@@ -1,20 +1,19 @@
 """One table of images, captions and splits, from a folder in any known format."""
 
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from captionbench.core.errors import some_of
-from captionbench.core.storage import file_digest
+from captionbench.datasets.file_sets import has_images, names_of
 from captionbench.datasets.folder import DataFolder, scan_folder
+from captionbench.datasets.inspection import MISSING, fault, usable_images
+from captionbench.datasets.joins import photo_tables
 from captionbench.datasets.matching import Matcher, Subject
-from captionbench.datasets.names import UNCONVERTED_SUFFIXES
-from captionbench.datasets.photos import CONVERSION_HINTS, UnreadablePhoto, open_photo
 from captionbench.datasets.prepared import ImageFile
 from captionbench.datasets.problems import DataError, Problem, refusal
 from captionbench.datasets.readers import sidecars
+from captionbench.datasets.readers.entries import Reading
 from captionbench.datasets.records import (
     BAD_IMAGES,
     BEYOND_LIMIT,
@@ -28,8 +27,6 @@ from captionbench.datasets.sources import Sources, find_sources
 from captionbench.datasets.split_lists import apply_split_lists
 from captionbench.datasets.splits import assign_splits
 from captionbench.datasets.subset import subset
-
-_IMAGES_PER_TASK = 64
 
 
 def read_dataset(
@@ -55,8 +52,11 @@ def read_dataset(
 def survey(root: Path, settings: DataSettings, workers: int, limit: int | None = None) -> Dataset:
     """What can be read, with its `problems`. It raises only where there is nothing to go on."""
     folder = scan_folder(root)
-    _refuse_a_folder_without_images(folder)
+    if not folder.images and not folder.shards:
+        raise _no_images(folder)
     sources = find_sources(folder, settings)
+    if not folder.images and not any(has_images(file, folder) for file in sources.files):
+        raise _no_images(folder)
     problems = [*sources.warnings, *(found for file in sources.files for found in file.problems)]
     subjects, drawn = _subjects(folder, sources, settings, problems)
     placed = {subject.id: subject for subject in subjects if subject.split}
@@ -64,13 +64,15 @@ def survey(root: Path, settings: DataSettings, workers: int, limit: int | None =
     limit = limit or (None if settings.limit == "all" else settings.limit)
     wanted = [placed[name] for name in (subset(splits, limit) if limit else splits)]
 
-    images = _usable_images(folder, wanted, workers, settings.skip_bad_images, problems)
+    images = usable_images(folder, wanted, workers, settings.skip_bad_images, problems)
     captions: dict[Split, dict[str, list[str]]] = {split: {} for split in SPLITS}
     for image in images:
         captions[splits[image.id]][image.id] = placed[image.id].captions
     problems += _repeated_photos(images, placed)
     if not any(problem.fatal for problem in problems):
-        problems += _small_splits(captions)
+        problems += _small_splits(
+            captions, len({placed[i.id].group or i.id for i in images}), drawn
+        )
     left_out = {
         "in no split list": len(subjects) - len(placed),
         "without captions": len(set(folder.images) - {subject.path for subject in subjects}),
@@ -91,15 +93,14 @@ def survey(root: Path, settings: DataSettings, workers: int, limit: int | None =
     )
 
 
-def _refuse_a_folder_without_images(folder: DataFolder) -> None:
-    if not folder.images:
-        remedy = f"Unpack {some_of(folder.unread)} there" if folder.unread else "Put them there"
-        raise refusal(
-            "",
-            None,
-            f"{folder.root} holds no images (JPEG, PNG, WebP, TIFF, BMP or GIF). {remedy}, or set "
-            "data.dir to a folder that has both the images and the captions.",
-        )
+def _no_images(folder: DataFolder) -> DataError:
+    remedy = f"Unpack {some_of(folder.unread)} there" if folder.unread else "Put them there"
+    return refusal(
+        "",
+        None,
+        f"{folder.root} holds no images (JPEG, PNG, WebP, TIFF, JPEG 2000, BMP or GIF). {remedy}, "
+        "or set data.dir to a folder that has both the images and the captions.",
+    )
 
 
 def _subjects(
@@ -114,63 +115,23 @@ def _subjects(
         errors = [problem for problem in problems if problem.fatal]
         raise DataError(errors or [Problem(sources.files[0].name, None, "It holds no caption.")])
     if not any(subject.path for subject in subjects):
-        problems += [_fault(folder, s, fatal=True, cause="is missing.") for s in subjects[:3]]
+        problems += [fault(folder, s, fatal=True, cause=MISSING) for s in subjects[:3]]
         message = (
             f"None of the {len(subjects):,} images with captions is in the folder, whose images "
             f"have names such as {some_of(folder.images[:2])}. Check data.dir and the captions."
         )
+        reading = Reading(settings, folder.has_image)
+        if tables := some_of([file.name for file in photo_tables(folder, folder.texts, reading)]):
+            message += (
+                f" If {tables} says which photo each belongs to, give the column that they share "
+                "one heading in both, such as photo_id."
+            )
         raise DataError([Problem(sources.files[0].name, None, message), *problems])
     from_names = len({subject.split_of_file for subject in subjects}) > 1
     listed: set[Split] = set()
     if settings.own_splits and not from_names:
         listed = apply_split_lists(folder, sources, matcher, problems)
     return subjects, assign_splits(subjects, listed, settings, problems)
-
-
-def _usable_images(
-    folder: DataFolder, subjects: list[Subject], workers: int, skip: bool, problems: list[Problem]
-) -> list[ImageFile]:
-    def inspect(start: int) -> list[ImageFile | str]:
-        return list(map(partial(_inspect, folder), subjects[start : start + _IMAGES_PER_TASK]))
-
-    with ThreadPoolExecutor(workers) as pool:
-        parts = pool.map(inspect, range(0, len(subjects), _IMAGES_PER_TASK))
-        found = [result for part in parts for result in part]
-    pairs = zip(subjects, found, strict=True)
-    faults = [_fault(folder, s, not skip, cause) for s, cause in pairs if isinstance(cause, str)]
-    if faults:
-        outcome = (
-            "are left out, as data.skip_bad_images asks."
-            if skip
-            else "cannot be used. Restore them, or set data.skip_bad_images=true to leave them out."
-        )
-        count = f"{len(faults):,} of the {len(subjects):,} images"
-        problems += [Problem("", None, f"{count} {outcome}", not skip), *faults]
-    return [image for image in found if isinstance(image, ImageFile)]
-
-
-def _inspect(folder: DataFolder, subject: Subject) -> ImageFile | str:
-    """The image's row of the table, or what is wrong with it."""
-    if subject.path is None:
-        return "is missing."
-    try:
-        subject.path.encode()
-        open_photo(folder.root / subject.path, least_side=8)
-    except UnicodeEncodeError:
-        return "has a name that is not UTF-8. Rename it."
-    except UnreadablePhoto as error:
-        return f"is unreadable: {error.cause}"
-    return ImageFile(subject.id, subject.path, file_digest(folder.root / subject.path))
-
-
-def _fault(folder: DataFolder, subject: Subject, fatal: bool, cause: str) -> Problem:
-    if subject.path is None:
-        suffix = Path(subject.name).suffix.lower()
-        if namesakes := folder.namesakes(subject.name):
-            cause += f" Is {namesakes[0]} meant?"
-        elif suffix in UNCONVERTED_SUFFIXES:
-            cause += f" {CONVERSION_HINTS['HEIC' if 'hei' in suffix else 'DICOM']}"
-    return subject.problem(f"{subject.path or subject.name} {cause}", fatal)
 
 
 def _repeated_photos(images: list[ImageFile], subjects: dict[str, Subject]) -> list[Problem]:
@@ -188,22 +149,36 @@ def _repeated_photos(images: list[ImageFile], subjects: dict[str, Subject]) -> l
     ]
 
 
-def _small_splits(captions: dict[Split, dict[str, list[str]]]) -> list[Problem]:
-    return [
-        Problem(
-            "",
-            None,
-            f"The {split} split has {len(images)} usable images with captions, and needs at least "
-            f"{LEAST_IMAGES_PER_SPLIT}. Add photos to it.",
+def _small_splits(
+    captions: dict[Split, dict[str, list[str]]], units: int, drawn: list[Split]
+) -> list[Problem]:
+    """`units` counts the groups, and the images that are in none."""
+    sizes = {split: len(images) for split, images in captions.items()}
+    short = [split for split, size in sizes.items() if size < LEAST_IMAGES_PER_SPLIT]
+    if not short:
+        return []
+    if (total := sum(sizes.values())) < len(SPLITS) * LEAST_IMAGES_PER_SPLIT:
+        message = (
+            f"There are {total} usable images with captions, and at least six are needed: two each "
+            "to train, validate and test. Add photos with captions."
         )
-        for split, images in captions.items()
-        if len(images) < LEAST_IMAGES_PER_SPLIT
-    ]
+    elif len(drawn) == 2 and units < total:
+        message = (
+            f"The {total:,} images are in {units} group(s), which cannot give each split two "
+            "images. Add photos of other groups, or set data.group to a finer column."
+        )
+    else:
+        have = " ".join(f"The {split} split has {sizes[split]} usable images." for split in short)
+        remedy = "Add photos with captions" + (
+            "" if len(drawn) == 2 else ", or set data.splits to hash to have all splits made anew"
+        )
+        message = f"{have} Each split needs at least {LEAST_IMAGES_PER_SPLIT}. {remedy}."
+    return [Problem("", None, message)]
 
 
 def _described(sources: Sources) -> str:
     first = sources.files[0]
     if first.format == sidecars.NAME:
         return "a text file beside each image"
-    names = some_of([file.name for file in sources.files])
+    names = some_of(names_of(sources.files))
     return f"{names}; {first.columns}" if first.columns else names

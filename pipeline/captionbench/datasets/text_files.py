@@ -16,6 +16,10 @@ def read_text(path: Path, name: str = "", warnings: list[Problem] | None = None)
     check_size(name, path.stat().st_size)
     with path.open("rb") as stream:
         raw = stream.read(ANNOTATION_BYTES + 1) if not path.is_file() else stream.read()
+    return decoded(raw, name, warnings)
+
+
+def decoded(raw: bytes, name: str, warnings: list[Problem] | None = None) -> str:
     check_size(name, len(raw))
     encoding = json.detect_encoding(raw)
     try:

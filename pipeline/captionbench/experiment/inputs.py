@@ -9,6 +9,8 @@ from typing import Any
 from captionbench.core.storage import StoredFormat, content_digest
 from captionbench.datasets.prepared import ImageFile, read_captions, read_images
 from captionbench.datasets.vocabulary import Vocabulary, read_vocabulary
+from captionbench.experiment.photo_files import PhotoFiles
+from captionbench.experiment.store import Store
 
 FEATURES_FILE, SPEED_FILE = "features.h5", "speed.json"
 ROWS, ROWS_FILE = StoredFormat("rows", 1), "rows.json"
@@ -17,8 +19,8 @@ ROWS, ROWS_FILE = StoredFormat("rows", 1), "rows.json"
 class Data:
     """`folder` is what `prepare` wrote, and `root` has the photos."""
 
-    def __init__(self, folder: Path, root: Path) -> None:
-        self.folder, self.root = folder, root
+    def __init__(self, folder: Path, root: Path, store: Store | None = None) -> None:
+        self.folder, self.root, self._store = folder, root, store
         self._captions: dict[str, dict[str, list[str]]] = {}
 
     def captions(self, split: str) -> dict[str, list[str]]:
@@ -35,8 +37,8 @@ class Data:
         return read_vocabulary(self.folder / "vocabulary.json")
 
     @cached_property
-    def photos(self) -> dict[str, Path]:
-        return {image.id: self.root / image.path for image in self.images}
+    def photos(self) -> Mapping[str, Path]:
+        return PhotoFiles(self.images, self.root, self._store)
 
     @cached_property
     def learnt_from(self) -> list[str]:

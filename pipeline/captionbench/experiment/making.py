@@ -33,6 +33,7 @@ MOST_WARNINGS = 30
 
 def prepare(root: Path, settings: DataSettings, workers: int, folder: Path) -> None:
     from captionbench.datasets import prepared, summary
+    from captionbench.datasets.problems import merged
     from captionbench.datasets.table import read_dataset
     from captionbench.datasets.vocabulary import write_vocabulary
 
@@ -47,7 +48,7 @@ def prepare(root: Path, settings: DataSettings, workers: int, folder: Path) -> N
     summary.SUMMARY.write_json(folder / "summary.json", figures)
 
     # Those of the whole data set come first.
-    problems = sorted(dataset.problems, key=lambda problem: problem.place is not None)
+    problems = sorted(merged(dataset.problems), key=lambda problem: problem.place is not None)
     warnings = [*summary.caption_concerns(dataset), *summary.concerns(figures)]
     warnings += map(str, problems[:MOST_WARNINGS])
     if (more := len(problems) - MOST_WARNINGS) > 0:

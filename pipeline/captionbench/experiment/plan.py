@@ -72,7 +72,7 @@ class Plan:
     @cached_property
     def data(self) -> Data:
         folder = self.store.get(self.prepare()).folder
-        return Data(folder, self.layout.resolve(self.params.data.dir))
+        return Data(folder, self.layout.resolve(self.params.data.dir), self.store)
 
     def extract(self, label: str) -> Step:
         row, data = self.params.encoders[label], self.data
@@ -210,8 +210,9 @@ class Plan:
         def make(folder: Path, progress: Path) -> None:
             earlier = [] if self.store.forces(kind) else self.store.finished(*FEATURE_KINDS)
             root, runtime = self.data.root, self.params.runtime
+            files = [replace(i, path=str(self.data.photos[i.id].absolute())) for i in images]
             making.extract(
-                load(), row.extract, root, images, runtime, earlier, step, folder, progress
+                load(), row.extract, root, files, runtime, earlier, step, folder, progress
             )
 
         photos = content_digest([[image.id, image.sha256] for image in images])

@@ -96,7 +96,9 @@ class Signs:
         return {
             # The same files in another place are the same data.
             "data": {key: value for key, value in asdict(settings).items() if key != "dir"},
-            "files": self.files_digest(folder.root, [*folder.texts, *folder.images, *named]),
+            "files": self.files_digest(
+                folder.root, [*folder.texts, *folder.images, *folder.shards, *named]
+            ),
             "code": self._code("captionbench.experiment.making:prepare", *readers),
             "readers": [
                 *(

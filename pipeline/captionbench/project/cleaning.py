@@ -12,6 +12,7 @@ from captionbench.experiment.plan import Plan
 GROUPS = {
     "Features": ("extract", "extract_tuned"),
     "Models": ("train", "self_critical", "finetune"),
+    "Photos copied from shards": ("photos",),
     "Data, captions and scores": ("prepare", "caption", "weigh", "metric", "score", "lines"),
 }
 

@@ -9,6 +9,7 @@ import torch
 from captionbench.core.errors import UserError
 from captionbench.core.progress import progress_bar
 from captionbench.datasets.folder import scan_folder
+from captionbench.datasets.table import read_dataset
 from captionbench.decoders.registry import DECODERS, decoder_class
 from captionbench.encoders.catalogue import CATALOGUE
 from captionbench.encoders.loading import explaining_bad_size, load_encoder
@@ -44,7 +45,8 @@ class _Sizes:
 
 def check_readiness(params: Params, layout: Layout) -> Readiness:
     """Pretrained weights are downloaded on the way, as that is the only proof that they can be."""
-    images = len(scan_folder(layout.data_folder(params.data.dir)).images)
+    folder = scan_folder(layout.data_folder(params.data.dir))
+    images = len(folder.images) or len(read_dataset(folder.root, settings=params.data).images)
     images = images if params.data.limit == "all" else min(images, params.data.limit)
     missing, feature_bytes, model_bytes = {}, 0, 0
     with progress_bar("check weights", len(params.encoders), "encoder") as bar:

@@ -68,7 +68,7 @@ class Results:
 
 
 def run(
-    source: "PathLike | pd.DataFrame | None" = None,
+    source: "PathLike | pd.DataFrame | Mapping[str, Any] | Iterable[Any] | None" = None,
     /,
     encoders: str | Iterable[str] | None = None,
     decoders: str | Iterable[str] | None = None,
@@ -79,12 +79,14 @@ def run(
     force: bool = False,
     **sections: Any,
 ) -> Results:
-    """Compare every encoder with every decoder on a folder of photos and captions, or a DataFrame.
+    """Compare every encoder with every decoder on photos and their captions.
 
+    They are in a folder, a DataFrame, or Hugging Face's `Dataset` or `DatasetDict`.
     `sections` are those of params.yaml, as in `train={"epochs": 4}`, and so are the defaults. Work
     that an earlier run into `out` has done is not done again, unless `force` asks for that.
     """
-    if source is None and not isinstance(sections.get("data", {}), Mapping):
+    data = sections.get("data", {})
+    if source is None and (not isinstance(data, Mapping) or hasattr(data, "with_format")):
         source = sections.pop("data")  # which is also the name of a section
     grid = {"decoders": decoders, "seeds": seeds, "plugins": plugins or None}
     changes = {**{key: _listed(own) for key, own in grid.items() if own is not None}, **sections}

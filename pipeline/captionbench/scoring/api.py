@@ -12,6 +12,7 @@ from typing import Any, Literal, TypedDict, Unpack
 from captionbench.core.errors import UserError, did_you_mean, some_of, warn
 from captionbench.core.plugins import plugins_loaded
 from captionbench.core.settings import Tokenizer
+from captionbench.datasets.settings import DataSettings
 from captionbench.scoring import tools
 from captionbench.scoring.coco_files import (
     ReferenceFile,
@@ -32,7 +33,10 @@ AnyPath = str | os.PathLike[str]
 
 
 class Options(TypedDict, total=False):
-    """As the commands' flags. `photos` is their folder, for the metrics that ask for them."""
+    """As the commands' flags. `photos` is their folder, for the metrics that ask for them.
+
+    The columns, or paths into records, are those of the references' file and of the results' files.
+    """
 
     spice: Literal["spacy", "official", "none"]
     tokenizer: Literal["auto"] | Tokenizer
@@ -40,6 +44,10 @@ class Options(TypedDict, total=False):
     spice_cache: AnyPath
     plugins: AnyPath | Iterable[AnyPath]
     photos: AnyPath | None
+    image_column: str | None
+    caption_column: str | Iterable[str] | None
+    result_image_column: str | None
+    result_column: str | None
 
 
 def score(
@@ -66,8 +74,9 @@ def score_each(
 ) -> Scores[str]:
     """As `score`, with each image's scores too."""
     with plugins_loaded(_plugins_in(options)):
-        file = read_references(references)
-        captions = read_results(candidates, file)
+        of_references, of_results = _columns(options)
+        file = read_references(references, of_references)
+        captions = read_results(candidates, file, columns=of_results)
         if per_image is not None:
             _prepare_output(Path(per_image), inputs=(references, candidates))
         _warn_of_missing(file, name_of(candidates, "candidates"), captions, "left out")
@@ -99,9 +108,10 @@ def compare(
     if not isinstance(systems, Mapping) or not systems:
         raise UserError('compare has no named systems. Give them as {"name": candidates, ...}.')
     with plugins_loaded(_plugins_in(options)):
-        file = read_references(references)
+        of_references, of_results = _columns(options)
+        file = read_references(references, of_references)
         captions = {
-            name: read_results(source, file, f"systems[{name!r}]")
+            name: read_results(source, file, f"systems[{name!r}]", of_results)
             for name, source in systems.items()
         }
         shared = _shared_references(file, captions)
@@ -151,6 +161,17 @@ def _plugins_in(options: Options) -> Iterable[AnyPath]:
         )
     plugins = options.get("plugins") or ()
     return [plugins] if isinstance(plugins, str | os.PathLike) else plugins
+
+
+def _columns(options: Options) -> tuple[DataSettings, DataSettings]:
+    def chosen(image: str | None, captions: str | Iterable[str] | None) -> DataSettings:
+        names = (captions,) if isinstance(captions, str) else tuple(captions or ())
+        return DataSettings(image_column=image or "auto", caption_columns=names or "auto")
+
+    return (
+        chosen(options.get("image_column"), options.get("caption_column")),
+        chosen(options.get("result_image_column"), options.get("result_column")),
+    )
 
 
 def _scorer(options: Options, found: tools.Tools) -> Scorer:

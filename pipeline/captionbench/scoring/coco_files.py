@@ -7,7 +7,7 @@ and so are COCO's forms and `{id: captions}` when they are already in memory.
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
@@ -17,11 +17,21 @@ from captionbench.core.errors import UserError, some_of, warn
 from captionbench.datasets.folder import scan_folder
 from captionbench.datasets.json_files import is_json_lines, looks_like_json, parse_json
 from captionbench.datasets.limits import CAPTION_CHARACTERS
-from captionbench.datasets.names import comparable, file_name, has_photo_suffix, stem
-from captionbench.datasets.problems import DataError, Problem, printable, shown
+from captionbench.datasets.names import (
+    comparable,
+    file_name,
+    has_photo_suffix,
+    shard_pattern,
+    stem,
+    words_in,
+)
+from captionbench.datasets.problems import DataError, Problem, in_terms_of, merged, printable, shown
+from captionbench.datasets.readers.coco import as_records, contradiction, is_coco
+from captionbench.datasets.readers.columns import IMAGE_WORDS
 from captionbench.datasets.readers.detection import KNOWN_FORMATS, read_file
 from captionbench.datasets.readers.entries import REJECTION_FLAGS, Entry, Reading, cell_text, is_set
 from captionbench.datasets.readers.karpathy import is_karpathy
+from captionbench.datasets.readers.nested import looks_structured
 from captionbench.datasets.settings import DataSettings
 from captionbench.datasets.text_files import peek, read_text
 
@@ -30,6 +40,12 @@ _REFERENCES_FORM = f'References are COCO caption JSON: {{"annotations": [{_ENTRY
 _RESULTS_FORM = f"Results are COCO result JSON: [{_ENTRY}, ...]."
 _SWAPPED = "If the files are swapped, give the references first and the results second."
 _NOT_COCO: Any = object()
+_ANY_COLUMNS = DataSettings()
+# The options that stand for a data folder's settings.
+_OPTIONS = {
+    "references": {"image_column": "--image-column", "caption_columns": "--caption-column"},
+    "results": {"image_column": "--result-image-column", "caption_columns": "--result-column"},
+}
 Source = str | os.PathLike[str] | Mapping[Any, Any] | Sequence[Mapping[str, Any]]
 
 
@@ -44,6 +60,7 @@ class ReferenceFile:
     captions: dict[str, list[str]]
     ids_by_file_name: dict[str, set[str]]
     content: Any = None
+    columns: DataSettings = _ANY_COLUMNS
 
     def image_named(self, name: str) -> str | None:
         """The id of the image that has this id or file name, if it has captions."""
@@ -56,6 +73,13 @@ class ReferenceFile:
                 "Name them by id in the results."
             )
         return found[0] if found else None
+
+    def is_called(self, image: str, name: str) -> bool:
+        return self.image_named(image) in self._loosely_named(comparable(name))
+
+    def has_image(self, name: str) -> bool:
+        known = name in self.captions or name in self.ids_by_file_name
+        return known or (has_photo_suffix(name) and bool(self._loosely_named(comparable(name))))
 
     def _loosely_named(self, wanted: str) -> set[str]:
         """Either side may leave out leading folders, and the result the suffix."""
@@ -83,21 +107,29 @@ def name_of(source: Source, in_memory: str) -> Path | str:
     return Path(source) if isinstance(source, str | os.PathLike) else in_memory
 
 
-def read_references(source: Source) -> ReferenceFile:
+def read_references(source: Source, columns: DataSettings = _ANY_COLUMNS) -> ReferenceFile:
     path = name_of(source, "references")
     content: Any = _read_json(path, _REFERENCES_FORM) if isinstance(path, Path) else source
-    if _is_result_list(content) and len({str(e["image_id"]) for e in content}) == len(content):
+    is_table = isinstance(path, Path) and columns != _ANY_COLUMNS
+    if (
+        not is_table
+        and _is_result_list(content)
+        and len({str(e["image_id"]) for e in content}) == len(content)
+    ):
         raise UserError(f"{path} is a list, as results are. {_REFERENCES_FORM} {_SWAPPED}")
     if isinstance(path, str):
         content = _in_coco_form(path, content, "{id: [texts]}")
         content = content if isinstance(content, dict) else {"annotations": content}
     elif (
-        content is _NOT_COCO
+        is_table
+        or content is _NOT_COCO
         or isinstance(content, list)
+        or as_records(content, Reading())
         or is_karpathy(content)
         or _is_by_name(content)
     ):
-        return _references_from(path, _entries(path, _REFERENCES_FORM, Reading()), content)
+        entries = _entries(path, _REFERENCES_FORM, Reading(columns, role="references"))
+        return _references_from(path, entries, content, columns)
     annotations = content.get("annotations") if isinstance(content, dict) else None
     if not isinstance(annotations, list) or not annotations:
         raise UserError(f'{path} has no captions under "annotations". {_REFERENCES_FORM}')
@@ -105,12 +137,24 @@ def read_references(source: Source) -> ReferenceFile:
     # In the order of "images", as pycocoevalcap has them: tokens can depend on the order.
     captions: dict[str, list[str]] = {}
     ids_by_file_name = defaultdict(set)
+    names: dict[str, object] = {}
     for image, name in _listed_images(path, content.get("images") or []):
+        if names.setdefault(image, name) != name:
+            raise UserError(
+                f"{path}: {shown(names[image])} and {shown(name)} share the id {shown(image)}. "
+                "Give each its own."
+            )
         captions[image] = []
         if isinstance(name, str):
             ids_by_file_name[name].add(image)
     pairs = _captions(path, annotations, "annotation", _REFERENCES_FORM)
-    for annotation, (image, caption) in zip(annotations, pairs, strict=True):
+    for number, (annotation, (image, caption)) in enumerate(
+        zip(annotations, pairs, strict=True), 1
+    ):
+        if message := contradiction(annotation, names.get(image)):
+            raise UserError(f"{path}: annotation {number}. {message}")
+        if looks_structured(caption):
+            raise UserError(f"{path}: annotation {number} holds a record. Keep only its text.")
         if not any(is_set(annotation.get(flag)) for flag in REJECTION_FLAGS):
             captions.setdefault(image, []).append(caption)
     if not (captioned := {image: texts for image, texts in captions.items() if texts}):
@@ -120,7 +164,10 @@ def read_references(source: Source) -> ReferenceFile:
 
 
 def read_results(
-    source: Source, references: ReferenceFile, in_memory: str = "candidates"
+    source: Source,
+    references: ReferenceFile,
+    in_memory: str = "candidates",
+    columns: DataSettings = _ANY_COLUMNS,
 ) -> dict[str, str]:
     """One caption an image, under the id that the references use."""
     path = name_of(source, in_memory)
@@ -130,18 +177,18 @@ def read_results(
         content = _in_coco_form(path, source, "{id: text}")
     if isinstance(content, dict) and "annotations" in content:
         raise UserError(f'{path} has "annotations", as references do. {_RESULTS_FORM} {_SWAPPED}')
-    if isinstance(path, Path) and _is_by_name(content):
+    if isinstance(path, Path) and (_is_by_name(content) or columns != _ANY_COLUMNS):
         content = _NOT_COCO
     if content is not _NOT_COCO and (not isinstance(content, list) or not content):
         raise UserError(f"{path} holds no list of captions. {_RESULTS_FORM}")
     if isinstance(path, Path) and (
         content is _NOT_COCO or (isinstance(content[0], dict) and not _is_result_list(content[:1]))
     ):
-        reading = Reading(is_image=lambda name: name.strip() in references.captions)
+        reading = Reading(columns, references.has_image, "results")
         entries = _entries(path, _RESULTS_FORM, reading)
         given = [(entry.image, text) for entry in entries for text in entry.captions or [""]]
     else:
-        given = _captions(path, content, "result", _RESULTS_FORM)
+        given = _by_file_name(path, content, references)
 
     results, unknown = [], []
     for name, caption in given:
@@ -153,7 +200,8 @@ def read_results(
         raise UserError(
             f"{path}: no reference in {references.path} for {len(unknown)} of {len(given)} "
             f"results: {some_of(unknown)}. Remove them, or use the references' ids (such as "
-            f"{printable(next(iter(references.captions)))}) or file names."
+            f"{printable(next(iter(references.captions)))}) or file names. If other columns "
+            "hold those, name them with --image-column and --result-image-column."
         )
     counts = Counter(image for image, _ in results)
     if repeated := [printable(image) for image, count in counts.items() if count > 1]:
@@ -164,10 +212,48 @@ def read_results(
     return dict(results)
 
 
+def _by_file_name(
+    path: Path | str, entries: list[Any], references: ReferenceFile
+) -> list[tuple[str, str]]:
+    """A result's `image_id` may be only a running number, so a file name beside it counts more."""
+    given = _captions(path, entries, "result", _RESULTS_FORM)
+    names = [_file_name_in(entry) for entry in entries]
+    if not any(map(references.has_image, names)):
+        if any(names) and references.ids_by_file_name:
+            warn(
+                f"{path} has file names, such as {shown(max(names))}, that {references.path} "
+                "lacks. The results are paired by image_id alone; check that it is the "
+                "references' own."
+            )
+        return given
+    paired, others = [], []
+    for name, (image, caption) in zip(names, given, strict=True):
+        if name and not references.is_called(image, name):
+            others.append(f"{printable(image)} for {printable(name)}")
+            image = name
+        paired.append((image, caption))
+    if others:
+        warn(
+            f"{path}: the image_id of {len(others)} of {len(given)} results is not that of their "
+            f"file_name in {references.path}, as with {others[0]}. They are paired by file name."
+        )
+    return paired
+
+
+def _file_name_in(entry: Mapping[str, Any]) -> str:
+    names = (
+        name
+        for key, name in entry.items()
+        if key != "image_id" and set(words_in(str(key))) & IMAGE_WORDS and isinstance(name, str)
+    )
+    return next(filter(has_photo_suffix, names), "")
+
+
 def read_groups(references: ReferenceFile, column: str) -> dict[str, str]:
     """By image id, from a column of the references, or a key of their images or annotations."""
     if isinstance(references.path, Path):
-        reading = Reading(DataSettings(group=column, splits="hash"))
+        settings = replace(references.columns, group=column, splits="hash")
+        reading = Reading(settings, role="references")
         entries = _entries(references.path, _REFERENCES_FORM, reading)
         labels = [(entry.image, entry.group) for entry in entries]
     else:
@@ -255,22 +341,43 @@ def _is_result_list(content: Any) -> bool:
 
 
 def _entries(path: Path, form: str, reading: Reading) -> list[Entry]:
-    file = read_file(path, str(path), reading) if path.is_file() else None
-    if file and (errors := [problem for problem in file.problems if problem.fatal]):
-        raise DataError(errors)
-    if not file or not any(entry.captions for entry in file.entries):
-        raise UserError(f"{path} has no images with captions. {form} Also read: {KNOWN_FORMATS}.")
-    if file.unread_columns and form == _RESULTS_FORM:  # which may be beside the human captions
-        raise UserError(
-            f"{path} has {file.columns}, and more text in {file.unread_columns}, so it is unclear "
-            "which to score. Keep only the images and the model's captions."
+    options = {**_OPTIONS[reading.role], "group": "--group"}
+    try:
+        files = [read_file(part, str(part), reading) for part in _shards(path) if part.is_file()]
+        problems = [problem for file in files if file for problem in file.problems]
+        if errors := [problem for problem in problems if problem.fatal]:
+            raise DataError(errors)
+    except DataError as error:
+        raise DataError(in_terms_of(options, error.problems)) from None
+    entries = [entry for file in files if file for entry in file.entries]
+    unread = next((file for file in files if file and file.unread_columns), None)
+    if unread and (reading.role == "results" or not unread.columns):
+        raise UserError(  # The other text may be the human captions.
+            f"{path} has {unread.columns or 'no column of captions'}, and more text in "
+            f"{unread.unread_columns}, so it is unclear which to score. Name the column with "
+            f"{options['caption_columns']}."
         )
-    for problem in file.problems:
+    if not any(entry.captions for entry in entries):
+        raise UserError(
+            f"{path} has no images with captions. {form} Also read: {KNOWN_FORMATS}. If it is such "
+            f"a table, name its columns with {' and '.join(_OPTIONS[reading.role].values())}."
+        )
+    for problem in merged(in_terms_of(options, problems)):
         warn(str(problem))
-    return file.entries
+    return entries
 
 
-def _references_from(path: Path, entries: Iterable[Entry], content: Any) -> ReferenceFile:
+def _shards(path: Path) -> list[Path]:
+    """`test-00000-of-00002.parquet` stands for both of them."""
+    if "-of-" not in path.name or path.suffix not in (".parquet", ".arrow") or not path.is_file():
+        return [path]
+    pattern = shard_pattern(path.name)
+    return sorted(other for other in path.parent.iterdir() if shard_pattern(other.name) == pattern)
+
+
+def _references_from(
+    path: Path, entries: Iterable[Entry], content: Any, columns: DataSettings
+) -> ReferenceFile:
     spellings: dict[str, str] = {}
     captions: dict[str, list[str]] = defaultdict(list)
     for entry in entries:
@@ -280,7 +387,10 @@ def _references_from(path: Path, entries: Iterable[Entry], content: Any) -> Refe
     other_names = defaultdict(set)
     for image in content["images"] if is_karpathy(content) else ():
         other_names[str(image.get("cocoid", image.get("imgid")))].add(str(image.get("filename")))
-    return ReferenceFile(path, dict(captions), dict(other_names))
+    if is_coco(content) and columns.image_column == "auto":
+        for image, name in _listed_images(path, content.get("images") or []):
+            other_names[image].add(spellings.get(comparable(str(name)), image))
+    return ReferenceFile(path, dict(captions), dict(other_names), None, columns)
 
 
 def _listed_images(path: Path | str, images: object) -> list[tuple[str, object]]:

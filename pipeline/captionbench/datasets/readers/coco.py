@@ -1,8 +1,10 @@
 """COCO caption JSON, of 2014 and 2017, which VizWiz and others use too."""
 
+import re
 from typing import Any
 
-from captionbench.datasets.problems import refusal, shown
+from captionbench.datasets.names import comparable, stem
+from captionbench.datasets.problems import Place, refusal, shown
 from captionbench.datasets.readers.entries import (
     REJECTION_FLAGS,
     CaptionFile,
@@ -11,6 +13,7 @@ from captionbench.datasets.readers.entries import (
     cell_text,
     is_set,
 )
+from captionbench.datasets.readers.nested import needs_a_path
 
 
 def is_coco(content: Any) -> bool:
@@ -18,6 +21,48 @@ def is_coco(content: Any) -> bool:
     return isinstance(annotations, list) and any(
         isinstance(item, dict) and "image_id" in item and "caption" in item for item in annotations
     )
+
+
+def as_records(content: Any, reading: Reading) -> list[tuple[Place, Any]]:
+    """Each annotation with its image's keys, where a choice among keys or paths has to be made."""
+    annotations = content.get("annotations") if isinstance(content, dict) else None
+    if not isinstance(annotations, list) or not all(
+        isinstance(item, dict) and "image_id" in item for item in annotations
+    ):
+        return []
+    asked = {re.split(r"[.\[]", name)[0] for name in reading.settings.caption_column_names}
+    if not any(
+        needs_a_path(item.get("caption")) or item.keys() & asked - {"caption"}
+        for item in annotations
+    ):
+        return []
+    listed = content.get("images") if isinstance(content.get("images"), list) else []
+    images = {cell_text(image.get("id")): image for image in listed if isinstance(image, dict)}
+    merged = ({**images.get(cell_text(item["image_id"]), {}), **item} for item in annotations)
+    return [
+        (f"annotation {number}", {**fields, "file_name": _name(fields)})
+        for number, fields in enumerate(merged, 1)
+    ]
+
+
+def contradiction(annotation: dict[str, Any], file_name: object) -> str:
+    """What to say if it has a file name of its own, and its image has another."""
+    own = annotation.get("file_name")
+    if not own or not file_name or _bare(own) == _bare(file_name):
+        return ""
+    return (
+        f"Its file_name is {shown(own)}, but its image_id is that of {shown(file_name)}. Mend one "
+        "of them, or remove the file_name."
+    )
+
+
+def _bare(name: object) -> str:
+    return stem(comparable(cell_text(name)))
+
+
+def _name(fields: dict[str, Any]) -> str:
+    names = (fields.get(key) for key in ("file_name", "filename", "coco_url"))
+    return cell_text(next(filter(None, names), fields["image_id"]))
 
 
 def read(name: str, content: dict[str, Any], reading: Reading) -> CaptionFile:
@@ -35,10 +80,11 @@ def read(name: str, content: dict[str, Any], reading: Reading) -> CaptionFile:
             continue
         fields = {**images.get(image_id, {}), **annotation}
         rejected = any(is_set(annotation.get(flag)) for flag in REJECTION_FLAGS)
-        names = (fields.get(key) for key in ("file_name", "filename", "coco_url"))
+        if message := contradiction(annotation, images.get(image_id, {}).get("file_name")):
+            file.error(place, message)
         file.entries.append(
             Entry(
-                cell_text(next(filter(None, names), image_id)),
+                _name(fields),
                 file.captions_in(annotation["caption"], place, rejected),
                 place,
                 file.split_in(fields.get(split_key), place)

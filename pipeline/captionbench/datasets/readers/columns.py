@@ -6,29 +6,51 @@ from dataclasses import dataclass
 
 from captionbench.core.errors import some_of
 from captionbench.datasets.names import has_photo_suffix, split_called, words_in
-from captionbench.datasets.problems import Problem, refusal, shown
-from captionbench.datasets.readers.entries import REJECTION_FLAGS, NoCaptions, Reading, cell_text
+from captionbench.datasets.problems import DataError, Problem, refusal, shown
+from captionbench.datasets.readers.entries import (
+    REJECTION_FLAGS,
+    NoCaptions,
+    Reading,
+    cell_text,
+    is_flag,
+)
+from captionbench.datasets.readers.nested import (
+    ANSWERERS,
+    Nested,
+    is_labelled,
+    needs_a_path,
+    nested_columns,
+    text_in,
+    unpacked,
+)
+from captionbench.datasets.shards import Held
 
 IMAGE_WORDS = {
     *("image", "images", "img", "file", "filename", "filepath", "path", "photo", "picture", "pic"),
     *("imageid", "imagename", "photograph", "bild", "datei", "foto", "imagen", "fichier"),
 }
-CAPTION_WORDS = {"caption", "captions", "cap", "caps"}
+CAPTION_WORDS = {"caption", "captions", "cap", "caps", "txt"}
+_BY_PEOPLE = {"reference", "references", "ref", "answer", "answers", "gt", "truth", "gold"}
+_BY_A_MODEL = {"prediction", "predictions", "pred", "predicted", "generated", "hypothesis"}
 TEXT_WORDS = {
     *("description", "descriptions", "desc", "text", "texts", "sentence", "sentences", "comment"),
-    *("reference", "references", "ref", "report", "findings", "impression", "alt", "raw"),
-    *("prediction", "annotation", "beschreibung", "bildunterschrift", "légende", "descripción"),
+    *("report", "findings", "impression", "alt", "raw", "annotation", "beschreibung"),
+    *("bildunterschrift", "légende", "descripción", *_BY_PEOPLE, *_BY_A_MODEL),
 }
+ROW_NUMBERS = {"index", "idx", "row", "unnamed", "line"}
+_IN_A_PATH = CAPTION_WORDS | TEXT_WORDS | ANSWERERS | {"annotations"}
 _ABOUT_A_CAPTION = {"id", "ids", "tokens", "type", "date"}
 _SPLIT_HEADINGS = {"split", "set", "subset", "partition", "phase", "fold", "usage"}
-_ROW_NUMBERS = {"index", "idx", "row", "unnamed", "line"}
-_ABOUT_ITS_MAKING = {"by", "status", "source", "author", "annotator", "lang", "language"}
+_ABOUT_ITS_MAKING = {"by", "status", "source", "author", "annotator", "lang", "language", "drafts"}
 _COUNTING = {"first", "second", "third", "fourth", "fifth", "other", "extra", "alternative", "no"}
 
 
 @dataclass(frozen=True)
 class Columns:
-    """Places in a row. `other_prose` could hold captions too, and is not read."""
+    """Places in a row, after whose end come the `nested` columns.
+
+    `other_prose` could hold captions too, and is not read.
+    """
 
     image: int
     captions: list[int]
@@ -36,6 +58,7 @@ class Columns:
     split: int | None
     group: int | None
     flags: list[int]
+    nested: dict[int, Nested]
 
 
 class ColumnChooser:
@@ -44,12 +67,19 @@ class ColumnChooser:
     def __init__(
         self, file: str, header: list[str], rows: Sequence[Sequence[object]], reading: Reading
     ) -> None:
-        self._file, self._header, self._reading = file, header, reading
-        self._words = [set(words_in(heading)) for heading in header]
-        self._places = range(len(header))
+        self._file, self._reading, settings = file, reading, reading.settings
+        rows = [
+            [*map(unpacked, row[: len(header)]), *[None] * (len(header) - len(row))] for row in rows
+        ]
+        asked = [*settings.caption_column_names, settings.image_column]
+        found = nested_columns(header, rows, [*asked, settings.split_column, settings.group_column])
+        self._nested = dict(enumerate(found, len(header)))
+        self._header = header + [column.heading for column in found]
+        self._words = [set(words_in(heading)) for heading in self._header]
+        self._places = range(len(self._header))
+        rows = [[*row, *(column.of(row) for column in found)] for row in rows]
         self._values = [
-            [row[place] for row in rows if place < len(row) and cell_text(row[place])]
-            for place in self._places
+            [row[place] for row in rows if cell_text(row[place])] for place in self._places
         ]
 
     def choose(self) -> Columns:
@@ -58,42 +88,70 @@ class ColumnChooser:
         image = self._image()
         split = self._named(settings.split_column) if settings.split_column else self._split()
         group = self._named(settings.group_column)
-        free = [place for place in self._places if place not in (image, split, group)]
+        free = [p for p in self._places if p not in (image, split, group) and self._is_flat(p)]
         prose = [place for place in free if self._mostly(place, _is_prose)]
-        captions = [self._required(n, "caption_columns") for n in settings.caption_column_names]
-        captions = captions or self._captions(free, prose)
+        if self._reading.role == "names":
+            captions, prose = [], []
+        else:
+            captions = [self._named_captions(name) for name in settings.caption_column_names]
+            captions = captions or self._captions(free, prose)
         flags = [place for place in free if self._header[place].lower() in REJECTION_FLAGS]
-        others = [place for place in prose if place not in captions]
+        others = [place for place in prose if not self._repeats(place, captions)]
         if settings.group_column and group is None and captions:
             raise self._no_column(settings.group_column, "group")
-        return Columns(
-            image, captions, others, split if settings.own_splits else None, group, flags
-        )
+        split = split if settings.own_splits else None
+        used = {p: self._nested[p] for p in (image, split, group, *captions) if p in self._nested}
+        return Columns(image, captions, others, split, group, flags, used)
 
     def label(self, places: Sequence[int]) -> str:
         return some_of([shown(self._header[p]) if self._header[p] else p + 1 for p in places], 12)
+
+    def is_by_a_model(self, place: int) -> bool:
+        return bool(self._words[place] & _BY_A_MODEL)
+
+    def _is_flat(self, place: int) -> bool:
+        """A column of records is read whole or through its paths, and never both ways."""
+        if place in self._nested and self._nested[place].steps:
+            return not self._is_flat(self._nested[place].place)
+        return not self._mostly(place, lambda value: needs_a_path(value) or is_labelled(value))
+
+    def _repeats(self, place: int, others: Sequence[int]) -> bool:
+        return any(self._values[place] == self._values[other] for other in others)
 
     def _image(self) -> int:
         if self._reading.settings.image_column != "auto":
             return self._required(self._reading.settings.image_column, "image_column")
 
-        found = [p for p in self._places if self._mostly(p, self._is_image)]
         # A row number, or a rating from 1 to 5, would also find 1.jpg and 2.jpg.
-        found = [p for p in found if not self._is_row_number(p)]
+        numbers = [p for p in self._places if self._is_row_number(p)]
+        found = [p for p in self._places if p not in numbers and self._mostly(p, self._is_image)]
         distinct = {place: len(set(map(cell_text, self._values[place]))) for place in found}
 
         def merit(place: int) -> tuple[bool, ...]:
-            named = self._mostly(place, lambda value: has_photo_suffix(cell_text(value)))
+            held = self._mostly(place, lambda value: isinstance(_only(value), Held))
+            named = held or self._mostly(place, lambda v: has_photo_suffix(cell_text(_only(v))))
+            plain = self._is_flat(place) or place in self._nested
+            on_top, known = (
+                place not in self._nested,
+                place in found and (named or place not in self._nested),
+            )
             headed = bool(self._words[place] & IMAGE_WORDS) and not self._mostly(place, _is_prose)
-            varied = place in found and 10 * distinct[place] > max(distinct.values())
-            return named and place in found, headed and place in found, named, varied, headed
+            headed = headed and plain and (on_top or named)
+            varied = known and 10 * distinct[place] > max(distinct.values())
+            signs = held, named and known, headed and known, named, varied, headed
+            return *signs[:2], signs[1] and on_top, *signs[2:], any(signs) and on_top
 
         merits = {place: merit(place) for place in self._places}
-        best = [place for place in merits if merits[place] == max(merits.values())]
-        best = [place for place in best if any(merits[place])]
+        top = max(merits.values(), default=())
+        best = [place for place in merits if merits[place] == top and any(top)]
         best = best or [place for place in self._places if self._words[place] == {"id"}]
         if not best:
             message = "No column names images. Name it in data.image_column."
+            if numbers:
+                message = (
+                    f"No column names images, unless {self.label(numbers[:1])} is more than the "
+                    "rows' numbers. If it is the images' id, name it in data.image_column."
+                )
             raise NoCaptions([Problem(self._file, None, message)])
         last_parts = {tuple(map(_last_part, self._values[place])) for place in best}
         if len(last_parts) > 1:
@@ -104,41 +162,86 @@ class ColumnChooser:
         return max(best, key=lambda place: sum(len(cell_text(v)) for v in self._values[place]))
 
     def _captions(self, free: list[int], prose: list[int]) -> list[int]:
+        found = self._candidates(free, prose)
+        kinds = {self._kind(place) for place in found}
+        if len(kinds) > 1 and all(self._repeats(place, found[:1]) for place in found):
+            return found[:1]
+        if len(kinds) > 1 or (len(found) > 1 and not any(self._header)):
+            raise self._ask(f"The columns {self.label(found)} could each hold captions.")
+        if found and self._reading.role == "references" and self._kind(found[0]) <= _BY_A_MODEL:
+            raise self._ask(f"Its only text, {self.label(found)}, seems to be a model's.")
+        return found
+
+    def _candidates(self, free: list[int], prose: list[int]) -> list[int]:
+        """Those with the most telling headings, if their content bears that out. Or else all."""
         worded = [
             place
             for place in free
-            if not self._mostly(place, _is_number)
+            if not self._mostly(place, _is_no_text)
             and not self._words[place] & _ABOUT_ITS_MAKING
             and (place in prose or not self._words[place] & _ABOUT_A_CAPTION)
         ]
-        found = [place for place in worded if self._words[place] & CAPTION_WORDS]
-        if not found:
-            found = [place for place in worded if self._words[place] & TEXT_WORDS]
-            # A `comment` may be a reviewer's, and a `text` the same prompt in every row.
-            if not any(place in prose and self._varies(place) for place in found):
-                found = sorted({*found, *prose})
-        # Numbered columns are one kind. `caption_en` and `caption_de` are not.
-        kinds = {
-            frozenset(w.removesuffix("s") for w in self._words[place] - _COUNTING if len(w) > 1)
-            for place in found
-        }
-        if len(kinds) > 1 or (len(found) > 1 and not any(self._header)):
-            raise refusal(
-                self._file,
-                None,
-                f"The columns {self.label(found)} could each hold captions. Name those that do in "
-                "data.caption_columns.",
+        if self._reading.role == "results" and (own := list(filter(self.is_by_a_model, worded))):
+            return [place for place in own if place in prose] or own
+        on_top = [place for place in worded if place not in self._nested]
+        inside = [place for place in worded if place in self._nested and place in prose]
+        tiers = [
+            [place for place in places if self._words[place] & words]
+            for places, words in (
+                (on_top, CAPTION_WORDS),
+                (on_top, TEXT_WORDS),
+                (inside, _IN_A_PATH),
             )
-        return found
+        ]
+        for tier in tiers:
+            by_people = [place for place in tier if not self.is_by_a_model(place)]
+            # A `comment` may be a reviewer's, and a `text` the same prompt in every row.
+            sure = [
+                place
+                for place in by_people
+                if (place in prose and self._varies(place)) or self._kind(place) == {"caption"}
+            ]
+            if sure:
+                settled = any(self._words[p] & _BY_PEOPLE or p in self._nested for p in sure)
+                kinds = {self._kind(place) for place in tier if place in prose or place in sure}
+                return [p for p in (by_people if settled else tier) if self._kind(p) in kinds]
+            if any(place in prose and self._varies(place) for place in tier):
+                break
+        unheaded = (place for place in prose if place not in self._nested)
+        return sorted({*tiers[0], *tiers[1], *tiers[2], *unheaded})
+
+    def _kind(self, place: int) -> frozenset[str]:
+        """Numbered columns are one kind. `caption_en` and `caption_de` are not."""
+        return frozenset(w.removesuffix("s") for w in self._words[place] - _COUNTING if len(w) > 1)
+
+    def _ask(self, doubt: str) -> DataError:
+        return refusal(self._file, None, f"{doubt} Name those that do in data.caption_columns.")
+
+    def _named_captions(self, name: str) -> int:
+        """A column of records stands for the one path into it that leads to captions."""
+        place = self._required(name, "caption_columns")
+        if not self._mostly(place, needs_a_path):
+            return place
+        start = f"{self._header[place]}."
+        inner = [p for p in self._nested if self._header[p].startswith(start)]
+        prose = [p for p in inner if self._mostly(p, _is_prose)]
+        if len(prose) == 1:
+            return prose[0]
+        raise refusal(
+            self._file,
+            None,
+            f"{shown(name)} holds records, and no text. Name a path into them in "
+            f"data.caption_columns, such as {self.label(prose or inner) or shown(start + 'KEY')}.",
+        )
 
     def _varies(self, place: int) -> bool:
-        values = list(map(cell_text, self._values[place]))
+        values = list(map(str, self._values[place]))
         return len(set(values)) >= min(5, len(values) / 2)
 
     def _split(self) -> int | None:
         """By its values, so that a column with `test` and `control` is not taken for one."""
         found = []
-        for place, words in enumerate(self._words):
+        for place, words in enumerate(self._words[: len(self._words) - len(self._nested)]):
             labels = [
                 text for text in map(cell_text, self._values[place]) if len(words_in(text)) < 3
             ]
@@ -151,7 +254,7 @@ class ColumnChooser:
 
     def _named(self, name: str) -> int | None:
         """By its heading, in any case, or by its number."""
-        headings = [re.sub(r"[\W_]", "", text.casefold()) for text in (name, *self._header)]
+        headings = [plain_heading(text) for text in (name, *self._header)]
         if name and name in self._header:
             return self._header.index(name)
         if headings[0] and headings[0] in headings[1:]:
@@ -164,27 +267,37 @@ class ColumnChooser:
         return place
 
     def _no_column(self, name: str, setting: str) -> NoCaptions:
+        places = sorted(
+            self._places, key=lambda p: p in self._nested and not self._mostly(p, _is_prose)
+        )
         message = (
             f"data.{setting} is {shown(name)}, but it has no such column. Choose one of: "
-            f"{self.label(self._places)}."
+            f"{self.label(places)}."
         )
         return NoCaptions([Problem(self._file, None, message)])
 
     def _is_row_number(self, place: int) -> bool:
-        unheaded = self._words[place] <= _ROW_NUMBERS and any(self._header)
+        unheaded = self._words[place] <= ROW_NUMBERS and any(self._header)
         return unheaded and self._mostly(place, _is_number)
 
     def _is_image(self, value: object) -> bool:
-        return self._reading.is_image(cell_text(value))
+        return isinstance(_only(value), Held) or self._reading.is_image(cell_text(_only(value)))
 
     def _mostly(self, place: int, fits: Callable[[object], object]) -> bool:
-        return 2 * sum(bool(fits(value)) for value in self._values[place]) > len(
-            self._values[place]
-        )
+        values = self._values[place]
+        return 2 * sum(bool(fits(value)) for value in values) > len(values)
+
+
+def plain_heading(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading.casefold())
+
+
+def _only(value: object) -> object:
+    return value[0] if isinstance(value, list) and len(value) == 1 else value
 
 
 def _last_part(value: object) -> str:
-    return re.split(r"[/\\]", cell_text(value))[-1]
+    return re.split(r"[/\\]", cell_text(_only(value)))[-1]
 
 
 def _is_number(value: object) -> bool:
@@ -193,9 +306,16 @@ def _is_number(value: object) -> bool:
     return not re.search(r"[^\W\d_]", cell_text(value))
 
 
+def _is_no_text(value: object) -> bool:
+    """A number, a flag, a photo, or the name or address of a file."""
+    is_name = re.fullmatch(r"\w+://\S+|[!-~]+\.[a-z]{3,4}", cell_text(value))
+    return _is_number(value) or is_flag(value) or isinstance(value, Held) or bool(is_name)
+
+
 def _is_prose(value: object) -> bool:
     if isinstance(value, list):
-        return any(isinstance(item, dict) or _is_prose(item) for item in value[:5])
+        return any(map(_is_prose, value[:5]))
+    value = text_in(value)
     if not isinstance(value, str) or has_photo_suffix(value) or _is_number(value):
         return False
     # Chinese and Thai have no spaces.

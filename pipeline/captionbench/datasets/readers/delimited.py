@@ -2,12 +2,13 @@
 
 import csv
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from itertools import islice
 from typing import Any, NamedTuple
 
+from captionbench.datasets.limits import COLUMNS
 from captionbench.datasets.names import has_photo_suffix
-from captionbench.datasets.problems import Place
+from captionbench.datasets.problems import Place, refusal
 from captionbench.datasets.readers.entries import Reading
 from captionbench.datasets.text_files import split_lines
 
@@ -23,6 +24,11 @@ class Row(NamedTuple):
     cells: list[Any]
     line: str | None = None
     unpaired: bool = False
+
+
+def check_width(name: str, place: Place, cells: Sized) -> None:
+    if len(cells) > COLUMNS:
+        raise refusal(name, place, f"It has more than {COLUMNS:,} columns. Delete the unused ones.")
 
 
 def find_delimiter(head: str, reading: Reading) -> str:

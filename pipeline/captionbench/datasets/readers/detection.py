@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -24,8 +25,8 @@ from captionbench.datasets.readers.workbook import sheets_of
 from captionbench.datasets.text_files import peek, read_text
 
 KNOWN_FORMATS = (
-    "CSV, TSV or xlsx with an image and a caption column, JSON Lines, COCO or Karpathy JSON, or "
-    "Flickr's lines of IMAGE#N, a tab and a caption"
+    "CSV, TSV, xlsx, Parquet or Arrow with an image and a caption column, JSON Lines, COCO or "
+    "Karpathy JSON, WebDataset tars, or Flickr's lines of IMAGE#N, a tab and a caption"
 )
 _LARGE_JSON_BYTES = 1 << 22
 
@@ -85,6 +86,9 @@ def _read_json(name: str, text: str, reading: Reading) -> CaptionFile | None:
     content = parse_json(text, name)
     if karpathy.is_karpathy(content):
         return karpathy.read(name, content, reading)
+    if records := coco.as_records(content, reading):
+        own = replace(reading.settings, image_column="file_name")
+        return read_records(name, "coco-json", records, replace(reading, settings=own))
     if coco.is_coco(content):
         return coco.read(name, content, reading)
     return read_records(name, "json", _records(content), reading)
@@ -162,6 +166,7 @@ def _read_sheets(path: Path, name: str, reading: Reading) -> CaptionFile | None:
             Problem(name, _on_sheet(title, found.place), found.message, found.fatal)
             for found in file.problems
         ]
+        whole.headings = file.headings
         whole.columns, whole.rejected = file.columns, whole.rejected + file.rejected
     return whole
 

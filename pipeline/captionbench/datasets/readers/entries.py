@@ -4,15 +4,17 @@ import ast
 import json
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from captionbench.datasets.limits import CAPTION_CHARACTERS
 from captionbench.datasets.names import split_called
 from captionbench.datasets.problems import DataError, Place, Problem, shown
+from captionbench.datasets.readers.nested import looks_structured, text_in, unpacked
 from captionbench.datasets.records import Split
 from captionbench.datasets.settings import DataSettings
+from captionbench.datasets.shards import Held
 from captionbench.datasets.words import UNSPACED
 
 # What VizWiz's annotators could choose in place of writing a caption.
@@ -32,10 +34,11 @@ class NoCaptions(DataError):
 
 @dataclass(frozen=True)
 class Reading:
-    """`is_image` tells whether a name is that of a known image."""
+    """`is_image` tells whether a name is that of a known image. `role` is what is looked for."""
 
     settings: DataSettings = field(default_factory=DataSettings)
     is_image: Callable[[str], bool] = lambda name: False
+    role: Literal["captions", "references", "results", "names"] = "captions"
 
 
 class Entry(NamedTuple):
@@ -47,11 +50,15 @@ class Entry(NamedTuple):
     split: Split | None = None
     group: str = ""
     near: str = ""
+    held: Held | None = None
 
 
 @dataclass
 class CaptionFile:
-    """`columns` says in words which are read. `rejected` counts captions that are left out."""
+    """`columns` says in words which are read. `rejected` counts captions that are left out.
+
+    `joined_with` is the table that gave the images, if this one did not.
+    """
 
     name: str
     format: str
@@ -60,6 +67,8 @@ class CaptionFile:
     columns: str = ""
     unread_columns: str = ""
     rejected: int = 0
+    headings: list[str] = field(default_factory=list)
+    joined_with: str = ""
 
     def error(self, place: Place, message: str) -> None:
         self.problems.append(Problem(self.name, place, message))
@@ -69,17 +78,20 @@ class CaptionFile:
 
     def captions_in(self, value: object, place: Place, rejected: bool = False) -> tuple[str, ...]:
         """Those of a cell, which may hold none, one or a list."""
+        value = unpacked(value)
         if isinstance(value, str) and re.match(r"""\s*\[\s*["'\]]""", value):
             value = self._list_in(value.strip(), place)
         captions = []
-        for item in value if isinstance(value, list) and not _are_tokens(value) else [value]:
-            if isinstance(item, list) and _are_tokens(item):
-                item = " ".join(item)
-            if isinstance(item, dict):
-                item = next((item[key] for key in ("raw", "caption", "text") if key in item), item)
+        for item in _items(value):
             if item is None or item != item:  # NaN is how pandas writes an empty cell
                 continue
-            if not isinstance(item, str):
+            if isinstance(item, dict) or looks_structured(item):
+                self.error(
+                    place,
+                    f"The caption {shown(item)} is a record, and not text. Keep only its text, or "
+                    "in a table name the path to that in data.caption_columns, as COLUMN.KEY.",
+                )
+            elif not isinstance(item, str):
                 self.error(place, f"The caption {shown(item)} is not text. Mend or remove it.")
             elif len(item) > CAPTION_CHARACTERS:
                 self.error(
@@ -118,6 +130,16 @@ class CaptionFile:
         return []
 
 
+def _items(value: object) -> Iterator[object]:
+    value = text_in(value)
+    if not isinstance(value, list):
+        yield value
+    elif _are_tokens(value):
+        yield " ".join(value)
+    else:
+        yield from (inner for item in value for inner in _items(item))
+
+
 def _are_tokens(items: list[Any]) -> bool:
     """Several single words are one caption. A Chinese sentence has no spaces either."""
     return len(items) > 2 and all(
@@ -147,6 +169,10 @@ def cell_text(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return (shown(value) if isinstance(value, list | dict) else str(value)).strip()
+
+
+def is_flag(value: object) -> bool:
+    return cell_text(value).lower() in ("true", "false", "yes", "no")
 
 
 def is_set(flag: object) -> bool:

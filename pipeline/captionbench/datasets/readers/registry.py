@@ -13,6 +13,8 @@ Reader = TypeVar("Reader", bound=Callable[[Path], Iterable[Mapping[str, Any]] | 
 # file of its format that has no captions, or NotImplemented for one of another format.
 READERS = Registry("reader")
 READERS.update(
+    parquet=Entry("captionbench.datasets.readers.packed:read_columnar"),
+    webdataset=Entry("captionbench.datasets.readers.packed:read_webdataset"),
     xlsx=Entry("captionbench.datasets.readers.detection:read_workbook"),
     json=Entry("captionbench.datasets.readers.detection:read_json"),
     flickr=Entry("captionbench.datasets.readers.detection:read_token_file"),

@@ -11,16 +11,20 @@ from captionbench.datasets.names import (
     without_caption_number,
     words_in,
 )
-from captionbench.datasets.problems import Place, refusal, shown
+from captionbench.datasets.problems import Place, shown
 from captionbench.datasets.readers.columns import (
     CAPTION_WORDS,
     IMAGE_WORDS,
+    ROW_NUMBERS,
     TEXT_WORDS,
     ColumnChooser,
     Columns,
+    plain_heading,
 )
-from captionbench.datasets.readers.delimited import ROWS_TO_JUDGE_BY, Row
+from captionbench.datasets.readers.delimited import ROWS_TO_JUDGE_BY, Row, check_width
 from captionbench.datasets.readers.entries import CaptionFile, Entry, Reading, cell_text, is_set
+from captionbench.datasets.readers.nested import ANSWERERS, unpacked
+from captionbench.datasets.shards import Held
 
 MOST_ROWS_ABOVE_THE_DATA = 50
 _FLAGS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
@@ -34,7 +38,7 @@ def find_header(rows: Sequence[Row], reading: Reading) -> tuple[list[str], int] 
     wide = [index for index, cells in enumerate(top) if sum(map(bool, cells)) > 1]
     settings = reading.settings
     caption_words = CAPTION_WORDS | TEXT_WORDS | _words(settings.caption_column_names)
-    image_words = IMAGE_WORDS | {"id"} | _words([settings.image_column])
+    image_words = IMAGE_WORDS | ROW_NUMBERS | {"id"} | _words([settings.image_column])
 
     def names_image(cell: str) -> bool:
         return has_photo_suffix(cell) or reading.is_image(cell)
@@ -43,6 +47,8 @@ def find_header(rows: Sequence[Row], reading: Reading) -> tuple[list[str], int] 
         headings = [_words([cell]) for cell in cells if len(cell.split()) <= 5]
         images = {place for place, words in enumerate(headings) if words & image_words}
         captions = {place for place, words in enumerate(headings) if words & caption_words}
+        if reading.role == "names" and settings.image_column != "auto":
+            return plain_heading(settings.image_column) in map(plain_heading, cells)
         return bool(images and captions) and len(images | captions) > 1
 
     first = next((index for index in wide if any(map(names_image, top[index]))), None)
@@ -81,7 +87,7 @@ def read_records(
         if not isinstance(record, dict):
             file.error(place, f"{shown(record)} is not an object with an image and a caption.")
     header = list(dict.fromkeys(key for _, record in objects for key in record))
-    _check_width(name, header)
+    check_width(name, None, header)
     rows = [Row(place, [record.get(key) for key in header]) for place, record in objects]
     return _read(file, header, rows, reading, "")
 
@@ -90,7 +96,8 @@ def _read(
     file: CaptionFile, header: list[str], rows: Sequence[Row], reading: Reading, delimiter: str
 ) -> CaptionFile:
     """A table without captions gives entries without them, since it may tell the splits."""
-    _check_width(file.name, header)
+    check_width(file.name, None, header)
+    file.headings = list(header)
     whole = [row for row in rows if len(row.cells) <= len(header)] or rows
     sample = [row.cells for row in whole[:: max(1, len(whole) // ROWS_TO_JUDGE_BY)]]
     chooser = ColumnChooser(file.name, header, sample, reading)
@@ -100,8 +107,14 @@ def _read(
             f"images in {chooser.label([columns.image])}, "
             f"captions in {chooser.label(columns.captions)}"
         )
-    file.unread_columns = chooser.label(columns.other_prose)
-    if columns.other_prose and not reading.settings.caption_column_names:
+    is_guess = not reading.settings.caption_column_names and not (
+        reading.role == "results" and any(map(chooser.is_by_a_model, columns.captions))
+    )
+    unread = columns.other_prose if is_guess else []
+    if reading.role == "references":
+        unread = [place for place in unread if not chooser.is_by_a_model(place)]
+    if unread:
+        file.unread_columns = chooser.label(unread)
         file.warning(
             None,
             f"The text in column {file.unread_columns} is not read. If the captions "
@@ -111,7 +124,7 @@ def _read(
     unnamed = [p for p in range(last_named + 1, len(header)) if p not in columns.captions]
     # fastai's `is_valid` holds true and false.
     flag_place = columns.split or 0
-    flagged = columns.split is not None and split_called(header[flag_place])
+    flagged = columns.split is not None and split_called(chooser.label([flag_place]))
     for row in rows:
         if [cell_text(cell) for cell in row.cells[: len(header) + 1]] == header:
             continue  # from joining two files
@@ -119,6 +132,17 @@ def _read(
             continue
         if any(cell_text(cells[place]) for place in unnamed):
             file.error(row.place, "It has text in a column without a heading. Add one, or move it.")
+        cells += [None] * (max(columns.nested, default=0) + 1 - len(cells))
+        for place, column in columns.nested.items():
+            cells[place] = column.of(cells)
+            if is_guess and column.steps[-1] in ANSWERERS and isinstance(cells[place], list):
+                first = f"{header[column.place]}.1"
+                file.error(
+                    row.place,
+                    f"It has several answers, which may not all be captions. Set "
+                    f"data.caption_columns to {shown(column.heading)} to read each, or to "
+                    f"{shown(f'{first}.{column.steps[-1]}')} for the second turn alone.",
+                )
         if flagged and (flag := cell_text(cells[flag_place]).lower()) in _FLAGS:
             cells[flag_place] = (
                 flagged if _FLAGS[flag] else "test" if flagged == "train" else "train"
@@ -185,24 +209,20 @@ def _add_entry(file: CaptionFile, place: Place, cells: list[Any], columns: Colum
     rejected = any(is_set(cells[flag]) for flag in columns.flags)
     values = (cells[column] for column in columns.captions)
     captions = tuple(text for value in values for text in file.captions_in(value, place, rejected))
-    image = cells[columns.image]
+    image = unpacked(cells[columns.image])
     if isinstance(image, list) and len(image) == 1:
         image = image[0]
+    held = image if isinstance(image, Held) else None
     if isinstance(image, list | dict):
         file.error(place, f"{shown(image)} is not one image's name. Give each a record of its own.")
     elif image := without_caption_number(cell_text(image)):
         split = None if columns.split is None else file.split_in(cells[columns.split], place)
         group = "" if columns.group is None else cell_text(cells[columns.group])
-        file.entries.append(Entry(image, captions, place, split, group))
+        file.entries.append(Entry(image, captions, place, split, group, held=held))
     elif captions:
         file.error(
             place, "It has a caption but no image. Repeat the name in every row of an image."
         )
-
-
-def _check_width(name: str, header: list[str]) -> None:
-    if len(header) > COLUMNS:
-        raise refusal(name, None, f"It has more than {COLUMNS:,} columns. Delete the unused ones.")
 
 
 def _words(labels: Sequence[str]) -> set[str]:

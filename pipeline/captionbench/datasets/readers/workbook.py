@@ -5,9 +5,8 @@ import zipfile
 from pathlib import Path
 
 from captionbench.core.errors import UserError
-from captionbench.datasets.limits import COLUMNS
 from captionbench.datasets.problems import refusal
-from captionbench.datasets.readers.delimited import Row
+from captionbench.datasets.readers.delimited import Row, check_width
 from captionbench.datasets.text_files import check_size
 
 MOST_ROWS = 1 << 20  # Excel's own limit
@@ -31,9 +30,10 @@ def sheets_of(path: Path, name: str) -> dict[str, list[Row]]:
                     rows = sheets[sheet.title] = []
                     numbers = range(1, MOST_ROWS + 1)
                     for number, values in zip(numbers, sheet.values, strict=False):
-                        cells = ["" if cell is None else cell for cell in values[: COLUMNS + 1]]
+                        cells = ["" if cell is None else cell for cell in values]
                         while cells and not str(cells[-1]).strip():
                             cells.pop()
+                        check_width(name, f"sheet {sheet.title}, line {number}", cells)
                         if cells:
                             rows.append(Row(number, cells))
             return sheets

@@ -19,6 +19,7 @@ from captionbench.datasets.subset import shuffled
 from captionbench.experiment.adoption import adopt
 from captionbench.experiment.layout import Layout, result_folder
 from captionbench.experiment.params import Params
+from captionbench.experiment.photo_files import PhotoFiles
 from captionbench.experiment.plan import Plan, planned
 from captionbench.project.studies.beam_plot import plot_beams
 from captionbench.project.studies.definition import Study
@@ -127,7 +128,7 @@ def _examples(
     prepared = layout.prepared
     references = read_captions(prepared / f"{params.score.split}.json")
     root = layout.resolve(params.data.dir)
-    paths = {image.id: root / image.path for image in read_images(prepared / "images.json")}
+    paths = PhotoFiles(read_images(prepared / "images.json"), root, Plan(params, layout).store)
     photos = {
         image: _link(paths[image], folder) for image in shuffled(references)[: study.examples]
     }

@@ -1,0 +1,67 @@
+"""Each photo as a file. Those in a shard are copied into the store when they are first needed.
+
+Parquet gives no quick way to one photo, and fine-tuning and plug-ins want files.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from captionbench.core.storage import content_digest
+from captionbench.datasets.names import has_photo_suffix
+from captionbench.datasets.prepared import ImageFile
+from captionbench.datasets.shards import photos_in, shard_of
+from captionbench.experiment.store import Step, Store
+
+KIND = "photos"
+
+
+class PhotoFiles(Mapping[str, Path]):
+    """By image id."""
+
+    def __init__(self, images: Sequence[ImageFile], root: Path, store: Store | None) -> None:
+        self._images, self._root, self._store = {image.id: image for image in images}, root, store
+        self._folders: dict[str, Path] = {}
+
+    def __getitem__(self, image_id: str) -> Path:
+        image = self._images[image_id]
+        if not self._store or not (place := shard_of(self._root, image.path)):
+            return self._root / image.path
+        if (shard := place[0]) not in self._folders:
+            step = self._copying(shard)
+            if not (self._root / shard).exists() and not self._store.find(step):
+                return self._root / image.path  # The page does without photos that have gone.
+            self._folders[shard] = self._store.get(step).folder
+        return self._folders[shard] / _file_name(image)
+
+    def __contains__(self, image_id: object) -> bool:
+        return image_id in self._images
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._images)
+
+    def __len__(self) -> int:
+        return len(self._images)
+
+    @cached_property
+    def _names(self) -> dict[str, dict[str, str]]:
+        """By shard and key."""
+        names: dict[str, dict[str, str]] = defaultdict(dict)
+        for image in self._images.values():
+            if place := shard_of(self._root, image.path):
+                names[place[0]][place[1]] = _file_name(image)
+        return names
+
+    def _copying(self, shard: str) -> Step:
+        names = self._names[shard]
+
+        def make(folder: Path, progress: Path) -> None:
+            for key, photo in photos_in(self._root, shard, names):
+                (folder / names[key]).write_bytes(photo)
+
+        return Step(KIND, {"photos": content_digest(sorted(names.values()))}, make, shard)
+
+
+def _file_name(image: ImageFile) -> str:
+    return image.sha256[:32] + (Path(image.id).suffix if has_photo_suffix(image.id) else "")
