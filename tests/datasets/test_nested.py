@@ -154,7 +154,7 @@ def test_a_plain_column_wins_over_a_path(folder):
     ]
     dataset = read(folder, {"a.json": records})
     assert captions_of(dataset) == FIRST
-    assert "'old.caption' is not read" in warnings_of(dataset)[0]
+    assert "'old' is not read" in warnings_of(dataset)[0]
 
 
 @pytest.mark.parametrize("text", ['{\n  "en": "A dog runs."\n}', "{'en': 'A dog', 'de': 'Ein"])

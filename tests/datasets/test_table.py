@@ -157,7 +157,7 @@ def test_a_photo_in_two_splits_is_reported(flickr):
         (lambda d: (d / "Flickr8k_text/Flickr_8k.devImages.txt").write_text(""), "is empty"),
         (
             lambda d: (d / "Flickr8k_text/Flickr_8k.devImages.txt").write_text("2.jpg"),
-            "val split has 1 usable",
+            "5 usable images with captions, and at least six are needed",
         ),
         (lambda d: write_photos(d / "copies", ["0.jpg"], 9), "'0.jpg', which fits several images"),
     ],

@@ -73,9 +73,9 @@ def find_sources(folder: DataFolder, settings: DataSettings) -> Sources:
     # Shards and JSON files often lie beside what was unpacked from them, and so come second.
     if not any(has_images(file, folder) for files in sets for file in files):
         sets += _second_choice(folder, names, reading, sources, near_misses)
-    elif tables := [name for name in folder.shards if name not in folder.unread]:
+    elif shards := [name for name in folder.shards if name not in folder.unread]:
         message = "It is not read, as other files have captions. To read it, set data.annotations."
-        patterns = dict.fromkeys(map(shard_pattern, tables))
+        patterns = dict.fromkeys(map(shard_pattern, shards))
         sources.warnings += [Problem(pattern, None, message, False) for pattern in patterns]
     if not sets:
         raise DataError([_no_captions(folder), *near_misses[:10]])

@@ -20,6 +20,7 @@ from captionbench.datasets.readers.nested import (
     is_labelled,
     needs_a_path,
     nested_columns,
+    only,
     text_in,
     unpacked,
 )
@@ -128,8 +129,8 @@ class ColumnChooser:
         distinct = {place: len(set(map(cell_text, self._values[place]))) for place in found}
 
         def merit(place: int) -> tuple[bool, ...]:
-            held = self._mostly(place, lambda value: isinstance(_only(value), Held))
-            named = held or self._mostly(place, lambda v: has_photo_suffix(cell_text(_only(v))))
+            held = self._mostly(place, lambda value: isinstance(only(value), Held))
+            named = held or self._mostly(place, lambda v: has_photo_suffix(cell_text(only(v))))
             plain = self._is_flat(place) or place in self._nested
             on_top, known = (
                 place not in self._nested,
@@ -281,7 +282,7 @@ class ColumnChooser:
         return unheaded and self._mostly(place, _is_number)
 
     def _is_image(self, value: object) -> bool:
-        return isinstance(_only(value), Held) or self._reading.is_image(cell_text(_only(value)))
+        return isinstance(only(value), Held) or self._reading.is_image(cell_text(only(value)))
 
     def _mostly(self, place: int, fits: Callable[[object], object]) -> bool:
         values = self._values[place]
@@ -292,12 +293,8 @@ def plain_heading(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading.casefold())
 
 
-def _only(value: object) -> object:
-    return value[0] if isinstance(value, list) and len(value) == 1 else value
-
-
 def _last_part(value: object) -> str:
-    return re.split(r"[/\\]", cell_text(_only(value)))[-1]
+    return re.split(r"[/\\]", cell_text(only(value)))[-1]
 
 
 def _is_number(value: object) -> bool:

@@ -10,6 +10,7 @@ from captionbench.datasets.limits import COLUMNS
 from captionbench.datasets.names import has_photo_suffix
 from captionbench.datasets.problems import Place, refusal
 from captionbench.datasets.readers.entries import Reading
+from captionbench.datasets.readers.nested import only
 from captionbench.datasets.text_files import split_lines
 
 DELIMITERS = "\t|;,"
@@ -39,7 +40,7 @@ def find_delimiter(head: str, reading: Reading) -> str:
         rows = [cells for cells in rows if len(cells) > 1]
         return (
             sum(any(map(reading.is_image, cells[:20])) for cells in rows),
-            sum(any(map(has_photo_suffix, cells)) for cells in rows),
+            sum(any(has_photo_suffix(only(cell)) for cell in cells) for cells in rows),
             max(Counter(map(len, rows)).values(), default=0),
         )
 

@@ -16,6 +16,7 @@ _LABEL_KEYS = ("from", "role", "lang", "language", "locale", "from_name")
 _ASKERS = {"human", "user", "system"}
 _MOST_PATHS = 200  # in one column, past which its keys are data and no headings
 _STRUCTURE = re.compile(r"""\s*(\[\s*)*(\{\s*["'][^\n]*?["']\s*:|\[\s*\[\s*["'])""")
+_LIST_OF_ONE = re.compile(r"""\s*\[\s*(["'])((?:(?!\1)[^\\])+)\1\s*\]\s*""")
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,13 @@ def unpacked(cell: Any) -> Any:
             ):
                 return parse(cell.strip())
     return cell
+
+
+def only(cell: Any) -> Any:
+    """The item of a list of one, also of a list that is written out, as in `["dog.jpg"]`."""
+    if isinstance(cell, str) and (listed := _LIST_OF_ONE.fullmatch(cell)):
+        return listed[2]
+    return cell[0] if isinstance(cell, list) and len(cell) == 1 else cell
 
 
 def text_in(item: object) -> object:

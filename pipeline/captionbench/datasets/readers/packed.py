@@ -53,10 +53,10 @@ def read_webdataset(path: Path, name: str, reading: Reading) -> CaptionFile | No
                 value = _lines(text, reading, problems, name, member)
         if samples[sample].setdefault(column, value) is not value:
             raise refusal(name, member, f"Another member is this sample's {column}. Rename one.")
-    records: list[tuple[Place, Any]] = [(key, _record(parts)) for key, parts in samples.items()]
     described = (parts.values() for parts in samples.values())
     if not any(len({isinstance(part, Held) for part in parts}) == 2 for parts in described):
         return None  # an archive of some other kind
+    records: list[tuple[Place, Any]] = [(key, _record(parts)) for key, parts in samples.items()]
     if file := read_records(name, "webdataset", records, reading):
         file.problems[:0] = problems
     return file

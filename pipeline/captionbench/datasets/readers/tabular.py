@@ -23,7 +23,7 @@ from captionbench.datasets.readers.columns import (
 )
 from captionbench.datasets.readers.delimited import ROWS_TO_JUDGE_BY, Row, check_width
 from captionbench.datasets.readers.entries import CaptionFile, Entry, Reading, cell_text, is_set
-from captionbench.datasets.readers.nested import ANSWERERS, unpacked
+from captionbench.datasets.readers.nested import ANSWERERS, only, unpacked
 from captionbench.datasets.shards import Held
 
 MOST_ROWS_ABOVE_THE_DATA = 50
@@ -41,7 +41,7 @@ def find_header(rows: Sequence[Row], reading: Reading) -> tuple[list[str], int] 
     image_words = IMAGE_WORDS | ROW_NUMBERS | {"id"} | _words([settings.image_column])
 
     def names_image(cell: str) -> bool:
-        return has_photo_suffix(cell) or reading.is_image(cell)
+        return has_photo_suffix(only(cell)) or reading.is_image(cell)
 
     def is_header(cells: list[str]) -> bool:
         headings = [_words([cell]) for cell in cells if len(cell.split()) <= 5]
@@ -209,9 +209,7 @@ def _add_entry(file: CaptionFile, place: Place, cells: list[Any], columns: Colum
     rejected = any(is_set(cells[flag]) for flag in columns.flags)
     values = (cells[column] for column in columns.captions)
     captions = tuple(text for value in values for text in file.captions_in(value, place, rejected))
-    image = unpacked(cells[columns.image])
-    if isinstance(image, list) and len(image) == 1:
-        image = image[0]
+    image = only(unpacked(cells[columns.image]))
     held = image if isinstance(image, Held) else None
     if isinstance(image, list | dict):
         file.error(place, f"{shown(image)} is not one image's name. Give each a record of its own.")
