@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import re
 from collections.abc import Iterator, Mapping
 from itertools import chain, islice
 from pathlib import Path
@@ -13,8 +14,9 @@ from PIL import Image
 
 from captionbench.core.errors import UserError, did_you_mean, some_of
 from captionbench.core.storage import link_or_copy, remove_folder
-from captionbench.datasets.names import has_photo_suffix
+from captionbench.datasets.names import file_name, has_photo_suffix
 from captionbench.datasets.photos import open_photo
+from captionbench.datasets.readers.nested import only
 
 _ROWS_AT_ONCE = 32
 
@@ -84,9 +86,7 @@ def _photo_column(frame: pd.DataFrame, wanted: str, noun: str) -> str:
 
 def _photo_in(cell: Any) -> Any:
     """A path, a photo in memory, or None."""
-    if isinstance(cell, list) and len(cell) == 1:
-        cell = cell[0]
-    if isinstance(cell, dict):  # Hugging Face's Image
+    if isinstance(cell := only(cell), dict):  # Hugging Face's Image
         cell = cell.get("bytes") or cell.get("path")
     if isinstance(cell, str | os.PathLike):
         return Path(cell) if has_photo_suffix(os.fspath(cell)) else None
@@ -98,8 +98,9 @@ def _stored(part: pd.DataFrame, column: str, base: Path, folder: Path, noun: str
     photos = list(map(_photo_in, part[column]))
     if blank := [row for row, photo in zip(part.index, photos, strict=True) if photo is None]:
         raise UserError(f"The {noun} has no photo in '{column}' in rows {some_of(blank)}.")
-    in_memory = {id(photo): photo for photo in photos if not isinstance(photo, Path)}
-    saved = {key: _save(photo, folder) for key, photo in in_memory.items()}
+    pairs = zip(photos, part[column], strict=True)
+    in_memory = {id(photo): (photo, cell) for photo, cell in pairs if not isinstance(photo, Path)}
+    saved = {key: _save(photo, _name_in(cell), folder) for key, (photo, cell) in in_memory.items()}
     # Not resolved, since a link's own name and folder may say which split it is in.
     cells = [saved.get(id(p)) or Path(os.path.normpath(base / p.expanduser())) for p in photos]
     heavy = [
@@ -120,13 +121,21 @@ def _link(path: Path, link: Path) -> None:
         link_or_copy(path, link)
 
 
-def _save(photo: Any, folder: Path) -> str:
-    """Named by its content, so that rows of one photo come together, in any order."""
+def _name_in(cell: Any) -> str:
+    """The file name that Hugging Face keeps beside a photo, if it is a plain one."""
+    path = only(cell).get("path") if isinstance(only(cell), dict) else None
+    name = file_name(str(path or "").replace("\\", "/"))
+    return name if has_photo_suffix(name) and re.fullmatch(r"\w[\w .()+-]{,150}", name) else ""
+
+
+def _save(photo: Any, name: str, folder: Path) -> str:
+    """Without a name of its own, it is named by its content, so that its rows come together."""
     if isinstance(photo, bytes):  # Whatever its format: a photo is read by its content.
         suffix = ".png" if photo.startswith(b"\x89PNG") else ".jpg"
     else:
         open_photo(photo).save(encoded := io.BytesIO(), "PNG", compress_level=1)
         photo, suffix = encoded.getvalue(), ".png"
-    name = hashlib.sha256(photo).hexdigest()[:16] + suffix
+    if not name or ((folder / name).exists() and (folder / name).read_bytes() != photo):
+        name = hashlib.sha256(photo).hexdigest()[:16] + suffix
     (folder / name).write_bytes(photo)
     return name
