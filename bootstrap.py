@@ -3,6 +3,7 @@
 python bootstrap.py setup              install everything; retry failed downloads
 python bootstrap.py run [ARGUMENTS]    set up, run `dvc repro`, print the table
 python bootstrap.py test [ARGUMENTS]   set up, run pytest
+python bootstrap.py lowest [ARGUMENTS] run the quick tests on the lowest versions allowed
 """
 
 # This file must load on Python 3.6, to say that it is too old: hence the quoted annotations.
@@ -11,6 +12,7 @@ import contextlib
 import hashlib
 import io
 import os
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -24,10 +26,11 @@ class SetupError(Exception):
 
 
 class Project:
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, root: Path, lowest: bool = False) -> None:
+        self.root, self.lowest = root, lowest
         self.pyproject = root / "pyproject.toml"
-        self.venv = root / ".venv"
+        self.venv_name = ".venv/lowest" if lowest else ".venv"
+        self.venv = root / self.venv_name
         self.bin = self.venv / ("Scripts" if os.name == "nt" else "bin")
         self.python = self.bin / ("python.exe" if os.name == "nt" else "python")
         self.install_stamp = self.venv / "installed.sha256"
@@ -50,7 +53,8 @@ class Project:
         return status
 
     def test(self, arguments: "list[str]") -> int:
-        return self._run_module("pytest", *arguments)
+        left_out = ["--ignore=tests/stages"] if self.lowest else []
+        return self._run_module("pytest", *left_out, *arguments)
 
     def _is_installed(self) -> bool:
         return (
@@ -65,26 +69,31 @@ class Project:
         return digest.hexdigest().encode()
 
     def _install(self) -> None:
-        target = f".[{','.join(self._extras())}]"
+        required, extras = self._requirements()
+        targets = ["--editable", f".[{','.join(sorted(extras))}]"]
+        if self.lowest:
+            declared = (line for lines in (required, *extras.values()) for line in lines)
+            targets += [line.replace(">=", "==") for line in declared]
         self.install_stamp.unlink(missing_ok=True)
         if not self._has_pip():
             self._create_venv()
-        print("Installing captionbench and its dependencies into .venv ...", flush=True)
-        if self._run_module("pip", "install", "--editable", target) != 0:
+        print(f"Installing captionbench and its dependencies into {self.venv_name} ...", flush=True)
+        if self._run_module("pip", "install", *targets) != 0:
             raise SetupError(
                 "pip could not install the dependencies; its messages are above. Check the "
                 "network and the free disk space, then run this again: it carries on from here."
             )
         self.install_stamp.write_bytes(self._install_key())
 
-    def _extras(self) -> "list[str]":
+    def _requirements(self) -> "tuple[list[str], dict[str, list[str]]]":
         import tomllib
 
         try:
             content = tomllib.loads(self.pyproject.read_text(encoding="utf-8"))
         except ValueError as error:
             raise SetupError(f"{self.pyproject} is not valid TOML ({error}). Mend it.") from None
-        return sorted(content.get("project", {}).get("optional-dependencies", {}))
+        project = content.get("project", {})
+        return project.get("dependencies", []), project.get("optional-dependencies", {})
 
     def _has_pip(self) -> bool:
         """False too where making the environment was interrupted."""
@@ -94,7 +103,7 @@ class Project:
         return subprocess.run(command, cwd=self.root, capture_output=True).returncode == 0
 
     def _create_venv(self) -> None:
-        print("Creating .venv ...", flush=True)
+        print(f"Creating {self.venv_name} ...", flush=True)
         if _wait_for([sys.executable, "-m", "venv", str(self.venv)], self.root) != 0:
             raise SetupError(
                 f"Python could not create {self.venv}. If that folder is there, delete it. On "
@@ -122,9 +131,20 @@ def _wait_for(
         raise
 
 
-def _require_recent_python() -> None:
+def _require_suitable_python(lowest: bool) -> None:
+    if (platform.system(), platform.machine()) == ("Darwin", "x86_64"):
+        raise SetupError(
+            f"{sys.executable} is a Python for Intel Macs. PyTorch's last wheels for those are of "
+            "2.2, which is too old for captionbench. On a Mac with Apple silicon, install a Python "
+            "for arm64 and run this with it. On an Intel Mac, use Linux in a container."
+        )
+    wanted, found = ("{}.{}".format(*v[:2]) for v in (OLDEST_PYTHON, sys.version_info))
+    if lowest and found != wanted:
+        raise SetupError(
+            f"The lowest versions are those for Python {wanted}, and {sys.executable} is {found}. "
+            f"Run `python{wanted} bootstrap.py lowest`, or `make lowest PYTHON=python{wanted}`."
+        )
     if sys.version_info[:2] < OLDEST_PYTHON:
-        wanted, found = ("{}.{}".format(*v[:2]) for v in (OLDEST_PYTHON, sys.version_info))
         raise SetupError(
             f"captionbench needs Python {wanted} or newer, and {sys.executable} is {found}. "
             f"Install a newer one and name it: `python{wanted} bootstrap.py run`, or "
@@ -136,13 +156,13 @@ def main(arguments: "list[str]", root: Path = ROOT) -> int:
     if arguments[:1] in (["-h"], ["--help"]):
         print(__doc__)
         return 0
-    if arguments != ["setup"] and arguments[:1] not in (["run"], ["test"]):
+    if arguments != ["setup"] and arguments[:1] not in (["run"], ["test"], ["lowest"]):
         print(f"error: give one of these commands.\n\n{__doc__}", file=sys.stderr)
         return 2
     command, *rest = arguments
-    project = Project(root)
+    project = Project(root, lowest=command == "lowest")
     try:
-        _require_recent_python()
+        _require_suitable_python(project.lowest)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="replace")  # Not every console has the table's signs.
         project.setup(retry_downloads=command == "setup")

@@ -21,9 +21,11 @@ if importlib.util.find_spec("captionbench") is None:
     for python in pythons:
         if python.is_file() and subprocess.call([python, "-c", HAS_LIBRARY]) == 0:
             sys.exit(subprocess.call([python, *sys.argv]))
+    is_clone = (HOME / "pipeline/captionbench").is_dir()
     sys.exit(
         f"error: captionbench is not installed in {sys.executable}, the python on PATH. "
-        "Activate the environment that has it; in a clone, `make setup` makes one."
+        "Activate the environment that has it, and run this again."
+        + (" In this clone, `python bootstrap.py setup` makes one." if is_clone else "")
     )
 # An editable install would import the live code of a clone, and not DVC's copy of it.
 if (CHECKOUT / "pipeline" / "captionbench").is_dir():

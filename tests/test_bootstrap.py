@@ -101,6 +101,45 @@ def test_test_passes_on_arguments_and_status(root, monkeypatch):
     assert records(root)[-1]["CAPTIONBENCH_NO_TABLE"] is None
 
 
+def test_lowest_tests_every_floor_in_an_environment_of_its_own(root, monkeypatch):
+    monkeypatch.setattr(bootstrap, "OLDEST_PYTHON", sys.version_info[:2])
+    venv.create(root / ".venv/lowest", symlinks=os.name != "nt")
+    (root / "pyproject.toml").write_text(
+        '[project]\ndependencies = ["a>=1.2", "b>=3,<4", "c==5"]\n'
+        '[project.optional-dependencies]\nhf = ["d>=6"]\ndev = []\n'
+    )
+    assert bootstrap.main(["lowest", "-x"], root) == 0
+    assert calls(root) == [
+        [*INSTALL, "a==1.2", "b==3,<4", "c==5", "d==6"],
+        [FETCH, "--no-retry"],
+        ["pytest", "--ignore=tests/stages", "-x"],
+    ]
+    used = {Path(record["PATH"].split(os.pathsep)[0]).parent for record in records(root)}
+    assert used == {root / ".venv/lowest"}
+    assert not (root / ".venv/installed.sha256").exists()
+
+
+def test_every_dependency_has_a_floor_to_try():
+    required, extras = bootstrap.Project(bootstrap.ROOT)._requirements()
+    declared = [line for lines in (required, *extras.values()) for line in lines]
+    assert declared == [line for line in declared if ">=" in line or "==" in line]
+
+
+def test_lowest_asks_for_the_oldest_python(root, monkeypatch, capsys):
+    monkeypatch.setattr(bootstrap, "OLDEST_PYTHON", (3, 1))
+    assert bootstrap.main(["lowest"], root) == 1
+    assert "`make lowest PYTHON=python3.1`" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("machine", "status"), [("x86_64", 1), ("arm64", 0)])
+def test_an_intel_mac_is_told_before_pip_runs(root, machine, status, monkeypatch, capsys):
+    monkeypatch.setattr(bootstrap.platform, "system", lambda: "Darwin")
+    monkeypatch.setattr(bootstrap.platform, "machine", lambda: machine)
+    assert bootstrap.main(["setup"], root) == status
+    assert ("a Python for Intel Macs" in capsys.readouterr().err) == bool(status)
+    assert (root / "calls.jsonl").exists() != bool(status)
+
+
 def test_an_old_python_is_told_what_it_needs(root, monkeypatch, capsys):
     monkeypatch.setattr(bootstrap, "OLDEST_PYTHON", (3, 99))
     assert bootstrap.main(["setup"], root) == 1

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 from builders import VARIANTS, make_captions, make_decoder, make_features
 from captionbench.datasets.vocabulary import START
-from captionbench.decoders.cells import Cell
 from captionbench.decoders.kernels import onednn
 from captionbench.decoders.kernels.products import product, time_loop
 from captionbench.decoders.packing import pack_captions
@@ -91,45 +90,6 @@ def test_each_distinct_prefix_is_listed_once(captions):
         found = map(spelled, packed.prefixes.places[packed.row_of_word == row].tolist())
         caption = captions[slot]
         assert list(found) == [(START, *caption[:length]) for length in range(len(caption))]
-
-
-@pytest.fixture
-def fused_cells_on_the_cpu(monkeypatch):
-    """CUDA's two kernels, played by the cells of PyTorch that call them there."""
-
-    def sides(input_gates, hidden_gates, state):
-        # The hidden gates go in as a bias, so the weights of the state are zero.
-        gates = input_gates.shape[1]
-        return (
-            torch.eye(gates),
-            torch.zeros(gates, state.shape[1]),
-            torch.zeros(gates),
-            hidden_gates,
-        )
-
-    def lstm(input_gates, hidden_gates, c):
-        calls.append("lstm")
-        return *torch.lstm_cell(input_gates, (c, c), *sides(input_gates, hidden_gates, c)), None
-
-    def gru(input_gates, hidden_gates, h):
-        calls.append("gru")
-        return torch.gru_cell(input_gates, h, *sides(input_gates, hidden_gates, h)), None
-
-    calls = []
-    monkeypatch.setattr(torch.ops.aten, "_thnn_fused_lstm_cell", lstm, raising=False)
-    monkeypatch.setattr(torch.ops.aten, "_thnn_fused_gru_cell", gru, raising=False)
-    return calls
-
-
-@pytest.mark.parametrize("name", ["attention", "lstm", "gru"])
-def test_the_fused_cells_get_their_gates_in_pytorchs_order(
-    name, fused_cells_on_the_cpu, monkeypatch
-):
-    plain = logits_and_gradients(make_decoder(name))
-    assert not fused_cells_on_the_cpu
-    monkeypatch.setattr(Cell, "fused_on", ("cpu",))
-    torch.testing.assert_close(logits_and_gradients(make_decoder(name)), plain)
-    assert len(fused_cells_on_the_cpu) >= 21
 
 
 @pytest.mark.gpu

@@ -24,7 +24,7 @@ def test_java_is_the_first_that_runs_of_venv_java_home_and_path(
 
 def test_the_warning_names_all_that_is_lost_and_the_remedy():
     warning = Tools(java=None, parser=None).warning("spacy")
-    for words in ("Java", "meteor", "'regex'", "en_core_web_sm", "spice_spacy", "make setup"):
+    for words in ("Java", "meteor", "'regex'", "en_core_web_sm", "spice_spacy", "scoring.fetch"):
         assert words in warning
     assert "\n" not in warning
 

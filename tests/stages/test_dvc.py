@@ -23,7 +23,7 @@ def test_first_run_without_java_finishes_with_one_warning_and_the_table(project,
     assert work(output) == (24, [f"train {FIRST} nic"])
     assert "WARNING" not in output
     assert output.count("No working Java") == 1
-    assert "make setup" in output
+    assert " -m captionbench.scoring.fetch`" in output
     assert "The committed scores are of other data" in output
     assert "; now 4 test images of" in output
     assert project.read("metrics/comparison.md") in output

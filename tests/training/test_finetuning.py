@@ -1,4 +1,5 @@
 import copy
+import weakref
 from dataclasses import replace
 
 import pytest
@@ -16,7 +17,7 @@ from captionbench.encoders.settings import ExtractSettings
 from captionbench.features.cache import FeatureCache
 from captionbench.features.extraction import extract_features, extract_with
 from captionbench.training import epochs
-from captionbench.training.finetuning import finetune
+from captionbench.training.finetuning import PhotoReader, finetune
 from captionbench.training.loop import TrainingData, train_decoder
 from captionbench.training.settings import FinetuneSettings, TrainSettings
 
@@ -67,6 +68,44 @@ def test_the_tuned_encoder_is_saved_with_the_model_which_takes_no_other(
     load_encoder("test_resnet", EXTRACT).backbone.save(tmp_path / "encoder")
     with pytest.raises(UserError, match="is not the encoder that"):
         load_tuned(tmp_path)
+
+
+def test_a_batch_too_large_for_memory_names_the_setting_that_mends_it(photos, monkeypatch):
+    _, _, data, files = photos
+    examples, features, cached = TrainingData.examples, PhotoReader.features, []
+
+    def watched(*arguments):
+        splits = examples(*arguments)
+        cached.extend(weakref.ref(split.features) for split in splits)
+        return splits
+
+    def with_room_for_four(self, image_ids):
+        assert [held() for held in cached] == [None, None], "cached features take up the device"
+        if len(image_ids) > 4:
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+        return features(self, image_ids)
+
+    def tune(batch_images):
+        cached.clear()
+        settings = replace(QUICK, epochs=1, batch_images=batch_images)
+        return finetune(model, load_encoder("test_resnet", EXTRACT), data, files, settings)
+
+    model = trained("nic", data)
+    model.training_record["val_loss_still_falling"] = True
+    monkeypatch.setattr(TrainingData, "examples", watched)
+    monkeypatch.setattr(PhotoReader, "features", with_room_for_four)
+    with pytest.raises(UserError, match=r"A batch of 8 image.*Lower finetune\.batch_images"):
+        tune(8)
+    assert len(tune(4)[1]) == 1
+
+
+def test_a_loss_that_is_not_finite_names_the_rates_of_fine_tuning(photos, monkeypatch):
+    _, _, data, files = photos
+    model = trained("nic", data)
+    model.training_record["val_loss_still_falling"] = False
+    monkeypatch.setattr(epochs, "_validation_loss", lambda *_: float("nan"))
+    with pytest.raises(UserError, match=r"Lower finetune\.encoder_learning_rate"):
+        finetune(model, load_encoder("test_resnet", EXTRACT), data, files, QUICK)
 
 
 def test_a_share_tunes_only_the_last_layers(photos):

@@ -20,6 +20,7 @@ from captionbench.captioning.outputs import photos_in
 from captionbench.captioning.own_encoder import MODEL_FILE, load_with_encoder
 from captionbench.core.errors import UserError
 from captionbench.core.hardware import pick_device, pick_precision
+from captionbench.core.memory import explaining_memory
 from captionbench.core.plugins import plugins_loaded
 from captionbench.core.prefetch import prefetched
 from captionbench.core.runtime import RuntimeSettings
@@ -49,6 +50,7 @@ class Viewer:
         self._precision: Precision = native if native == record.get("precision") else "fp32"
         self._fast: FastEncoder | None = None
 
+    @explaining_memory("extract.size")
     def features(self, pixels: Tensor) -> dict[FeatureKind, Tensor]:
         """In half precision, as the cache gives them."""
         if self._fast is None:
@@ -92,7 +94,8 @@ class Captioner:
         self._viewer_names = [content_digest(member.feature_record) for member, _ in members]
         for name, (member, own) in zip(self._viewer_names, members, strict=True):
             self._viewers.setdefault(name, Viewer(own, member.feature_record, self._device))
-            member.decoder.to(self._device).eval()
+            with explaining_memory("model.hidden_size"):
+                member.decoder.to(self._device).eval()
 
     def caption(self, photos: Photos) -> list[str]:
         """A caption for each photo. One that cannot be read raises `UnreadablePhoto`.

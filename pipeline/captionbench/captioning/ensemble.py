@@ -9,6 +9,7 @@ from torch import Tensor
 
 from captionbench.captioning.members import shares_of
 from captionbench.core.errors import UserError
+from captionbench.core.memory import in_parts_that_fit
 from captionbench.core.progress import progress_bar
 from captionbench.datasets.words import split_words
 from captionbench.decoders.base import Decoder, Memory, State, Step
@@ -51,17 +52,21 @@ class Ensemble:
         decoders = [self.models[place].decoder.eval() for place in used]
         mixture = _Mixture(decoders, [self.weights[place] for place in used])
         device, captions = decoders[0].output.weight.device, []
-        size = max(1, HYPOTHESES_PER_BATCH // settings.beam)
-        for batches in zip(*(features[place].split(size) for place in used), strict=True):
-            found = search_from(
+
+        def search(*batch: Tensor) -> list[list[int]]:
+            return search_from(
                 mixture,
-                [d.remember(batch.to(device)) for d, batch in zip(decoders, batches, strict=True)],
-                torch.arange(len(batches[0]), device=device),
+                [d.remember(own.to(device)) for d, own in zip(decoders, batch, strict=True)],
+                torch.arange(len(batch[0]), device=device),
                 vocabulary.max_words,
                 settings.beam,
                 settings.length_penalty,
                 settings.block_repeats,
             )
+
+        size = max(1, HYPOTHESES_PER_BATCH // settings.beam)
+        batches = zip(*(features[place].split(size) for place in used), strict=True)
+        for found in in_parts_that_fit(search, batches, settings.size_setting):
             captions += [vocabulary.decode(words) for words in found]
             on_progress(len(found))
         return captions

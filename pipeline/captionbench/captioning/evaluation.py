@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from captionbench.captioning.ensemble import Ensemble
+from captionbench.core.memory import in_parts_that_fit
 from captionbench.core.progress import progress_bar
 from captionbench.datasets.vocabulary import START
 from captionbench.decoders.kernels.products import time_loop
@@ -60,7 +61,8 @@ def attention_while_writing(
     if decoder.reads != "regions":
         return []
     device, maps = decoder.output.weight.device, list[tuple[list[str], Tensor]]()
-    for batch in features.split(IMAGES_PER_BATCH):
+
+    def next_maps(batch: Tensor) -> list[tuple[list[str], Tensor]]:
         texts = captions[len(maps) : len(maps) + len(batch)]
         inputs = [torch.tensor([START, *vocabulary.encode(text)][:-1]) for text in texts]
         memory = decoder.remember(batch.to(device))
@@ -72,7 +74,13 @@ def attention_while_writing(
                 if weights is None:
                     return []
                 steps.append(weights)
-        for text, weights in zip(texts, torch.stack(steps, dim=1).float().cpu(), strict=True):
-            words = vocabulary.split(text)[: vocabulary.max_words]
-            maps.append((words, weights[: len(words)]))
+        written = (vocabulary.split(text)[: vocabulary.max_words] for text in texts)
+        pairs = zip(written, torch.stack(steps, dim=1).float().cpu(), strict=True)
+        return [(words, weights[: len(words)]) for words, weights in pairs]
+
+    batches = zip(features.split(IMAGES_PER_BATCH))
+    for found in in_parts_that_fit(next_maps, batches, "extract.grid"):
+        if not found:
+            return []
+        maps += found
     return maps

@@ -35,7 +35,7 @@ def init(
     if not outcome.committed:
         steps["git add . && git commit"] = "after a look at `git status`; experiments need a commit"
     if available_tools().warning("spacy"):
-        steps[setup_command(folder)] = "once: Java and a parser, for METEOR and SPICE"
+        steps[setup_command()] = "once: Java and a parser, for METEOR and SPICE"
     steps["captionbench doctor"] = "check the set-up"
     if data:
         steps["captionbench check"] = "see how your data is read"

@@ -31,10 +31,9 @@ def python_command(*arguments: str) -> str:
     return as_command(sys.executable, "-m", *arguments)
 
 
-def setup_command(folder: Path | None = None) -> str:
-    """The one that fetches Java and the spaCy model. Only a clone has a Makefile."""
-    in_clone = IN_CHECKOUT and (folder or Path.cwd()).resolve() == SOURCE_FILES
-    return "make setup" if in_clone else python_command("captionbench.scoring.fetch")
+def setup_command() -> str:
+    """The one that fetches Java and the spaCy model, into the environment that is in use."""
+    return python_command("captionbench.scoring.fetch")
 
 
 def extra_command(extra: str) -> str:

@@ -91,5 +91,5 @@ class SoftAttention(Decoder):
 def _weighted_sum(weights: Tensor, regions: Tensor, rows: Rows) -> Tensor:
     """(B, R) and (N, H, R) to (B, H). An image's rows share its regions, which are not copied."""
     by_slot = weights.new_zeros(len(regions) * rows.per_image, weights.shape[1])
-    by_image = by_slot.index_copy(0, rows.slots, weights).unflatten(0, (len(regions), -1))
+    by_image = by_slot.index_put((rows.slots,), weights).unflatten(0, (len(regions), -1))
     return product(by_image, regions).flatten(0, 1).index_select(0, rows.slots)

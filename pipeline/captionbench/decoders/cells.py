@@ -18,8 +18,6 @@ class Cell(nn.Module):
 
     gates: ClassVar[int]
     state_parts: ClassVar[int] = 1
-    # Where PyTorch has one kernel for all of an LSTM's or a GRU's arithmetic on its gates.
-    fused_on: ClassVar[tuple[str, ...]] = ("cuda",)
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -74,10 +72,6 @@ class LstmCell(RecurrentCell):
     def forward(self, inputs: Tensor, state: State) -> State:
         h, c = state
         i, f, o, z = (inputs + self.recurrent(h)).chunk(4, dim=1)
-        if inputs.device.type in self.fused_on:
-            gates = torch.cat([i, f, z, o], dim=1).float()  # in PyTorch's order
-            fused = torch.ops.aten._thnn_fused_lstm_cell
-            return fused(gates, torch.zeros_like(gates), c.float())[:2]
         c = f.sigmoid() * c + i.sigmoid() * z.tanh()
         return o.sigmoid() * c.tanh(), c
 
@@ -89,9 +83,6 @@ class GruCell(RecurrentCell):
 
     def forward(self, inputs: Tensor, state: State) -> State:
         (h,) = state
-        if inputs.device.type in self.fused_on:
-            recurrent = self.recurrent(h).float()
-            return torch.ops.aten._thnn_fused_gru_cell(inputs.float(), recurrent, h.float())[:1]
         reset_x, update_x, new_x = inputs.chunk(3, dim=1)
         reset_h, update_h, new_h = self.recurrent(h).chunk(3, dim=1)
         new = torch.tanh(new_x + (reset_x + reset_h).sigmoid() * new_h)

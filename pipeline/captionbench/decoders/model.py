@@ -11,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from captionbench.core.errors import UserError, warn
+from captionbench.core.memory import explaining_memory, in_parts_that_fit
 from captionbench.core.plugins import missing_plugin
 from captionbench.core.storage import StoredFormat, renamed_when_whole
 from captionbench.core.syntax import syntax_digest
@@ -59,9 +60,9 @@ class CaptionModel:
         settings = settings or CaptionSettings()
         self.decoder.eval()
         device = self.decoder.output.weight.device
-        captions = []
-        for batch in features.split(max(1, HYPOTHESES_PER_BATCH // settings.beam)):
-            found = beam_search(
+
+        def search(batch: torch.Tensor) -> list[list[int]]:
+            return beam_search(
                 self.decoder,
                 batch.to(device),
                 self.vocabulary.max_words,
@@ -69,8 +70,12 @@ class CaptionModel:
                 settings.length_penalty,
                 settings.block_repeats,
             )
+
+        captions = []
+        batches = zip(features.split(max(1, HYPOTHESES_PER_BATCH // settings.beam)))
+        for found in in_parts_that_fit(search, batches, settings.size_setting):
             captions += [self.vocabulary.decode(words) for words in found]
-            on_progress(len(batch))
+            on_progress(len(found))
         return captions
 
     def read_features(self, cache: FeatureCache, image_ids: Sequence[str]) -> StreamedFeatures:
@@ -111,6 +116,7 @@ class CaptionModel:
             partial.write_bytes(save(tensors, metadata))
 
 
+@explaining_memory("model.hidden_size")
 def load_model(path: Path, device: torch.device | str = "cpu") -> CaptionModel:
     """Read a model. The file holds only numbers and JSON, so no code in it can run."""
     try:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from captionbench.core.hardware import moved
 from captionbench.datasets.vocabulary import START
 
 
@@ -79,18 +80,18 @@ def pack_captions(
     previous = np.where(step == 0, len(step), np.arange(len(step)) - rows_per_step[step - 1])
     distinct, places = np.unique(words[:-1][real], return_inverse=True)
 
-    def moved(numbers: np.ndarray | list[int]) -> Tensor:
-        return torch.as_tensor(numbers, dtype=torch.long).to(device, non_blocking=True)
+    def tensor(numbers: np.ndarray | list[int]) -> Tensor:
+        return moved(torch.as_tensor(numbers, dtype=torch.long), device)
 
     return PackedCaptions(
-        rows=Rows(moved([slot for slot, _ in rows]), per_image),
+        rows=Rows(tensor([slot for slot, _ in rows]), per_image),
         rows_per_step=rows_per_step.tolist(),
-        targets=moved(words[1:][real]),
-        row_of_word=moved(row_of_word),
-        previous=moved(previous),
-        distinct_inputs=moved(distinct),
-        input_places=moved(places),
-        prefixes=Prefixes(*map(moved, _prefixes(words[:-1], real, previous))),
+        targets=tensor(words[1:][real]),
+        row_of_word=tensor(row_of_word),
+        previous=tensor(previous),
+        distinct_inputs=tensor(distinct),
+        input_places=tensor(places),
+        prefixes=Prefixes(*map(tensor, _prefixes(words[:-1], real, previous))),
     )
 
 

@@ -97,3 +97,8 @@ class CaptionSettings:
         check_range("caption.beam", self.beam, 1, 1000)
         check_range("caption.length_penalty", self.length_penalty, 0, 5)
         check_range("caption.block_repeats", self.block_repeats, 0, 100)
+
+    @property
+    def size_setting(self) -> str:
+        """What to lower if the search for one image does not fit into memory."""
+        return "caption.beam" if self.beam > 1 else "model.hidden_size"

@@ -142,4 +142,4 @@ class _Layer(nn.Module):
 def _padded(values: Tensor, places: Tensor, groups: int, per_group: int) -> Tensor:
     """(T, H) to (groups, per_group, H), with zeros in the places that none has."""
     empty = values.new_zeros(groups * per_group, values.shape[1])
-    return empty.index_copy(0, places, values).unflatten(0, (groups, per_group))
+    return empty.index_put((places,), values).unflatten(0, (groups, per_group))

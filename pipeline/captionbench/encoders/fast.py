@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from captionbench.core.hardware import DTYPES, autocast, pick_precision
+from captionbench.core.hardware import DTYPES, autocast, moved, pick_precision
 from captionbench.core.settings import Precision
 from captionbench.encoders.folding import fold_batch_norms
 from captionbench.encoders.loading import Encoder, explaining_bad_size
@@ -48,7 +48,7 @@ class FastEncoder:
         self._network = copy.deepcopy(exact).to(DTYPES[precision]) if self._cast else exact
 
     def _normalise(self, pixels: Tensor) -> Tensor:
-        return self._preprocessing.normalise(pixels.to(self.device, non_blocking=True))
+        return self._preprocessing.normalise(moved(pixels, self.device))
 
     def _run(self, images: Tensor) -> tuple[Tensor, Tensor]:
         if self._cast:

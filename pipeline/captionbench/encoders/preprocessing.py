@@ -7,6 +7,7 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
+from captionbench.core.hardware import moved
 from captionbench.datasets.photos import Photo, open_photo
 from captionbench.encoders.settings import Resize
 
@@ -38,6 +39,6 @@ class Preprocessing:
 
     def normalise(self, pixels: Tensor) -> Tensor:
         """N × H × W × 3 bytes to N × 3 × H × W floats, channels-last in memory."""
-        mean = torch.tensor(self.mean).to(pixels.device, non_blocking=True)
-        std = torch.tensor(self.std).to(pixels.device, non_blocking=True)
+        mean = moved(torch.tensor(self.mean), pixels.device)
+        std = moved(torch.tensor(self.std), pixels.device)
         return ((pixels / 255 - mean) / std).permute(0, 3, 1, 2)

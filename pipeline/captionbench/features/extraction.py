@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from captionbench.core.errors import UserError, warn
-from captionbench.core.hardware import is_out_of_memory, pick_device
+from captionbench.core.hardware import pick_device
+from captionbench.core.memory import explaining_memory, in_parts_that_fit
 from captionbench.core.prefetch import prefetched
 from captionbench.core.progress import progress_bar
 from captionbench.core.runtime import RuntimeSettings
@@ -50,6 +50,7 @@ def extract_features(
     return extract_with(encoder, root, images, path, settings.precision, runtime, progress)
 
 
+@explaining_memory("extract.size")
 def extract_with(
     encoder: Encoder,
     root: Path,
@@ -162,22 +163,8 @@ def _encode(fast: FastEncoder, batches: Iterable[Tensor]) -> Iterator[tuple[np.n
 
 def encoded(fast: FastEncoder, batches: Iterable[Tensor]) -> Iterator[list[Tensor]]:
     """Regions and pooled features in half precision. A batch too large for memory is halved."""
-    most = None
-    for pixels in batches:
-        while len(pixels):
-            batch = pixels[:most]
-            try:
-                features = [part.half().contiguous() for part in fast(batch)]
-            except RuntimeError as error:
-                if not is_out_of_memory(error):
-                    raise
-                if len(batch) == 1:
-                    raise UserError(
-                        f"One image does not fit into the memory of {fast.device}. Stop other "
-                        "programs on it, lower extract.size, or choose another runtime.device."
-                    ) from error
-                most = len(batch) // 2
-                warn(f"{fast.device} ran out of memory. Going on with {most} images at a time.")
-            else:
-                pixels = pixels[len(batch) :]
-                yield features
+
+    def encode(pixels: Tensor) -> list[Tensor]:
+        return [part.half().contiguous() for part in fast(pixels)]
+
+    return in_parts_that_fit(encode, zip(batches), "extract.size")

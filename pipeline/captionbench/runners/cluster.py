@@ -67,7 +67,9 @@ def _gpu_count(device: str) -> int:
         return 0
     import torch
 
-    return torch.cuda.device_count()
+    from captionbench.core.hardware import pick_device
+
+    return torch.cuda.device_count() if pick_device(device).type == "cuda" else 0
 
 
 def _connect(scheduler: str) -> Client:

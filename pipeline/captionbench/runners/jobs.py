@@ -12,6 +12,8 @@ from captionbench.core.errors import UserError
 from captionbench.core.installation import extra_command
 
 LOG_LINES_SHOWN = 6
+# A job's parent need not be its worker: on Windows, an environment's python.exe is a launcher.
+WORKER_PID = "CAPTIONBENCH_WORKER_PID"
 
 
 @dataclass(frozen=True)
@@ -54,18 +56,15 @@ def run_job(job: Job, variables: Mapping[str, str], *earlier: None) -> None:
         )
     threads = {"OMP_NUM_THREADS": str(job.threads)} if job.threads else {}
     job.log.parent.mkdir(parents=True, exist_ok=True)
-    with (
-        job.log.open("wb") as log,
-        subprocess.Popen(
+    with job.log.open("wb") as log:
+        status = subprocess.call(
             [sys.executable, *job.arguments],
             cwd=job.folder,
-            env={**os.environ, **variables, **threads},
-            stdin=subprocess.PIPE,  # the job ends when this closes, as it does if the worker dies
+            env={**os.environ, **variables, **threads, WORKER_PID: str(os.getpid())},
+            stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=subprocess.STDOUT,
-        ) as process,
-    ):
-        status = process.wait()
+        )
     if status != 0:
         lines = job.log.read_text(encoding="utf-8", errors="replace").strip().splitlines()
         last_lines = "".join(f"\n    {line}" for line in lines[-LOG_LINES_SHOWN:])

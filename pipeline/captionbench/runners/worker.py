@@ -3,13 +3,18 @@
 import os
 import sys
 import threading
+import time
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from captionbench.captioning.members import Member
 from captionbench.core.errors import exit_on_user_error
 from captionbench.experiment.layout import Layout
 from captionbench.experiment.params import read_yaml
 from captionbench.experiment.plan import planned
+from captionbench.runners.jobs import WORKER_PID
 from captionbench.runners.stage import tune_process
 
 
@@ -26,8 +31,14 @@ def main(params_file: str, home: str, stage: str, *of: str) -> None:
 
 
 def _exit_with_the_worker() -> None:
-    """A worker holds our input open. Without it, another worker is given the same job."""
-    os.read(sys.stdin.fileno(), 1)
+    """Once it is gone, another worker is given the same job.
+
+    It does not wait on a pipe: on Windows, importing numpy hangs while a thread reads stdin.
+    """
+    with suppress(psutil.NoSuchProcess):
+        worker = psutil.Process(int(os.environ[WORKER_PID]))
+        while worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(1)
     os._exit(1)
 
 

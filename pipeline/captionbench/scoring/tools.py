@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from captionbench.core.installation import setup_command
+from captionbench.core.installation import in_virtual_environment, setup_command
 from captionbench.scoring.java import find_java
 
 SPACY_MODEL, STAND_IN_TOKENIZER = "en_core_web_sm", "regex"
@@ -31,10 +31,8 @@ class Tools:
             remedies.append("run `python -m spacy download en_core_web_sm`")
         if not losses:
             return None
-        return (
-            f"{' '.join(losses)} With a network connection, run `{setup_command()}`, or else "
-            f"{' and '.join(remedies)}."
-        )
+        fetch = f"run `{setup_command()}`, or else " if in_virtual_environment() else ""
+        return f"{' '.join(losses)} With a network connection, {fetch}{' and '.join(remedies)}."
 
 
 def parser_version() -> str | None:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from captionbench.core.hardware import moved
 from captionbench.core.prefetch import prefetched
 from captionbench.datasets.vocabulary import Vocabulary
 from captionbench.decoders.packing import PackedCaptions, pack_captions
@@ -79,7 +80,7 @@ class Examples(Batches):
                 yield self.features[images]
         else:
             for features in prefetched(self._read, batches, BATCHES_READ_AHEAD):
-                yield features.to(self.device, non_blocking=self.device.type == "cuda")
+                yield moved(features, self.device)
 
     def _read(self, images: np.ndarray) -> Tensor:
         features = self.features[images]

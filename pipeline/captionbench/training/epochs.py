@@ -15,6 +15,7 @@ from tqdm import tqdm
 
 from captionbench.core.errors import UserError, warn
 from captionbench.core.hardware import autocast
+from captionbench.core.memory import explaining_memory, in_parts_that_fit
 from captionbench.core.progress import progress_bar
 from captionbench.core.runtime import release_freed_memory
 from captionbench.core.settings import Precision
@@ -22,6 +23,7 @@ from captionbench.core.storage import content_digest
 from captionbench.datasets.words import split_words
 from captionbench.decoders.base import Decoder
 from captionbench.decoders.model import CaptionModel
+from captionbench.decoders.packing import pack_captions
 from captionbench.decoders.settings import CaptionSettings
 from captionbench.scoring.cider import CiderD
 from captionbench.training.batching import Batches, Examples
@@ -75,7 +77,10 @@ class Run:
         history = checkpoint.restore() if checkpoint else History()
         if history.curve:
             print(f"{label}: resuming after epoch {len(history.curve)}")
-        with progress_bar(label, recipe.epochs * batches, "batch", optimiser.steps_done) as bar:
+        with (
+            progress_bar(label, recipe.epochs * batches, "batch", optimiser.steps_done) as bar,
+            explaining_memory(self.objective.batch_setting, recipe.batch_images),
+        ):
             while not _is_over(history, recipe):
                 number = len(history.curve) + 1
                 random = np.random.default_rng([self.seed, number])
@@ -143,14 +148,17 @@ def _train_epoch(losses: Iterable[Loss], optimiser: Optimiser, bar: tqdm) -> flo
 def _validation_loss(
     decoder: Decoder, examples: Examples, recipe: Recipe, precision: Precision
 ) -> float:
+    def summed(images: np.ndarray, features: Tensor) -> Tensor:
+        captions = pack_captions([examples.words[image] for image in images], examples.device)
+        logits = decoder(features, captions).logits
+        return F.cross_entropy(logits.float(), captions.targets, reduction="sum")
+
     decoder.eval()
-    total, words = torch.zeros((), device=examples.device), 0
+    places = examples.image_batches(max(32, recipe.batch_images))
+    batches = zip(places, examples.features_of(places), strict=True)
     with autocast(examples.device, precision):
-        for features, captions in examples.batches(max(32, recipe.batch_images)):
-            logits = decoder(features, captions).logits
-            total += F.cross_entropy(logits.float(), captions.targets, reduction="sum")
-            words += len(logits)
-    return float(total) / words
+        total = sum(in_parts_that_fit(summed, batches, "model.hidden_size"))
+    return float(total) / sum(len(caption) for own in examples.words for caption in own)
 
 
 def _report_divergence(label: str, epoch: int, best: Epoch | None, rate_setting: str) -> None:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from captionbench.core.errors import UserError
 from captionbench.core.hardware import autocast, pick_device, pick_precision
+from captionbench.core.memory import explaining_memory
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.core.settings import Precision
 from captionbench.datasets.vocabulary import Vocabulary
@@ -22,8 +23,15 @@ from captionbench.training.batching import Batches, Examples
 from captionbench.training.curves import Epoch
 from captionbench.training.epochs import Run
 from captionbench.training.loop import TrainingData
-from captionbench.training.recipe import recorded_recipe
+from captionbench.training.objective import TeacherForcing
+from captionbench.training.recipe import Recipe, recorded_recipe
 from captionbench.training.settings import FinetuneSettings
+
+SETTLING = TeacherForcing("finetune.decoder_learning_rate")
+TUNING = TeacherForcing(
+    "finetune.encoder_learning_rate and finetune.decoder_learning_rate",
+    "finetune.batch_images or finetune.share",
+)
 
 
 class PhotoReader:
@@ -70,6 +78,7 @@ class PhotoBatches(Batches):
             yield self._reader.features([self._image_ids[image] for image in images])
 
 
+@explaining_memory("extract.size")
 def finetune(
     model: CaptionModel,
     encoder: Encoder,
@@ -96,7 +105,7 @@ def finetune(
         pick_precision(device, precision),
         progress and progress / "tune.safetensors",
     )
-    run = Run(f"finetune {name}", model, data.val, earlier["seed"], precision, checkpoint)
+    run = Run(f"finetune {name}", model, data.val, earlier["seed"], precision, checkpoint, TUNING)
     recipe = replace(
         recorded_recipe(earlier),
         epochs=settings.epochs,
@@ -107,10 +116,8 @@ def finetune(
     frozen_epochs = 0
     if earlier["val_loss_still_falling"]:
         checkpoint = progress and progress / "settle.safetensors"
-        settling = replace(run, label=f"settle {name}", checkpoint=checkpoint)
-        cached, val = data.examples(model.decoder.reads, runtime)
-        until_it_rises = replace(recipe, stop_on="loss", patience=1)
-        frozen_epochs = len(settling.epochs(until_it_rises, cached, lambda: val)[1])
+        settling = replace(run, label=f"settle {name}", checkpoint=checkpoint, objective=SETTLING)
+        frozen_epochs = _settle(settling, recipe, *data.examples(model.decoder.reads, runtime))
 
     backbone = encoder.backbone.to(device).eval()
     recipe = replace(
@@ -132,6 +139,11 @@ def finetune(
     record = {**asdict(settings), "frozen_epochs": frozen_epochs, "best": asdict(best)}
     del record["decoders"]
     return replace(model, training_record={**earlier, "finetune": record}), curve
+
+
+def _settle(run: Run, recipe: Recipe, train: Examples, val: Examples) -> int:
+    """The epochs until the loss rises. The cached features then leave the GPU to the encoder."""
+    return len(run.epochs(replace(recipe, stop_on="loss", patience=1), train, lambda: val)[1])
 
 
 def _set_free(backbone: nn.Module, reader: PhotoReader, image: str, share: float) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from captionbench.core.hardware import pick_device, pick_precision
+from captionbench.core.memory import explaining_memory
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.datasets.vocabulary import Vocabulary
 from captionbench.decoders.model import CaptionModel
@@ -45,6 +46,7 @@ class TrainingData:
         ]
 
 
+@explaining_memory("model.hidden_size")
 def train_decoder(
     name: str,
     data: TrainingData,

@@ -1,6 +1,7 @@
 """What an epoch of training minimises."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -31,6 +32,10 @@ class Objective(Protocol):
     def rate_setting(self) -> str:
         """What to lower if the loss is not finite."""
 
+    @property
+    def batch_setting(self) -> str:
+        """What to lower if a batch does not fit into memory."""
+
     def losses(
         self,
         decoder: Decoder,
@@ -42,11 +47,13 @@ class Objective(Protocol):
         """For one epoch. The weights are updated after each."""
 
 
+@dataclass(frozen=True)
 class TeacherForcing:
     """Cross-entropy per word, shown with label smoothing and without the decoder's penalty."""
 
+    rate_setting: str = "train.learning_rate"
+    batch_setting: str = "train.batch_images"
     identity = None
-    rate_setting = "train.learning_rate"
 
     def losses(
         self,

@@ -13,7 +13,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from captionbench.core.errors import warn
-from captionbench.core.hardware import autocast, pick_device, pick_precision
+from captionbench.core.hardware import autocast, moved, pick_device, pick_precision
+from captionbench.core.memory import explaining_memory
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.core.settings import Precision
 from captionbench.datasets.vocabulary import END, UNK, Vocabulary
@@ -34,6 +35,7 @@ from captionbench.training.settings import SelfCriticalSettings
 WORDS_LOST_FOR_A_REPEAT = 3
 
 
+@explaining_memory("model.hidden_size")
 def train_self_critically(
     model: CaptionModel,
     data: TrainingData,
@@ -121,6 +123,7 @@ class SelfCritical:
     reward: Reward
     max_words: int
     rate_setting = "self_critical.learning_rate"
+    batch_setting = "self_critical.samples or train.batch_images"
 
     @property
     def identity(self) -> object:
@@ -155,8 +158,7 @@ class SelfCritical:
             baselines = self.reward(images, greedy)
         else:  # the mean of the image's other samples (Luo, 2020)
             baselines = (rewards.sum(axis=1, keepdims=True) - rewards) / (rewards.shape[1] - 1)
-        advantages = torch.from_numpy(rewards - baselines).float().flatten()
-        advantages = advantages.to(features.device, non_blocking=True)
+        advantages = moved(torch.from_numpy(rewards - baselines).float().flatten(), features.device)
 
         packed = pack_captions(samples, features.device)
         with mixed():

@@ -91,13 +91,10 @@ def _device() -> Check:
 
     from captionbench.core.hardware import pick_device, pick_precision
     from captionbench.features.extraction import device_name
+    from captionbench.project.doctor.gpu import gpu_gap
 
+    if gap := gpu_gap():
+        return Check("Device", False, *gap)
     device = pick_device()
     finding = f"{device_name(device)}, in {pick_precision(device)}; torch {torch.__version__}"
-    if device.type == "cpu" and shutil.which("nvidia-smi") and not torch.backends.cuda.is_built():
-        index = "https://download.pytorch.org/whl/cu128"
-        remedy = python_command(
-            "pip", "install", "--force-reinstall", "torch", "torchvision", "--index-url", index
-        )
-        return Check("Device", False, f"{finding}, which cannot use your NVIDIA GPU.", remedy)
     return Check("Device", True, finding)
