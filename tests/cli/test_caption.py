@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -133,6 +134,25 @@ def test_a_copied_model_takes_only_the_weights_that_it_was_trained_on(trained, c
     assert result.stdout.endswith(f"\t{expected['nic'][0]}\n")
     other = load_encoder("test_resnet", replace(EXTRACT, size=64)).backbone.save(Path("other"))
     assert "was trained on" in caption("photos", "--weights", str(other), model=copy).stderr
+
+
+def test_without_a_network_the_advice_is_of_this_commands_options(trained, caption, monkeypatch):
+    def unreachable(*_arguments, **_options):
+        raise ConnectionError("no route")
+
+    root, expected = trained
+    monkeypatch.setattr("timm.models._builder.load_state_dict_from_hf", unreachable)
+    model = load_model(root / "nic.safetensors")
+    record = {**model.feature_record, "weights": "test_resnet.r160_in1k"}
+    replace(model, feature_record=record).save(copy := Path("copy.safetensors"))
+    Path("weights").mkdir()
+    for options in ([], ["--weights", "weights"]):
+        advice = caption("photos", *options, model=copy).stderr
+        assert not re.search(r"-S |extract\.weights", advice)
+    file, option = re.search(r"save it as (\S+)\. .* with (--weights \S+)", advice).groups()
+    shutil.copy(root / "my weights.safetensors", file)
+    result = caption("photos/test_0000.jpg", *option.split(), model=copy)
+    assert result.stdout.endswith(f"\t{expected['nic'][0]}\n")
 
 
 def test_a_fine_tuned_models_folder_brings_its_encoder(trained, caption):

@@ -1,4 +1,8 @@
 import hashlib
+import re
+from importlib import import_module
+from ssl import SSLCertVerificationError
+from urllib.error import URLError
 
 import pytest
 import timm
@@ -123,6 +127,34 @@ def test_polynets_download_is_checked_and_so_is_a_copy_already_there(served, tmp
     file.write_bytes(b"others")
     with pytest.raises(ValueError, match="does not have the published checksum"):
         polynet._download()
+
+
+def test_an_expired_certificate_is_named_with_the_way_round_it(tmp_path, monkeypatch):
+    def expired(*_arguments):
+        reason = "[SSL: CERTIFICATE_VERIFY_FAILED] certificate verify failed: "
+        raise URLError(SSLCertVerificationError(1, f"{reason}certificate has expired (_ssl.c:1)"))
+
+    monkeypatch.setattr(torch.hub, "get_dir", lambda: str(tmp_path))
+    monkeypatch.setattr(torch.hub, "download_url_to_file", expired)
+    monkeypatch.setattr(import_module("pretrainedmodels.models.polynet"), "PolyNet", object)
+    with pytest.raises(UserError, match=r"not accepted \(certificate has expired\)") as error:
+        load_encoder("polynet")
+    for advice in ("polynet.pth. Its SHA-256 must begin with f71d82a5", "extract.weights=weights"):
+        assert advice in str(error.value)
+
+
+@pytest.mark.parametrize("name", ["densenet121", "densenet121.IMAGENET1K_V1"])
+def test_torchvisions_own_densenet_files_have_the_old_keys(tmp_path, name):
+    saved = models.densenet121().state_dict()
+    old = {
+        re.sub(r"(denselayer\d+\.\w+)([12])\.", r"\1.\2.", key): value
+        for key, value in saved.items()
+        if "num_batches_tracked" not in key
+    }
+    assert "features.denseblock1.denselayer1.norm.1.weight" in old
+    torch.save(old, tmp_path / "densenet121-a639ec97.pth", _use_new_zipfile_serialization=False)
+    loaded = load_from(tmp_path / "densenet121-a639ec97.pth", name).backbone.network.state_dict()
+    torch.testing.assert_close(dict(loaded), dict(saved))
 
 
 def test_a_missing_extra_is_named(monkeypatch):

@@ -275,6 +275,8 @@ def test_a_second_clone_takes_features_from_a_remote(project, tmp_path):
     project.dvc("push", "--run-cache")
     project.commit()
     clone = project.clone(project.root.with_name("clone"))
+    photo = str(next((project.photos / "images").iterdir()))
+    assert "`dvc pull` fetches" in clone.run("captionbench", "caption", photo, succeeds=False)
     clone.edit_params({"seeds": [3]})
     output = clone.dvc("repro", "--pull", "train")
     assert stages_run(output) == {f"train@{FIRST}-nic-3"}
@@ -283,6 +285,8 @@ def test_a_second_clone_takes_features_from_a_remote(project, tmp_path):
     assert file_digest(clone.root / features) == file_digest(project.root / features)
     clone.git("reset", "--hard")
     clone.dvc("pull")
+    here, there = (one.run("captionbench", "caption", photo) for one in (clone, project))
+    assert re.search(r"\t.+", here)[0] == re.search(r"\t.+", there)[0]
     clone.add_photos("test", 3)
     assert work(clone.dvc("repro", "train")) == (3, [])
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from captionbench.captioning.members import IN_A_CLONE
 from captionbench.core.errors import UserError
 from captionbench.core.storage import StoredFormat, file_digest
 
@@ -33,6 +34,6 @@ def read_listing(path: Path) -> dict[Path, float]:
         if not file.is_file() or file_digest(file) != digest:
             raise UserError(
                 f"{path} lists {file}, which {'has changed' if file.is_file() else 'is missing'}. "
-                "Run `dvc repro` in its project, or copy its models along with it."
+                f"Run `dvc repro` in its project, or copy its models along with it. {IN_A_CLONE}"
             )
     return {file: weight for file, _, weight in listed}

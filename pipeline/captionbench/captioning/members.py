@@ -10,6 +10,7 @@ from captionbench.core.errors import UserError
 from captionbench.core.settings import cast_value, check_keys
 from captionbench.core.storage import content_digest
 
+IN_A_CLONE = "In a clone, `dvc pull` fetches the models that were pushed to a DVC remote."
 ENSEMBLE = "ensemble"  # stands for the decoder in an ensemble's row
 Weights = Literal["fit", "equal"] | tuple[float, ...]
 

@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+from captionbench.captioning.members import IN_A_CLONE
 from captionbench.core.errors import UserError
 from captionbench.core.plugins import missing_plugin
 from captionbench.decoders.model import CaptionModel, load_model
@@ -11,6 +12,7 @@ from captionbench.decoders.settings import MODEL_FILE
 from captionbench.encoders.loading import Encoder, load_encoder, weights_digest
 from captionbench.encoders.registry import ENCODERS
 from captionbench.encoders.settings import ExtractSettings
+from captionbench.encoders.weight_files import NoWeights, how_to_supply
 
 
 def load_with_encoder(path: Path, weights: Path | None) -> tuple[CaptionModel, Encoder]:
@@ -18,7 +20,7 @@ def load_with_encoder(path: Path, weights: Path | None) -> tuple[CaptionModel, E
         raise UserError(
             f"{path} does not exist. Name a model's folder, or its {MODEL_FILE}. A project has "
             "them in data/run/models for `encoder`, data/compare/models for `compare`, and "
-            "data/ensembles."
+            f"data/ensembles. {IN_A_CLONE}"
         )
     model = load_model(path)
     record = model.feature_record
@@ -43,7 +45,15 @@ def load_with_encoder(path: Path, weights: Path | None) -> tuple[CaptionModel, E
     settings = ExtractSettings(
         source, preprocessing["resize"], preprocessing["size"], record["grid"]
     )
-    encoder = load_encoder(record["encoder"], settings)
+    try:
+        encoder = load_encoder(record["encoder"], settings)
+    except NoWeights as error:
+        folder = weights if weights and weights.is_dir() else Path("weights")
+        raise UserError(
+            f"{error.problem.replace('extract.weights names', '--weights names')}\n"
+            f"{how_to_supply(record['encoder'], folder)} Then run again with --weights {folder} "
+            "(in Python, weights=)."
+        ) from error
 
     built = json.loads(json.dumps(encoder.record))  # as it would be stored
     keys = ["parameters", "preprocessing"]
@@ -60,7 +70,8 @@ def load_with_encoder(path: Path, weights: Path | None) -> tuple[CaptionModel, E
                 + (
                     f"Use the version of {record['plugin']} that it was trained with."
                     if "plugin" in record
-                    else "Give the weights that it was trained with, by --weights."
+                    else "Give the weights that it was trained with, by --weights. If these are "
+                    "those, the encoder is now read in another way: train the model again."
                 )
             )
     return model, encoder

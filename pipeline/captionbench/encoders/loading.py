@@ -1,11 +1,11 @@
 """Build an encoder from its name, with the weights that were asked for and no others."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
-from textwrap import shorten
 from typing import Any, Literal
 
 import torch
@@ -19,11 +19,10 @@ from captionbench.encoders.preprocessing import Preprocessing
 from captionbench.encoders.registry import ENCODERS, check_encoder
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.encoders.sources import source_module
-from captionbench.encoders.sources.common import Built, Request
+from captionbench.encoders.sources.common import Built, Request, cause_of
 from captionbench.encoders.weight_files import (
+    NoWeights,
     find_weights,
-    how_to_mix,
-    how_to_supply,
     weight_file_names,
 )
 
@@ -90,7 +89,7 @@ def explaining_bad_size(name: str, size: int) -> Iterator[None]:
         raise
     except (RuntimeError, AssertionError, ValueError) as error:
         raise UserError(
-            f"{name} cannot run on images of {size} pixels ({_cause(error)}). "
+            f"{name} cannot run on images of {size} pixels ({cause_of(error)}). "
             "Set extract.size to auto, or to a size that the network supports."
         ) from error
 
@@ -110,30 +109,32 @@ def _explaining_failure(name: str, weights: str | Path, source: str) -> Iterator
     except Exception as error:  # hubs, HTTP clients, pickle and torch share no base class
         if isinstance(weights, Path):
             raise UserError(
-                f"{weights} does not hold weights for {name} ({_cause(error)}). Replace it with "
+                f"{weights} does not hold weights for {name} ({cause_of(error)}). Replace it with "
                 "that network's state dict. Only tensors are loaded, never a pickled model."
             ) from error
         if source == "plugin":
             raise UserError(
                 f"The encoder '{name}' of {ENCODERS[name].plugin} could not be built "
-                f"({_cause(error)}). Mend its function, which must return a module and its "
+                f"({cause_of(error)}). Mend its function, which must return a module and its "
                 "preprocessing."
             ) from error
         if weights == "random":
             raise UserError(
-                f"{name} could not be built ({_cause(error)}). Check its name and extract.size."
+                f"{name} could not be built ({cause_of(error)}). Check its name and extract.size."
             ) from error
-        raise UserError(
-            f"The pretrained weights of {name} could not be fetched. Check the name and the "
-            f"network, or supply them yourself.\n{how_to_supply(name, Path('weights'))} Then run "
-            f"again with -S extract.weights=weights.\n{how_to_mix(name)}\n"
-            "For a trial without weights, use -S extract.weights=random.\n"
-            f"The cause was {_cause(error)}"
+        doubt = "Check the name and the network, or supply them yourself."
+        if refusal := re.search(r"certificate verify failed: ([\w -]*\w)", str(error)):
+            doubt = (
+                f"Their host's certificate is not accepted ({refusal[1]}), so supply them yourself,"
+                " from a copy that you trust or with a browser."
+            )
+        raise NoWeights(
+            f"The pretrained weights of {name} could not be fetched ({cause_of(error)}).\n{doubt}",
+            name,
+            Path("weights"),
+            "Then run again with -S extract.weights=weights. For a trial without weights, use "
+            "-S extract.weights=random.",
         ) from error
-
-
-def _cause(error: Exception) -> str:
-    return f"{type(error).__name__}: {shorten(str(error), 300, placeholder=' ...')}"
 
 
 @torch.no_grad()

@@ -1,12 +1,25 @@
 """Find an encoder's weights on disk, and say where to get those that are not there."""
 
 import glob
+import re
 from pathlib import Path
 
 from captionbench.core.errors import UserError, some_of
 from captionbench.encoders.registry import HUB_PREFIX, check_encoder
 
 WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
+
+
+class NoWeights(UserError):
+    """Its advice is for `extract.weights`. A command without that setting has `problem` alone."""
+
+    def __init__(self, problem: str, name: str, folder: Path, then: str) -> None:
+        super().__init__(problem, name, folder, then)
+        self.problem = problem
+        self._advice = f"{how_to_supply(name, folder)} {then}\n{how_to_mix(name)}"
+
+    def __str__(self) -> str:
+        return f"{self.problem} {self._advice}"
 
 
 def find_weights(place: Path, name: str) -> Path:
@@ -25,10 +38,9 @@ def find_weights(place: Path, name: str) -> Path:
         )
     if not found:
         problem = "has no weights" if place.is_dir() else "is no folder with weights"
-        raise UserError(
-            f"extract.weights names {place}, which {problem} for {name}. "
-            f"{how_to_supply(name, place)}\n{how_to_mix(name)}\n"
-            "The other values of extract.weights are pretrained and random."
+        others = "The other values of extract.weights are pretrained and random."
+        raise NoWeights(
+            f"extract.weights names {place}, which {problem} for {name}.", name, place, others
         )
     return found[0]
 
@@ -50,7 +62,10 @@ def how_to_supply(name: str, folder: Path) -> str:
     if address is None:
         return f"None are published: save your own state dict as {folder / name}.pth."
     suffix = ".safetensors" if address.endswith(".safetensors") else ".pth"
-    return f"Download {address} and save it as {folder / name}{suffix}."
+    check = ""
+    if digits := re.search(r"-([0-9a-f]{8})\.pth$", address):  # as torch.hub names a file
+        check = f" Its SHA-256 must begin with {digits[1]}."
+    return f"Download {address} and save it as {folder / name}{suffix}.{check}"
 
 
 def how_to_mix(name: str) -> str:

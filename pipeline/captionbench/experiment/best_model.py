@@ -6,12 +6,18 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from captionbench.captioning.members import Member
+from captionbench.captioning.members import IN_A_CLONE, Member
 from captionbench.core.errors import UserError
 from captionbench.core.storage import read_json_if_whole
 from captionbench.decoders.settings import CaptionSettings
 from captionbench.encoders.settings import ExtractSettings
-from captionbench.experiment.layout import Layout, layout_of, model_folder, result_folder
+from captionbench.experiment.layout import (
+    Layout,
+    is_run_folder,
+    layout_of,
+    model_folder,
+    result_folder,
+)
 from captionbench.experiment.params import read_yaml
 from captionbench.reporting.provenance import PROVENANCE
 
@@ -38,7 +44,12 @@ def best_cell(cells: Sequence[Mapping[str, Any]]) -> Mapping[str, Any] | None:
 
 
 def best_model(root: Path) -> BestModel:
-    remedy, layout = "Run `dvc repro`, or name a model with --model.", layout_of(root)
+    layout, first = layout_of(root), "Run `dvc repro`"
+    if (root / "dvc.lock").is_file():
+        first = f"{IN_A_CLONE} If none were, run `dvc repro`"
+    elif is_run_folder(root):
+        first = "Let `captionbench run` finish"
+    remedy = f"{first}, or name a model with --model."
     provenance = layout.metrics / "provenance.json"
     if not provenance.is_file() or not any((side / "models").is_dir() for side in layout.sides):
         raise UserError(f"{root} has no trained model yet. {remedy}")

@@ -7,6 +7,7 @@ from pathlib import Path
 from captionbench.captioning.members import Member
 from captionbench.core.errors import UserError
 from captionbench.datasets.settings import DEMO_DIR
+from captionbench.experiment.places import as_path
 
 SIDES = ("run", "compare")
 # How params.yaml begins in a folder that `captionbench run` filled.
@@ -57,6 +58,10 @@ class Layout:
     def fingerprints(self) -> Path:
         return self.root / "data" / "fingerprints"
 
+    def fingerprint(self, name: str) -> Path:
+        kind, _, label = name.partition("/")
+        return self.fingerprints / (f"{kind}/{as_path(label)}.json" if label else f"{kind}.json")
+
     @property
     def prepared(self) -> Path:
         return self.root / "data" / "prepared"
@@ -76,20 +81,24 @@ class Layout:
 
 
 def features_file(side: Path, encoder: str) -> Path:
-    return side / "features" / f"{encoder}.h5"
+    return side / "features" / f"{as_path(encoder)}.h5"
 
 
 def model_folder(side: Path, cell: Member, tuned: bool = False) -> Path:
-    return side / "models" / cell.encoder / cell.decoder / f"seed{cell.seed}{'-tuned' * tuned}"
+    return side / "models" / _cell_path(cell, "-tuned" * tuned)
 
 
 def result_folder(side: Path, cell: Member) -> Path:
-    return side / "results" / cell.encoder / cell.decoder / f"seed{cell.seed}"
+    return side / "results" / _cell_path(cell)
 
 
 def lines_folder(side: Path, encoder: str) -> Path:
     """No decoder's name begins with an underscore."""
-    return side / "results" / encoder / "_lines"
+    return side / "results" / as_path(encoder) / "_lines"
+
+
+def _cell_path(cell: Member, suffix: str = "") -> Path:
+    return Path(as_path(cell.encoder), as_path(cell.decoder), f"seed{cell.seed}{suffix}")
 
 
 def is_run_folder(folder: Path) -> bool:

@@ -23,6 +23,7 @@ from captionbench.datasets.text_files import read_text
 from captionbench.decoders.settings import CaptionSettings, ModelSettings
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.experiment.layout import Layout, find_project, layout_of
+from captionbench.experiment.places import check_apart
 from captionbench.experiment.rows import (
     DecoderRow,
     EncoderRow,
@@ -157,6 +158,9 @@ def parse_params(values: object, memo_folder: Path | None = None) -> Params:
             params.ensembles[label] = resolve_ensemble(row, grid, f"variants.{label}")
     with problems.noted():
         _check_finetuning(params)
+    for labels in (encoders, decoders, ensembles):
+        with problems.noted():
+            check_apart(labels)
     problems.refuse()
     return replace(params, plugins=plugins_of(given))
 

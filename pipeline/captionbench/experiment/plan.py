@@ -235,7 +235,7 @@ class Plan:
         return row
 
     def _by_fingerprint(self, name: str, step: Callable[[Sign], Step]) -> Step | None:
-        sign = self._checked and read_json_if_whole(self.layout.fingerprints / f"{name}.json")
+        sign = self._checked and read_json_if_whole(self.layout.fingerprint(name))
         return found if sign and self.store.find(found := step(sign)) else None
 
     def _known_revision(self, encoder: str) -> str | None:

@@ -1,6 +1,5 @@
 """What a label in the table stands for: a built-in name, or a variant with settings of its own."""
 
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -13,7 +12,7 @@ from captionbench.core.errors import UserError
 from captionbench.core.settings import Problems, cast_value, check_keys, field_names, parse_section
 from captionbench.decoders.registry import DECODERS, plugin_settings, unknown_decoder
 from captionbench.decoders.settings import ModelSettings
-from captionbench.encoders.registry import check_encoder, is_encoder, unknown_encoder
+from captionbench.encoders.registry import HUB_PREFIX, check_encoder, is_encoder, unknown_encoder
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.features.import_settings import ImportSettings
 from captionbench.training.settings import SelfCriticalSettings, TrainSettings
@@ -54,14 +53,10 @@ def encoder_row(
     memo_folder: Path | None,
 ) -> EncoderRow | ImportSettings:
     rows = {k: row for k, row in variants.items() if isinstance(row, EncoderRow | ImportSettings)}
-    if label not in rows and not is_encoder(label, memo_folder):
+    name = re.sub("^hf/", HUB_PREFIX, label)  # the spelling that is a legal path everywhere
+    if label not in rows and not is_encoder(name, memo_folder):
         raise unknown_encoder(label, setting, memo_folder, tuple(rows))
-    if ":" in label and os.name == "nt":
-        raise UserError(
-            f"{setting} names '{label}', which cannot be a file name on Windows. List a "
-            f"variant in its place: `variants: {{mine: {{encoder: '{label}'}}}}`."
-        )
-    row = rows.get(label) or EncoderRow(label, extract)
+    row = rows.get(label) or EncoderRow(name, extract)
     if isinstance(row, EncoderRow):
         check_encoder(row.name, setting, memo_folder)
     return row

@@ -12,6 +12,7 @@ from captionbench.experiment.adoption import adopt
 from captionbench.experiment.inputs import FEATURES_FILE, SPEED_FILE
 from captionbench.experiment.layout import features_file, lines_folder, model_folder, result_folder
 from captionbench.experiment.making import CURVE_FILE, REMARKS_FILE, SECOND_CURVE_FILE
+from captionbench.experiment.places import as_path
 from captionbench.experiment.plan import Plan
 from captionbench.experiment.scoring import Scoring
 
@@ -44,7 +45,7 @@ class Stages:
             OfficialSpice(score.corenlp, score.spice_cache)
         adopt(self._plan)
         for name, fingerprint in self._plan.signs.fingerprints().items():
-            write_json(self._layout.fingerprints / f"{name}.json", fingerprint)
+            write_json(self._layout.fingerprint(name), fingerprint)
         if missing_tools := self._plan.signs.tools.warning(score.spice):
             warn(missing_tools)
 
@@ -80,7 +81,7 @@ class Stages:
         # Or else DVC would warn of an empty folder.
         write_json(self._layout.ensembles / "names.json", list(self._params.ensembles))
         for label, row in self._params.ensembles.items():
-            folder, files = self._layout.ensembles / label, {}
+            folder, files = self._layout.ensembles / as_path(label), {}
             if row.weights is None:
                 self._plan.get(self._scoring.fitting(label)).link_into(folder / "fitted")
             self._plan.get(self._scoring.ensemble(label)).link_into(folder)

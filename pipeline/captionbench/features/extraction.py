@@ -17,6 +17,7 @@ from captionbench.core.runtime import RuntimeSettings
 from captionbench.core.settings import Precision
 from captionbench.core.storage import link_or_copy
 from captionbench.datasets.prepared import ImageFile
+from captionbench.encoders.corners import check_corners
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import Encoder, load_encoder
 from captionbench.encoders.preprocessing import Preprocessing
@@ -71,9 +72,9 @@ def extract_with(
         parts = zip(*_encode(fast, [pixels(photos)]), strict=True)
         return list(map(np.concatenate, parts))
 
-    fast = FastEncoder(
-        encoder, pixels(images[:SAMPLE_SIZE]), pick_device(runtime.device), precision
-    )
+    sample = pixels(images[:SAMPLE_SIZE])
+    fast = FastEncoder(encoder, sample, pick_device(runtime.device), precision)
+    check_corners(encoder, sample[:3], fast.device)
     reuse = Reuse(images)
     for cache in earlier:
         reuse.consider(cache, {**encoder.record, "precision": fast.precision}, features)

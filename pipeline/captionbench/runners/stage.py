@@ -17,6 +17,7 @@ from captionbench.core.runtime import reuse_freed_memory
 from captionbench.experiment.adoption import adopt
 from captionbench.experiment.layout import Layout
 from captionbench.experiment.params import read_yaml
+from captionbench.experiment.places import check_for_dvc
 from captionbench.experiment.plan import planned
 from captionbench.experiment.scoring import Scoring
 from captionbench.experiment.stages import KINDS, Stages
@@ -48,6 +49,7 @@ def main(checkout: Path, home: Path, arguments: Sequence[str]) -> None:
             planned(values, layout, _force(stage), checked=stage != "preflight") as plan,
             Scoring(plan) as scoring,
         ):
+            check_for_dvc([*plan.params.encoders, *plan.params.decoders])
             # DVC may have pulled an input since the preflight, or taken it from its run cache.
             plan.store.before_any_work = partial(adopt, plan)
             tables = getattr(Stages(plan, scoring, side), stage)(**options)

@@ -1,8 +1,10 @@
 """What a source is asked for, and what it answers."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from textwrap import shorten
 from typing import Literal
 
 from torch import Tensor, nn
@@ -10,6 +12,9 @@ from torch import Tensor, nn
 from captionbench.core.errors import some_of
 from captionbench.encoders.backbone import Backbone
 from captionbench.encoders.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
+
+# torchvision's own DenseNet files have `norm.1` for `norm1`.
+_OLD_DENSENET = re.compile(r"(denselayer\d+\.(?:norm|conv))\.(?=[12]\.)")
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,12 @@ def read_checkpoint(file: Path) -> dict[str, Tensor]:
     """Tensors only, so no code in the file runs. Training wrappers' keys and prefixes are shed."""
     from timm.models import load_state_dict
 
-    return load_state_dict(str(file), weights_only=True)
+    state = load_state_dict(str(file), weights_only=True)
+    return {_OLD_DENSENET.sub(r"\1", key): value for key, value in state.items()}
+
+
+def cause_of(error: Exception) -> str:
+    return f"{type(error).__name__}: {shorten(str(error), 300, placeholder=' ...')}"
 
 
 def load_checked(network: nn.Module, state: dict[str, Tensor], heads: Collection[str]) -> None:

@@ -1,6 +1,10 @@
 """Vision models of transformers, named hf:ORG/MODEL. No code from a repository is run."""
 
 import inspect
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from math import isqrt
 from pathlib import Path
 from typing import Any
 
@@ -10,23 +14,34 @@ from torch import Tensor
 
 from captionbench.core.errors import UserError, some_of
 from captionbench.encoders.backbone import Backbone, tokens_as_map
-from captionbench.encoders.sources.common import Built, Request
+from captionbench.encoders.sources.common import Built, Request, cause_of
+
+QUERY_COUNTS = ("num_queries", "num_detection_tokens")
+# The parts of a detector that only its object queries use.
+OF_QUERIES = re.compile("decoder|detection_tokens")
 
 
 class HubBackbone(Backbone):
-    """`network` is the model as published, with any classifier or text encoder."""
+    """`network` is the model as published, with any classifier, but with no text model."""
 
     def __init__(self, network: Any, grid: int, processor: Any, trained_pooler: bool) -> None:
         super().__init__(network, grid)
         self.processor = processor
         self.trained_pooler = trained_pooler
         self.options: dict[str, Any] = {}
+        self._tower = _name_of(_vision_tower(network), network)
+        self._has_queries = any(getattr(self.tower.config, key, 0) for key in QUERY_COUNTS)
+
+    @property
+    def tower(self) -> Any:
+        return self.network.get_submodule(self._tower)
 
     def map_and_pooled(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        tower = _vision_tower(self.network)
-        output = tower(pixel_values=images, **self.options)
-        hidden = output.last_hidden_state
-        registers = getattr(tower.config, "num_register_tokens", 0)
+        output = self.tower(pixel_values=images, **self.options)
+        if getattr(output, "ids_restore", None) is not None:
+            raise ValueError("it hides random patches")
+        hidden = self._without_queries(output) if self._has_queries else output.last_hidden_state
+        registers = getattr(self.tower.config, "num_register_tokens", 0)
         feature_map = hidden if hidden.ndim == 4 else tokens_as_map(hidden, registers)
         if self.trained_pooler and getattr(output, "pooler_output", None) is not None:
             return feature_map, output.pooler_output.flatten(1)
@@ -34,9 +49,10 @@ class HubBackbone(Backbone):
         return feature_map, hidden[:, 0] if has_class_token else feature_map.mean((2, 3))
 
     def counted_parameters(self) -> int:
-        with_text = hasattr(self.network.config, "text_config")
-        counted = _vision_tower(self.network) if with_text else self.network
-        return sum(parameter.numel() for parameter in counted.parameters())
+        if not self._has_queries:
+            return super().counted_parameters()
+        named = self.tower.named_parameters()
+        return sum(parameter.numel() for name, parameter in named if not OF_QUERIES.search(name))
 
     def save(self, stem: Path) -> Path:
         state = {
@@ -44,37 +60,33 @@ class HubBackbone(Backbone):
             for key, value in self.network.state_dict().items()
             if self.trained_pooler or "pooler." not in key
         }
-        self.network.save_pretrained(stem, state_dict=state)
-        self.processor.save_pretrained(stem)
+        with _quiet():
+            self.network.save_pretrained(stem, state_dict=state)
+            self.processor.save_pretrained(stem)
         return stem
+
+    def _without_queries(self, output: Any) -> Tensor:
+        if count := getattr(self.tower.config, "num_detection_tokens", 0):  # after the patches
+            return output.last_hidden_state[:, :-count]
+        hidden = getattr(output, "encoder_last_hidden_state", None)
+        hidden = hidden[-1] if isinstance(hidden, list | tuple) else hidden  # the coarsest level
+        if hidden is None or (hidden.ndim == 3 and isqrt(hidden.shape[1]) ** 2 != hidden.shape[1]):
+            raise ValueError("it gives object queries, and no single map of the photo")
+        return hidden
 
 
 def build(request: Request) -> Built:
     import transformers
 
     place = str(request.weights) if isinstance(request.weights, Path) else request.model
-    config = transformers.AutoConfig.from_pretrained(place, trust_remote_code=False)
-    # The published class, since AutoModel drops a classifier and adds a pooler of random weights.
-    kind: Any = getattr(transformers, (config.architectures or [""])[0] or "AutoModel", None)
-    if kind is None or hasattr(config, "mask_ratio"):
-        raise _unusable(request.model, "transformers lacks its class, or it hides random patches")
-    missing: list[str] = []
-    if request.weights == "random":
-        network = getattr(kind, "from_config", kind)(config).float()
-    else:
-        network, report = kind.from_pretrained(place, dtype=torch.float32, output_loading_info=True)
-        missing = sorted(report["missing_keys"])
-    if untrained := [key for key in missing if "pooler." not in key]:
-        raise ValueError(f"it lacks {some_of(untrained, 3)}")
-    arguments = inspect.signature(_vision_tower(network).forward).parameters
-    if "pixel_values" not in arguments:
-        raise _unusable(request.model, "it is not an image encoder")
-
-    processor = transformers.AutoImageProcessor.from_pretrained(place, trust_remote_code=False)
-    size, mean, std = _observe(processor, request.model)
-    backbone = HubBackbone(network, request.grid, processor, trained_pooler=not missing)
-    if request.size not in (None, size) and "interpolate_pos_encoding" in arguments:
-        backbone.options = {"interpolate_pos_encoding": True}
+    with _quiet():
+        network, missing = _load(place, request)
+        processor = transformers.AutoImageProcessor.from_pretrained(place, trust_remote_code=False)
+        size, mean, std = _observe(processor, request.model)
+        backbone = HubBackbone(network, request.grid, processor, trained_pooler=not missing)
+        if request.size not in (None, size) and _takes(backbone.tower, "interpolate_pos_encoding"):
+            backbone.options = {"interpolate_pos_encoding": True}
+        _try_out(backbone.eval(), request.model, request.size or size)
     tag = request.model
     if request.weights == "pretrained":  # The hub's cache names a folder by its commit.
         tag += (
@@ -88,19 +100,90 @@ def address(model: str) -> str:
     return f"https://huggingface.co/{model}"
 
 
-def _vision_tower(network: Any) -> Any:
-    for holder in (network, network.base_model):
-        if hasattr(holder, "vision_model"):
-            return holder.vision_model
-    return network.base_model
+def _load(place: str, request: Request) -> tuple[Any, list[str]]:
+    """The network, and the tensors of its pooler that the files lack."""
+    import transformers
+
+    config = transformers.AutoConfig.from_pretrained(place, trust_remote_code=False)
+    # The published class, since AutoModel drops a classifier and adds a pooler of random weights.
+    if config.architectures:
+        kind: Any = getattr(transformers, config.architectures[0], None)
+    else:
+        kind = transformers.MODEL_MAPPING.get(type(config), None)
+        kind = kind[0] if isinstance(kind, tuple) else kind
+    if kind is None:
+        raise _unusable(request.model, "transformers lacks its class")
+
+    def start(network: Any, *arguments: Any, **options: Any) -> None:
+        # This comes before any weights are read, so a language model takes no memory.
+        kind.__init__(network, *arguments, **options)
+        if not _takes(_vision_tower(network), "pixel_values"):
+            raise _unusable(request.model, "it is not an image encoder")
+        _drop_text_model(network)
+
+    # transformers looks up how to read and write a model by its class's name and module.
+    seeing: Any = type(kind.__name__, (kind,), {"__init__": start, "__module__": kind.__module__})
+    if request.weights == "random":
+        return seeing(config).float(), []
+    network, report = seeing.from_pretrained(
+        place, dtype=torch.float32, output_loading_info=True, ignore_mismatched_sizes=True
+    )
+    missing = sorted(report["missing_keys"])
+    untrained = [key for key in missing if "pooler." not in key]
+    untrained += sorted(f"{key} of shape {list(to)}" for key, _, to in report["mismatched_keys"])
+    if untrained and request.weights == "pretrained":
+        raise _unusable(request.model, f"its files lack {some_of(untrained, 3)}")
+    if untrained:
+        raise ValueError(f"it lacks {some_of(untrained, 3)}")
+    return network, missing
+
+
+def _vision_tower(model: Any) -> Any:
+    """The part that takes pixels and no text, without any head."""
+    from transformers import PreTrainedModel
+
+    parts = [getattr(model, name, None) for name in ("vision_model", "base_model")]
+    if _takes_text(model) or not _takes(model, "pixel_values"):
+        parts += (part for part in model.modules() if isinstance(part, PreTrainedModel))
+    seeing = (part for part in parts if part not in (None, model) and _takes(part, "pixel_values"))
+    return model if (inner := next(seeing, None)) is None else _vision_tower(inner)
+
+
+def _drop_text_model(network: Any) -> None:
+    """Of a model of images and text, only the tower and the modules that hold it are left."""
+    tower = _vision_tower(network)
+    is_joint = hasattr(network.config, "text_config") or _takes_text(network)
+    if not is_joint or tower is network.base_model:
+        return
+    holder = network
+    for kept in _name_of(tower, network).split("."):
+        for own in (holder._modules, holder._parameters, holder._buffers):
+            own.update(dict.fromkeys(own.keys() - {kept}))
+        holder.all_tied_weights_keys, holder._tied_weights_keys = {}, None
+        holder._is_hf_initialized = True  # or its class would look for what is gone
+        holder = getattr(holder, kept)
+
+
+def _name_of(part: Any, network: Any) -> str:
+    return next(name for name, module in network.named_modules() if module is part)
+
+
+def _takes(module: Any, argument: str) -> bool:
+    return argument in inspect.signature(module.forward).parameters
+
+
+def _takes_text(module: Any) -> bool:
+    return _takes(module, "input_ids") or _takes(module, "decoder_input_ids")
 
 
 def _observe(processor: Any, model: str) -> tuple[int, tuple[float, ...], tuple[float, ...]]:
     """Size, mean and deviation, from its output for plain colours: its settings have no schema."""
     photos = [Image.new("RGB", (256, 256), colour) for colour in ("black", "white", "red")]
-    pixels = processor(images=photos, return_tensors="pt")["pixel_values"]
-    if pixels.ndim != 4 or pixels.shape[1] != 3:
+    outputs = [processor(images=[photo], return_tensors="pt")["pixel_values"] for photo in photos]
+    if outputs[0].ndim < 4 or outputs[0].shape[-3] != 3:
         raise _unusable(model, "it does not take plain RGB images")
+    # Some cut a photo into tiles, and the tower takes one at a time.
+    pixels = torch.stack([tiles.flatten(0, -4)[0] for tiles in outputs])
     black, white, red = pixels[:, :, pixels.shape[2] // 2, pixels.shape[3] // 2].double()
     std = 1 / (white - black)
     if ((red - black) * std).round().tolist() != [1, 0, 0]:
@@ -109,8 +192,34 @@ def _observe(processor: Any, model: str) -> tuple[int, tuple[float, ...], tuple[
     return min(pixels.shape[2:]), mean, deviation
 
 
-def _unusable(model: str, cause: str) -> UserError:
+@torch.no_grad()
+def _try_out(backbone: HubBackbone, model: str, size: int) -> None:
+    """No signature shows whether a model needs text, frames or a mask as well."""
+    try:
+        backbone(torch.zeros(1, 3, size, size))
+    except Exception as error:
+        raise _unusable(
+            model,
+            f"it gives no regions for a photo of {size} pixels alone ({cause_of(error)})",
+            "If the size is at fault, change extract.size. Or choose",
+        ) from error
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Its warnings are of the text model, or of weights that `_load` checks itself."""
+    from transformers import logging
+
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+
+
+def _unusable(model: str, cause: str, advice: str = "Choose") -> UserError:
     return UserError(
-        f"hf:{model} cannot serve as an encoder: {cause}. Choose another; timm may have the "
+        f"hf:{model} cannot serve as an encoder: {cause}. {advice} another; timm may have the "
         "same network."
     )
