@@ -177,3 +177,13 @@ def test_structure_is_never_a_caption(value, show):
     file = CaptionFile("a.csv", "csv")
     assert file.captions_in(show(value), 1) == ()
     assert file.problems
+
+
+@pytest.mark.parametrize("line", ["```json", "// exported today"])
+@pytest.mark.parametrize("file", ["a.json", "a.jsonl"])
+def test_a_line_before_the_json_is_named(folder, line, file):
+    records = [json.dumps({"image": name, "text": text}) for name, (text,) in FIRST.items()]
+    content = "\n".join(records) if file == "a.jsonl" else f"[{','.join(records)}]"
+    with pytest.raises(UserError, match=f"{file}: '{line}' stands before the JSON"):
+        read(folder, {file: f"{line}\n{content}"})
+    assert captions_of(read(folder, {file: content})) == FIRST

@@ -44,7 +44,11 @@ def read_workbook(path: Path, name: str, reading: Reading) -> CaptionFile | None
 
 
 def read_json(path: Path, name: str, reading: Reading) -> CaptionFile | None:
-    if not looks_like_json(peek(path)):
+    if not looks_like_json(head := peek(path)):
+        first, _, rest = head.lstrip().partition("\n")
+        if "json" in path.suffix.lower() and looks_like_json(rest):
+            message = f"{shown(first.strip())} stands before the JSON, and is none. Delete it."
+            raise NoCaptions([Problem(name, None, message)])
         return NotImplemented
     if _is_for_detectors(path):
         return None
