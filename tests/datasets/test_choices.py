@@ -238,3 +238,44 @@ def test_every_shared_case_gives_its_expected_value(shared):
                 assert sum(found[key].values()) == expected[key], case
     scan = open_photo(shared / "cases/tiff-16-bit-white-is-zero/data/0.tif")
     assert [scan.getpixel((x, 0))[0] for x in (0, 1)] == [255, 0]
+
+
+@pytest.mark.parametrize("settings", [{}, {"annotations": ("captions.csv", "images.csv")}])
+@pytest.mark.parametrize("written", [str, float])
+def test_a_table_of_ids_counts_more_than_photos_that_are_numbered(tmp_path, settings, written):
+    files = [f"{number:04}.jpg" for number in range(8)]
+    write_photos(tmp_path, files)
+    texts = [text for (text,) in FIRST.values()]
+    tables = {
+        "captions.csv": [("image_id", "caption"), *((written(7 - n), texts[n]) for n in range(8))],
+        "images.csv": [("id", "file_name"), *((7 - n, files[n]) for n in range(8))],
+    }
+    dataset = read(tmp_path, {name: as_csv(rows) for name, rows in tables.items()}, **settings)
+    assert captions_of(dataset) == {file: [text] for file, text in zip(files, texts, strict=True)}
+
+
+def test_two_counts_of_rows_are_not_joined_where_another_column_names_the_photo(tmp_path):
+    write_photos(tmp_path, NAMES)
+    rows = [(n, 7 - n, *FIRST[NAMES[7 - n]]) for n in range(8)]
+    tables = {
+        "captions.csv": as_csv([("id", "img", "caption"), *rows]),
+        "images.csv": as_csv([("id", "file_name"), *enumerate(NAMES)]),
+    }
+    with pytest.raises(UserError, match=r"join with images.csv on 'img'. If so, set data.image_c"):
+        read(tmp_path, tables)
+    assert captions_of(read(tmp_path, image_column="img")) == FIRST
+
+
+@pytest.mark.parametrize("heading", ["prediction", "tags"])
+def test_a_lone_column_that_may_not_be_peoples_captions_is_told_of(tmp_path, heading):
+    write_photos(tmp_path, NAMES)
+    told = warnings_of(read(tmp_path, {"a.csv": as_csv([("image", heading), *PAIRS])}))
+    assert f"'{heading}' is read as the captions" in told[0]
+    assert warnings_of(read(tmp_path, caption_columns=heading)) == told[1:]
+
+
+def test_rows_in_several_languages_are_told_of(tmp_path):
+    write_photos(tmp_path, NAMES)
+    rows = [(*pair, ("en", "de")[n % 2]) for n, pair in enumerate(PAIRS)]
+    dataset = read(tmp_path, {"a.csv": as_csv([("image", "caption", "language"), *rows])})
+    assert "has 'de', 'en', and all are read as one language" in warnings_of(dataset)[0]

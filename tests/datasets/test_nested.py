@@ -142,9 +142,10 @@ def test_a_dialogue_is_asked_about(folder):
     with pytest.raises(UserError, match=r"several answers.*'conversations.gpt' .*'(.*)'") as error:
         read(folder, {"a.json": [llava(name, *texts) for name, texts in CAPTIONS.items()]})
     assert str(error.value).count("several answers") == 1
-    assert "'conversations.1.gpt'" in str(error.value)
+    assert "'conversations.gpt.0'" in str(error.value)
     assert captions_of(read(folder, caption_columns="conversations.gpt")) == CAPTIONS
-    assert captions_of(read(folder, caption_columns="conversations.1.gpt")) == FIRST
+    for path in ("conversations.gpt.0", "conversations.1.gpt"):
+        assert captions_of(read(folder, caption_columns=path)) == FIRST
 
 
 def test_a_plain_column_wins_over_a_path(folder):
@@ -187,3 +188,22 @@ def test_a_line_before_the_json_is_named(folder, line, file):
     with pytest.raises(UserError, match=f"{file}: '{line}' stands before the JSON"):
         read(folder, {file: f"{line}\n{content}"})
     assert captions_of(read(folder, {file: content})) == FIRST
+
+
+def test_the_first_answer_is_found_after_any_turns_and_text_alone_is_left_out(folder):
+    records = [llava(name, text, "It is day.") for name, (text,) in FIRST.items()]
+    records[0]["conversations"].insert(0, {"from": "system", "value": "Be brief."})
+    records.append({"conversations": llava("", "It is four.")["conversations"]})
+    dataset = read(folder, {"a.json": records}, caption_columns="conversations.gpt.0")
+    assert captions_of(dataset) == FIRST
+    assert "record 9: It is a conversation without an image" in warnings_of(dataset)[0]
+
+
+def test_a_record_of_lists_is_a_list_of_records(folder):
+    records = [
+        {"image": name, "captions": {"language": ["en", "de"], "text": [text, *GERMAN[name]]}}
+        for name, (text,) in FIRST.items()
+    ]
+    with pytest.raises(UserError, match=r"'captions.en', 'captions.de' could each hold"):
+        read(folder, {"a.json": records})
+    assert captions_of(read(folder, caption_columns="captions.de")) == GERMAN

@@ -169,3 +169,11 @@ def test_blank_photos_and_unread_kinds_are_told_of(tmp_path):
     assert "raw.exr is of a kind that is not read. Convert it" in unread
     assert blank.startswith("2 of the 12 images come out blank")
     assert "void.tif, white.png" in blank
+
+
+@pytest.mark.parametrize("mark", [-9999, -32768, -3.4e38])
+def test_the_usual_marks_of_no_data_need_no_tag(tmp_path, mark):
+    values, expected = (SCENE / 255).astype(np.float32), SCENE.copy()
+    values[12:], expected[12:] = mark, 0
+    tifffile.imwrite(tmp_path / "a.tif", values, photometric="rgb")
+    np.testing.assert_array_equal(pixels(tmp_path / "a.tif"), expected)

@@ -223,3 +223,17 @@ def test_a_shards_photos_are_never_all_in_memory(tmp_path):
         assert tracemalloc.get_traced_memory()[1] < noise.nbytes / 3
     finally:
         tracemalloc.stop()
+
+
+def test_a_numbered_split_has_the_names_that_hugging_face_keeps(tmp_path):
+    datasets = pytest.importorskip("datasets", reason="needs the extra `dev`")
+    records = [row | {"split": SPLIT_OF[row["image"]["path"]]} for row in rows(NAMES)]
+    labelled = datasets.Dataset.from_list(records).class_encode_column("split")
+    labelled.to_parquet(tmp_path / "a.parquet")
+    assert splits_of(read(tmp_path)) == SPLIT_OF
+
+
+def test_a_table_that_has_only_the_paths_of_its_photos_is_named(tmp_path):
+    records = [{**row, "image": {**row["image"], "bytes": None}} for row in rows(NAMES)]
+    with pytest.raises(UserError, match=r"a.parquet has only their names, such as 'p0.jpg'"):
+        read(tmp_path, {"a.parquet": parquet(records)})

@@ -125,3 +125,10 @@ def test_one_numbered_shard_of_references_stands_for_all(right):
         rows = [{"file_name": name, "caption": CAPTIONS[name]} for name in NAMES[n::2]]
         pq.write_table(pa.Table.from_pylist(rows), f"test-0000{n}-of-00002.parquet")
     assert cider("test-00000-of-00002.parquet", "results.json") == right
+
+
+def test_a_column_is_not_scored_against_itself(right):
+    write_files(Path(), {"a.csv": as_csv(table("image", "truth", "caption"))})
+    command = ["a.csv", "a.csv", "--result-column", "caption"]
+    assert "would be scored against itself" in run("score", *command).stderr
+    assert cider(*command, "--caption-column", "truth") == right

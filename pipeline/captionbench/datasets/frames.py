@@ -17,6 +17,7 @@ from captionbench.core.storage import link_or_copy, remove_folder
 from captionbench.datasets.names import file_name, has_photo_suffix
 from captionbench.datasets.photos import open_photo
 from captionbench.datasets.readers.nested import only
+from captionbench.datasets.shards import records_in
 
 _ROWS_AT_ONCE = 32
 
@@ -56,7 +57,7 @@ def _parts(source: Any) -> Iterator[pd.DataFrame]:
     elif hasattr(source, "with_format") and hasattr(source, "iter"):
         for number, table in enumerate(source.with_format("arrow").iter(_ROWS_AT_ONCE)):
             start = number * _ROWS_AT_ONCE
-            yield pd.DataFrame(table.to_pylist(), range(start, start + len(table)))
+            yield pd.DataFrame(records_in(table), range(start, start + len(table)))
     else:
         raise UserError(
             f"The data is a {type(source).__name__}. Give a folder, a DataFrame or a Hugging Face "

@@ -1,5 +1,6 @@
 """Captions in one table and the photos' names in another, joined by a column that both have."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,7 +17,7 @@ from captionbench.datasets.readers.entries import CaptionFile, Entry, NoCaptions
 _MOST_TABLES = 20
 _NO_TABLES = (".caption", *TAR_SUFFIXES)
 # The names under which one table may refer to the `id` of a table of photos.
-_IDS_OF_PHOTOS = ("image_id", "img_id", "photo_id")
+_IDS_OF_PHOTOS = ("image_id", "img_id", "photo_id", "image", "img", "photo", "picture")
 
 
 def joined(
@@ -33,7 +34,31 @@ def joined(
 
 def photo_tables(folder: DataFolder, names: Sequence[str], reading: Reading) -> list[CaptionFile]:
     """Those whose rows name photos of the folder."""
-    return [found for name in _tables(names) if (found := _photos_in(folder, name, reading))]
+    found = [table for name in _tables(names) if (table := _photos_in(folder, name, reading))]
+    return [table for table in found if not _has_only_numbers(table)] or found
+
+
+def by_ids_looked_up(
+    folder: DataFolder, file: CaptionFile, names: Sequence[str], reading: Reading
+) -> CaptionFile:
+    """The id 17 finds `0017.jpg`, unless another table says that it is another photo's."""
+    if file.joined_with or not _has_only_numbers(file):
+        return file
+    direct = {entry.place: folder.images_called(entry.image)[:1] for entry in file.entries}
+    with suppress(DataError):
+        for other in joined(folder, names, reading, only=[file.name]):
+            if any(direct.get(e.place) != folder.images_called(e.image)[:1] for e in other.entries):
+                return other
+    return file
+
+
+def _has_only_numbers(file: CaptionFile) -> bool:
+    return all(not entry.held and _key(entry.image).isdecimal() for entry in file.entries)
+
+
+def _key(value: str) -> str:
+    """pandas writes 12 as 12.0 in a column that has an empty cell."""
+    return re.sub(r"^(\d+)\.0$", r"\1", comparable(value))
 
 
 def _tables(names: Sequence[str]) -> list[str]:
@@ -81,7 +106,7 @@ def _join(
     share = not group and any(len({e.image for e in own}) > 1 for own in by_key.values())
     entries = []
     for entry in file.entries:
-        if not (found := by_key.get(comparable(entry.image))):
+        if not (found := by_key.get(_key(entry.image))):
             file.warning(
                 entry.place, f"No row of {photos.name} has the {key} {shown(entry.image)}."
             )
@@ -106,19 +131,21 @@ def _shared_key(
 ) -> tuple[str, str, dict[str, list[Entry]]] | None:
     """The column of `name`, that of `photos`, and the latter's rows by their value in it."""
     names, found = replace(reading, role="names"), []
+    asked = reading.settings.image_column
+    referring = _IDS_OF_PHOTOS if asked == "auto" else (asked,)
     for key in photos.headings:
         if set(words_in(key)) <= ROW_NUMBERS and reading.settings.image_column != key:
             continue
         by_key = defaultdict(list)
         for entry in (_photos_in(folder, photos.name, reading, key) or photos).entries:
-            by_key[comparable(entry.group)].append(entry)
+            by_key[_key(entry.group)].append(entry)
         by_key.pop("", None)
-        for own_key in (*_IDS_OF_PHOTOS, key) if plain_heading(key) == "id" else (key,):
+        for own_key in (*referring, key) if plain_heading(key) == "id" else (key,):
             try:
                 file = _read(folder, name, names, image_column=own_key, group="none")
             except DataError:
                 return None
-            values = {comparable(entry.image) for entry in file.entries} if file else set()
+            values = {_key(entry.image) for entry in file.entries} if file else set()
             shared = len(values & by_key.keys())
             # A label such as `frontal` is in both too, and tells no photo from another.
             if (
@@ -130,7 +157,7 @@ def _shared_key(
                     continue
                 found.append((own_key, key, dict(by_key)))
                 break
-    if (asked := reading.settings.image_column) != "auto":
+    if asked != "auto":
         found = [keys for keys in found if plain_heading(keys[0]) == plain_heading(asked)]
     ids = [keys for keys in found if plain_heading(keys[0]).endswith(("id", "key", "number"))]
     if not ids and found and asked == "auto":

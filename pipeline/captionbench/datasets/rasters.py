@@ -17,6 +17,7 @@ from captionbench.datasets.limits import KEPT_PIXELS
 _STRAY_SHARE = 0.001
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2
 _ORIENTATION, _NO_DATA = 274, 42113
+_USUAL_NO_DATA = (-9999, -32767, -32768, -99999)  # which many tools write without the tag
 OnSize = Callable[[int, int], None]  # is given the pixels, and the bytes of each
 
 
@@ -69,8 +70,12 @@ class Raster:
         return black, black + 2.0**bits - (bits >= 8)
 
     def _measured(self, values: np.ndarray) -> np.ndarray:
-        finite = np.isfinite(values)
-        return finite if self.no_data is None else finite & (values != self.no_data)
+        measured = np.isfinite(values)
+        if self.no_data is not None:
+            return measured & (values != self.no_data)
+        if values.dtype.kind in "if":
+            measured &= ~np.isin(values, _USUAL_NO_DATA) & (values > np.float32(-1e30))
+        return measured
 
 
 def reduction(pixels: int) -> int:

@@ -1,6 +1,7 @@
 """Files that hold many photos: Parquet, Arrow and tar. They are read as a stream."""
 
 import hashlib
+import json
 import tarfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from captionbench.core.errors import UserError
 from captionbench.datasets.limits import IMAGE_BYTES
-from captionbench.datasets.names import SHARD_SUFFIXES, TAR_SUFFIXES, file_name
+from captionbench.datasets.names import SHARD_SUFFIXES, TAR_SUFFIXES, file_name, split_called
 from captionbench.datasets.problems import refusal
 
 if TYPE_CHECKING:
@@ -94,9 +95,25 @@ def rows_of(
         return value
 
     with _read_as("Parquet or Arrow", name):
-        rows = (row for batch in _batches(path) for row in batch.to_pylist(maps_as_pydicts="lossy"))
+        rows = (row for batch in _batches(path) for row in records_in(batch))
         for number, row in enumerate(rows, 1):
             yield {column: cell(value, f"{column}/{number}") for column, value in row.items()}
+
+
+def records_in(table: "pa.RecordBatch | pa.Table") -> list[dict[str, Any]]:
+    """Hugging Face numbers the values of a `ClassLabel`. Those that are splits get their names."""
+    records = table.to_pylist(maps_as_pydicts="lossy")
+    about = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}"))
+    for column, kind in (about.get("info", {}).get("features") or {}).items():
+        names = kind.get("names") if isinstance(kind, dict) else None
+        if (
+            column in table.schema.names
+            and isinstance(names, list)
+            and any(map(split_called, names))
+        ):
+            for record in records:
+                record[column] = dict(enumerate(names)).get(record[column])
+    return records
 
 
 def _batches(path: Path) -> Iterator["pa.RecordBatch"]:

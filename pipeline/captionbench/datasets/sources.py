@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from captionbench.core.errors import did_you_mean, some_of
 from captionbench.datasets.file_sets import choose, has_images, kin_of, sets_of
 from captionbench.datasets.folder import DataFolder
-from captionbench.datasets.joins import joined
+from captionbench.datasets.joins import by_ids_looked_up, joined
 from captionbench.datasets.names import (
     PHOTO_SUFFIXES,
     SHARD_SUFFIXES,
@@ -79,7 +79,8 @@ def find_sources(folder: DataFolder, settings: DataSettings) -> Sources:
         sources.warnings += [Problem(pattern, None, message, False) for pattern in patterns]
     if not sets:
         raise DataError([_no_captions(folder), *near_misses[:10]])
-    sources.files = choose(sets, folder, sources.warnings)
+    chosen = choose(sets, folder, sources.warnings)
+    sources.files = [by_ids_looked_up(folder, file, names, reading) for file in chosen]
     kin = {kin_of(file.name) for file in sources.files}
     for miss in near_misses:
         if kin_of(miss.file) in kin and miss.file not in _names_read(sources):
@@ -169,7 +170,10 @@ def _read_named(
             files[path] = file
         except NoCaptions as error:
             faults[path] = error.problems
-    if alone := [p for p in paths if p not in files or not has_images(files[p], folder)]:
+    for path in files:
+        files[path] = by_ids_looked_up(folder, files[path], [*paths, *others], reading)
+        faults.pop(files[path].joined_with, None)
+    if alone := [*faults, *(path for path in files if not has_images(files[path], folder))]:
         for file in joined(folder, list(dict.fromkeys([*alone, *others])), reading, only=alone):
             files[file.name] = file
             for name in (file.name, file.joined_with):

@@ -11,7 +11,7 @@ from captionbench.datasets.inspection import MISSING, fault, usable_images
 from captionbench.datasets.joins import photo_tables
 from captionbench.datasets.matching import Matcher, Subject
 from captionbench.datasets.prepared import ImageFile
-from captionbench.datasets.problems import DataError, Problem, refusal
+from captionbench.datasets.problems import DataError, Problem, refusal, shown
 from captionbench.datasets.readers import sidecars
 from captionbench.datasets.readers.entries import Reading
 from captionbench.datasets.records import (
@@ -56,7 +56,9 @@ def survey(root: Path, settings: DataSettings, workers: int, limit: int | None =
         raise _no_images(folder)
     sources = find_sources(folder, settings)
     if not folder.images and not any(has_images(file, folder) for file in sources.files):
-        raise _no_images(folder)
+        file = sources.files[0]
+        named = some_of([shown(entry.image) for entry in file.entries[:1]])
+        raise _no_images(folder, f" {file.name} has only their names, such as {named}.")
     problems = [*sources.warnings, *(found for file in sources.files for found in file.problems)]
     subjects, drawn = _subjects(folder, sources, settings, problems)
     placed = {subject.id: subject for subject in subjects if subject.split}
@@ -93,13 +95,13 @@ def survey(root: Path, settings: DataSettings, workers: int, limit: int | None =
     )
 
 
-def _no_images(folder: DataFolder) -> DataError:
+def _no_images(folder: DataFolder, detail: str = "") -> DataError:
     remedy = f"Unpack {some_of(folder.unread)} there" if folder.unread else "Put them there"
     return refusal(
         "",
         None,
-        f"{folder.root} holds no images (JPEG, PNG, WebP, TIFF, JPEG 2000, BMP or GIF). {remedy}, "
-        "or set data.dir to a folder that has both the images and the captions.",
+        f"{folder.root} holds no images (JPEG, PNG, WebP, TIFF, JPEG 2000, BMP or GIF).{detail} "
+        f"{remedy}, or set data.dir to a folder that has both the images and the captions.",
     )
 
 

@@ -209,6 +209,16 @@ def read_results(
             f"{path}: more than one result for these images: {some_of(repeated)}. "
             f"Keep one caption an image. {_SWAPPED}"
         )
+    if (
+        isinstance(path, Path)
+        and isinstance(references.path, Path)
+        and path.samefile(references.path)
+        and all(caption in references.captions[image] for image, caption in results)
+    ):
+        raise UserError(
+            f"{path} would be scored against itself. Name people's captions with --caption-column, "
+            "and the model's with --result-column."
+        )
     return dict(results)
 
 

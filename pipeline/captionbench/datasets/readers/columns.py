@@ -1,7 +1,7 @@
 """Which columns of a table hold the images, the captions, the splits and the groups."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from captionbench.core.errors import some_of
@@ -40,6 +40,7 @@ TEXT_WORDS = {
 }
 ROW_NUMBERS = {"index", "idx", "row", "unnamed", "line"}
 _IN_A_PATH = CAPTION_WORDS | TEXT_WORDS | ANSWERERS | {"annotations"}
+_TAGS, _LANGUAGE = {"tag", "tags", "keywords"}, {"lang", "language", "locale"}
 _ABOUT_A_CAPTION = {"id", "ids", "tokens", "type", "date"}
 _SPLIT_HEADINGS = {"split", "set", "subset", "partition", "phase", "fold", "usage"}
 _ABOUT_ITS_MAKING = {"by", "status", "source", "author", "annotator", "lang", "language", "drafts"}
@@ -109,6 +110,21 @@ class ColumnChooser:
 
     def is_by_a_model(self, place: int) -> bool:
         return bool(self._words[place] & _BY_A_MODEL)
+
+    def doubts(self, captions: Sequence[int], is_guess: bool) -> Iterator[str]:
+        """Signs that what is read is not people's captions in one language."""
+        odd = [place for place in captions if self._words[place] & (_BY_A_MODEL | _TAGS)]
+        if odd and is_guess and self._reading.role != "results":
+            yield (
+                f"{self.label(odd)} is read as the captions, though its heading suggests tags or a "
+                "model's output. If that is meant, name it in data.caption_columns."
+            )
+        for place in (place for place in self._places if self._header[place].lower() in _LANGUAGE):
+            if len(languages := sorted(set(map(cell_text, self._values[place])))) > 1:
+                yield (
+                    f"Its {self.label([place])} has {some_of(list(map(shown, languages)))}, and "
+                    "all are read as one language. Keep the rows of one."
+                )
 
     def _is_flat(self, place: int) -> bool:
         """A column of records is read whole or through its paths, and never both ways."""

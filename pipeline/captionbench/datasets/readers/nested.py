@@ -31,7 +31,10 @@ class Nested:
         """None, a value, or a list where the path leads to several."""
         values = [unpacked(cells[self.place])] if self.place < len(cells) else []
         for step in self.steps:
-            values = [found for value in values for found in _step(value, step)]
+            if step.isdecimal() and all(isinstance(value, str) for value in values):
+                values = values[int(step) :][:1]
+            else:
+                values = [found for value in values for found in _step(value, step)]
         return values[0] if len(values) == 1 else values or None
 
 
@@ -47,8 +50,18 @@ def unpacked(cell: Any) -> Any:
                 suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
                 warnings.catch_warnings(action="ignore"),
             ):
-                return parse(cell.strip())
-    return cell
+                return _as_items(parse(cell.strip()))
+    return _as_items(cell)
+
+
+def _as_items(cell: Any) -> Any:
+    """Hugging Face stores a list of records as a record of lists."""
+    if not isinstance(cell, dict) or not any(isinstance(cell.get(k), list) for k in _LABEL_KEYS):
+        return cell
+    columns = {key: values for key, values in cell.items() if isinstance(values, list)}
+    if len(columns) < 2 or len(set(map(len, columns.values()))) > 1:
+        return cell
+    return [dict(zip(columns, item, strict=True)) for item in zip(*columns.values(), strict=True)]
 
 
 def only(cell: Any) -> Any:

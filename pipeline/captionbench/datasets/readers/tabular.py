@@ -120,6 +120,8 @@ def _read(
             f"The text in column {file.unread_columns} is not read. If the captions "
             "are there, name their columns in data.caption_columns, or delete the others.",
         )
+    for doubt in chooser.doubts(columns.captions, is_guess) if columns.captions else ():
+        file.warning(None, doubt)
     last_named = max((place for place, heading in enumerate(header) if heading), default=COLUMNS)
     unnamed = [p for p in range(last_named + 1, len(header)) if p not in columns.captions]
     # fastai's `is_valid` holds true and false.
@@ -136,12 +138,11 @@ def _read(
         for place, column in columns.nested.items():
             cells[place] = column.of(cells)
             if is_guess and column.steps[-1] in ANSWERERS and isinstance(cells[place], list):
-                first = f"{header[column.place]}.1"
                 file.error(
                     row.place,
                     f"It has several answers, which may not all be captions. Set "
                     f"data.caption_columns to {shown(column.heading)} to read each, or to "
-                    f"{shown(f'{first}.{column.steps[-1]}')} for the second turn alone.",
+                    f"{shown(f'{column.heading}.0')} for the first alone.",
                 )
         if flagged and (flag := cell_text(cells[flag_place]).lower()) in _FLAGS:
             cells[flag_place] = (
@@ -217,6 +218,8 @@ def _add_entry(file: CaptionFile, place: Place, cells: list[Any], columns: Colum
         split = None if columns.split is None else file.split_in(cells[columns.split], place)
         group = "" if columns.group is None else cell_text(cells[columns.group])
         file.entries.append(Entry(image, captions, place, split, group, held=held))
+    elif captions and any(set(path.steps) & ANSWERERS for path in columns.nested.values()):
+        file.warning(place, "It is a conversation without an image, so it is left out.")
     elif captions:
         file.error(
             place, "It has a caption but no image. Repeat the name in every row of an image."
