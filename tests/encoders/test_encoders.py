@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import timm
 import torch
 import torch.nn.functional as F
 from PIL import Image
@@ -15,6 +16,7 @@ from captionbench.encoders.preprocessing import Preprocessing
 from captionbench.encoders.settings import ExtractSettings
 
 CPU = torch.device("cpu")
+RECENT = pytest.mark.skipif(not timm.is_model("efficientvim_m1"), reason="this timm lacks it")
 
 
 def random_encoder(name, **settings):
@@ -44,7 +46,7 @@ def pixels_for(encoder, count=2):
         ("test_vit", {"size": 64}, (16, 64), 64),
         ("test_mambaout", {"size": 64}, (4, 64), 256),  # channels last
         ("pit_ti_224", {}, (49, 256), 256),  # returns only its class token
-        ("efficientvim_m1", {}, (16, 320), 960),  # returns several outputs
+        pytest.param("efficientvim_m1", {}, (16, 320), 960, marks=RECENT),  # has several outputs
         ("vit_wee_patch16_reg1_gap_256", {"size": 64}, (16, 256), 256),  # a register token
         ("efficientnet_b0.IMAGENET1K_V1", {"size": 64}, (4, 1280), 1280),
         ("swin_t", {"size": 64}, (4, 768), 768),

@@ -23,6 +23,7 @@ LANGUAGE = {**TEXT, "num_key_value_heads": 2, "head_dim": 8}
 RESNET = {"embedding_size": 8, "hidden_sizes": [8, 8, 16], "depths": [1, 1, 1]}
 DETR = {"d_model": WIDTH, "num_queries": 9, "encoder_layers": 1, "decoder_layers": 1}
 DETR |= {"encoder_ffn_dim": 16, "decoder_ffn_dim": 16}
+DETR |= {"backbone": None, "use_timm_backbone": False, "use_pretrained_backbone": False}
 HIERA = {"embed_dim": 4, "depths": [1, 1, 1], "num_heads": [1, 1, 1], "num_query_pool": 2}
 HIERA |= {"masked_unit_size": [4, 4], "masked_unit_attention": [True, False, False]}
 

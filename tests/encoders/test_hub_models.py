@@ -52,7 +52,8 @@ def test_features_are_those_of_the_models_own_processor_and_patches(tmp_path, ki
     torch.testing.assert_close(regions, patches, **close)
     read_by_head = hidden[:, 0] if kind == "vit" else output.pooler_output.flatten(1)
     torch.testing.assert_close(pooled, read_by_head, **close)
-    assert encoder.record["parameters"] == (tower if kind == "clip" else model).num_parameters()
+    counted = tower if kind == "clip" else model
+    assert encoder.record["parameters"] == sum(part.numel() for part in counted.parameters())
 
     again = load_encoder("hf:org/x", ExtractSettings(str(encoder.backbone.save(tmp_path / "copy"))))
     torch.testing.assert_close(again.backbone.state_dict(), encoder.backbone.state_dict())

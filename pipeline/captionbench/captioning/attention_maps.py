@@ -21,7 +21,7 @@ def save_attention(path: Path, pixels: Tensor, maps: Sequence[tuple[str, Tensor]
     """The photo, then a copy for each word, which is dark where that word's weights are low."""
     panels = 1 + len(maps)
     columns, rows = min(COLUMNS, panels), math.ceil(panels / COLUMNS)
-    figure = Figure(figsize=(1.9 * columns, 2.15 * rows), layout="constrained")
+    figure = Figure(figsize=(190 * columns / 100, 215 * rows / 100), layout="constrained")
     photo = pixels.numpy()
     if pixels.is_floating_point():  # as a plug-in's transform left it
         photo = (photo - photo.min()) / max(np.ptp(photo), 1e-9)
