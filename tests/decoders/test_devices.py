@@ -68,13 +68,13 @@ def test_mps_has_every_operator_of_training_and_search(name, absent_on_mps):
 
 
 @pytest.mark.parametrize("kind", [RnnCell, LstmCell, GruCell, RhnCell])
-def test_a_cell_computes_on_cuda_what_it_does_on_the_cpu(kind):
+def test_a_cell_computes_on_cuda_what_it_does_on_the_cpu(kind, monkeypatch):
+    # Older versions of torch ask the real driver for a fake tensor's first weights.
+    monkeypatch.setattr(torch.nn.Linear, "reset_parameters", lambda _: None)
+
     def operators(device):
-        with torch.device("meta"):  # Older versions of torch draw weights with the real driver.
-            cell = kind(8)
         with FakeTensorMode(), torch.device(device), torch.no_grad():
-            empty = {name: torch.empty(value.shape) for name, value in cell.state_dict().items()}
-            cell.load_state_dict(empty, assign=True)
+            cell = kind(8)
             inputs = torch.zeros(3, 8 * kind.gates)
             with Operators() as used:
                 assert cell(inputs, cell.zero_state(inputs))[0].device.type == device

@@ -13,6 +13,7 @@ from pycocoevalcap.cider.cider import Cider
 
 from captionbench import Metric, UserError, register_metric
 from captionbench.core.plugins import plugins_loaded
+from captionbench.scoring.cider import CiderD
 from captionbench.scoring.lines import read_lines, write_lines
 from captionbench.scoring.scorer import Scorer, Scores
 from captionbench.scoring.tools import Tools
@@ -57,6 +58,11 @@ def test_cider_and_bleu_equal_pycocoevalcaps(images):
     for key, (corpus, each) in {**expected, "cider": Cider().compute_score(*sides)}.items():
         ours = [scores.corpus[key], *(own[key] for own in scores.per_image.values())]
         assert ours == pytest.approx(100 * np.array([corpus, *each]), abs=1e-9), key
+
+
+@pytest.mark.parametrize("images", [3, 9170])  # where numpy's log and Python's may round apart
+def test_words_that_every_image_has_earn_no_cider(images):
+    assert CiderD([[["a"]]] * images).score([["a"]] * images) == 0
 
 
 def test_a_plug_in_gets_raw_and_tokenized_captions_and_its_mean_comes_last(scorer):

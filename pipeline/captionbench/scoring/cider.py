@@ -6,7 +6,6 @@ than numpy, and so that a batch of sampled captions takes milliseconds.
 Shapes: C captions, K candidates for an image, M its references, G n-grams, O their four orders.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import chain, count
@@ -106,7 +105,8 @@ class CiderD:
         start, end = (np.searchsorted(self._keys, keys, side) for side in ("left", "right"))
         images_with = np.ones(len(keys))
         images_with[end > start] = self._images_with[start[end > start]]
-        return math.log(len(self._references)) - np.log(images_with)
+        # Of the ratio, so that an n-gram of every image weighs exactly 0, whatever log rounds to.
+        return np.log(len(self._references) / images_with)
 
 
 def _in_parts(images: int) -> Iterator[range]:
