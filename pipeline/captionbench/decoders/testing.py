@@ -84,10 +84,13 @@ class DecoderTests:
         features, captions = make_features(decoder, 5), make_captions([[4], [6], [3], [7], [5]])
         packed = pack_captions(captions)
         optimiser = torch.optim.Adam(decoder.parameters(), 0.02)
+        # At a steady rate, a late spike of the loss fails a sound decoder now and then.
+        decay = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, total_iters=100)
         for _ in range(100):
             optimiser.zero_grad()
             F.cross_entropy(decoder(features, packed).logits, packed.targets).backward()
             optimiser.step()
+            decay.step()
         assert beam_search(decoder, features, max_words=10) == [rows[0][:-1] for rows in captions]
 
     def test_mixed_precision_follows_fp32(
