@@ -16,8 +16,10 @@ if TYPE_CHECKING:
     from captionbench.decoders.registry import register_decoder as register_decoder
     from captionbench.encoders.preprocessing import Preprocessing as Preprocessing
     from captionbench.encoders.registry import register_encoder as register_encoder
+    from captionbench.reporting.ranking import Ranking as Ranking
     from captionbench.runners.in_process import Results as Results
     from captionbench.runners.in_process import run as run
+    from captionbench.runners.ranking import rank as rank
     from captionbench.scoring.api import compare as compare
     from captionbench.scoring.api import score as score
     from captionbench.scoring.metrics import Captions as Captions
@@ -33,11 +35,13 @@ _HOMES = {
     "Decoder": "decoders.base",
     "Metric": "scoring.metrics",
     "Preprocessing": "encoders.preprocessing",
+    "Ranking": "reporting.ranking",
     "Results": "runners.in_process",
     "Step": "decoders.base",
     "UserError": "core.errors",
     "compare": "scoring.api",
     "load": "captioning.captioner",
+    "rank": "runners.ranking",
     "register_decoder": "decoders.registry",
     "register_encoder": "encoders.registry",
     "register_metric": "scoring.registry",

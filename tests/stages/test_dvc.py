@@ -67,7 +67,7 @@ def test_a_dry_run_starts_nothing_and_the_plan_says_what_would_run(project):
     assert f"train@{FIRST}-gru-0" in stages_run(output)
     assert work(output) == (0, [])
     steps = json.loads(project.run("captionbench", "plan", "--json", *changes))
-    assert [tuple(step.values()) for step in steps[:3]] == [
+    assert [(step["stage"], step["name"], step["why"]) for step in steps[:3]] == [
         ("train", f"{FIRST} nic seed 0", "train.epochs is 5 (was 8)"),
         ("train", f"{FIRST} gru seed 0", "it is new"),
         ("score", f"{FIRST} nic seed 0", f"it follows train {FIRST} nic seed 0"),

@@ -12,6 +12,7 @@ from captionbench.cli.doctor import doctor
 from captionbench.cli.download import download
 from captionbench.cli.encoders import encoders
 from captionbench.cli.init import init
+from captionbench.cli.rank import rank
 from captionbench.cli.run import clean, plan, run
 from captionbench.cli.score import score
 from captionbench.cli.spread import spread
@@ -33,6 +34,7 @@ app.command()(download)
 app.command()(encoders)
 app.command()(init)
 app.command()(plan)
+app.command()(rank)
 app.command()(run)
 app.command()(score)
 app.command()(spread)

@@ -58,28 +58,23 @@ def plan(
     folder: Project = None,
     overrides: Overrides = None,
     as_json: Annotated[
-        bool, typer.Option("--json", help="Print a list of {stage, name, why} and nothing else.")
+        bool,
+        typer.Option("--json", help="Print only a list of {stage, name, why, seconds, bytes}."),
     ] = False,
 ) -> None:
-    """Say what a run would extract, train and score, and why. No output changes."""
-    from captionbench.experiment.forecast import pending
+    """Say what a run would do and why, with each step's time and disk. No output changes."""
     from captionbench.experiment.params import overridden, read_yaml
     from captionbench.experiment.plan import planned
+    from captionbench.experiment.schedule import schedule_of, schedule_text
+    from captionbench.runners.stage import tune_process
 
+    tune_process()
     with exit_on_user_error(), redirect_stdout(sys.stderr):
         layout = _layout(folder)
         values = overridden(read_yaml(layout.root / "params.yaml"), overrides or [])
         with planned(values, layout) as found:
-            steps = [{"stage": p.stage, "name": p.name, "why": p.why} for p in pending(found)]
-    if as_json:
-        print(json.dumps(steps, indent=2))
-        return
-    width = max((len(step["name"]) for step in steps), default=0)
-    for step in steps:
-        print(f"{step['stage']:<10}{step['name']:<{width}}  {step['why']}")
-    print(
-        f"\n{len(steps)} step(s) would run." if steps else "Nothing would run: all is in the store."
-    )
+            steps = schedule_of(found)
+    print(json.dumps(steps, indent=2) if as_json else schedule_text(steps))
 
 
 def clean(

@@ -17,3 +17,12 @@ def progress_bar(label: str, total: int, unit: str, done: int = 0) -> tqdm:
         maxinterval=60,
         dynamic_ncols=True,
     )
+
+
+def duration(seconds: float | None) -> str:
+    """No more exact than an estimate is. Empty for None."""
+    if seconds is None:
+        return ""
+    if seconds < 90:
+        return f"{max(1, seconds):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 2 * 3600 else f"{seconds / 3600:,.1f} h"

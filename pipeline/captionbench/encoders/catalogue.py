@@ -67,6 +67,8 @@ TOP5_ERROR = {
     "inception_resnet_v2.tf_in1k": 4.688,
     "inception_v4.tf_in1k": 5.018,
     "legacy_senet154.in1k": 4.498,
+    "mobilenetv3_large_100.ra_in1k": 7.462,
+    "mobilenetv3_small_100.lamb_in1k": 12.364,
     "nasnetalarge.tf_in1k": 3.934,
     "polynet.imagenet": 4.376,
     "resnet18.a1_in1k": 9.914,
@@ -82,5 +84,6 @@ TOP5_ERROR = {
     "vgg16.tv_in1k": 9.602,
     "vgg16_bn.tv_in1k": 8.510,
     "vgg19_bn.tv_in1k": 8.152,
+    "vit_tiny_patch16_224.augreg_in21k_ft_in1k": 7.156,
     "wide_resnet101_2.tv_in1k": 5.688,
 }

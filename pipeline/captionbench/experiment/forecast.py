@@ -19,11 +19,15 @@ from captionbench.experiment.store import Finished, Step
 
 @dataclass(frozen=True)
 class Pending:
-    """`of` is the stage's arguments: an encoder, a cell, or an ensemble's name."""
+    """`of` is the stage's arguments: an encoder, a cell, or an ensemble's name.
+
+    `photos` is how many an extraction lacks.
+    """
 
     stage: str
     of: tuple[Any, ...]
     why: str
+    photos: int = 0
 
     @property
     def name(self) -> str:
@@ -64,7 +68,8 @@ class _Forecast(Plan):
                 yield Pending(stage, of, "its weights are to be fitted" if is_own else after)
             else:
                 if not self.store.find(own):
-                    yield Pending(stage, of, self._why(own))
+                    photos = self._lacking(own.label) if stage == "extract" else 0
+                    yield Pending(stage, of, self._why(own), photos)
 
     def _tuning(self, cell: Member) -> Step:
         step = self.finetune(cell)
@@ -92,15 +97,18 @@ class _Forecast(Plan):
                 found.append(Features.read(one.folder))
         return found
 
+    def _lacking(self, label: str) -> int:
+        known = _rows_by_photo(self._earlier(label))
+        return sum(image.sha256 not in known for image in self.data.images)
+
     def _why(self, step: Step) -> str:
         if self.store.folder_of(step).is_dir():
             return "its files are damaged"
         subject, count = next(iter(step.inputs)), ""
         if step.kind == "extract":
-            known, images = _rows_by_photo(self._earlier(step.label)), self.data.images
-            new = sum(image.sha256 not in known for image in images)
-            count = f"{new:,} of {len(images):,} photos are to be extracted"
-            if known:
+            new, photos = self._lacking(step.label), len(self.data.images)
+            count = f"{new:,} of {photos:,} photos are to be extracted"
+            if self._earlier(step.label):
                 return count
         alike = [
             _differences(_flat(found.step.inputs), _flat(step.inputs))

@@ -44,6 +44,11 @@ class Data:
     def learnt_from(self) -> list[str]:
         return [*self.captions("train"), *self.captions("val")]
 
+    @cached_property
+    def training_digest(self) -> str:
+        train = self.captions("train")
+        return content_digest([self.photos_digest(train), list(train.values())])
+
     def photos_digest(self, ids: Iterable[str]) -> str:
         digests = {image.id: image.sha256 for image in self.images}
         return content_digest([digests[image] for image in ids])

@@ -107,6 +107,14 @@ def overridden(values: Mapping[str, Any], overrides: Iterable[str]) -> dict[str,
     return values
 
 
+def without_ensembles(values: Mapping[str, Any]) -> dict[str, Any]:
+    """And with no fine-tuning. Both are of the grid that they were written for."""
+    own = values.get("variants") or {}
+    if isinstance(own, Mapping):
+        own = {k: v for k, v in own.items() if not isinstance(v, Mapping) or "ensemble" not in v}
+    return {**merged(values, {"finetune": {"decoders": []}}), "variants": own}
+
+
 def plugins_of(values: object) -> tuple[str, ...]:
     """They are loaded first, since the other parameters may name what they register."""
     listed = values.get("plugins") if isinstance(values, Mapping) else None

@@ -79,7 +79,7 @@ class Plan:
 
         def step(sign: Sign) -> Step:
             if isinstance(row, EncoderRow):
-                load = lambda: self._load(row)  # noqa: E731
+                load = lambda: self.load(row)  # noqa: E731
                 return self._extraction("extract", label, sign, row, load, data.images)
 
             def make(folder: Path, progress: Path) -> None:
@@ -89,6 +89,14 @@ class Plan:
             return Step("extract", inputs, make, label)
 
         return self._by_fingerprint(f"encoders/{label}", step) or step(self.signs.encoder(label))
+
+    def extract_some(self, label: str, images: Sequence[ImageFile]) -> Step:
+        """A step that has at least these photos. A later `extract` copies from it."""
+        row, whole = self.params.encoders[label], self.extract(label)
+        if not isinstance(row, EncoderRow) or self.store.find(whole):
+            return whole
+        sign = self.signs.encoder(label)
+        return self._extraction("extract", label, sign, row, lambda: self.load(row), images)
 
     def first_phase(self, cell: Member) -> Step:
         data, features, row = self.data, self.features(cell.encoder), self._row(cell)
@@ -130,7 +138,7 @@ class Plan:
 
         def make(folder: Path, progress: Path) -> None:
             start, features = self.get(first).folder, self.features(cell.encoder)
-            encoder, runtime = self._load(self._network_row(cell)), self.params.runtime
+            encoder, runtime = self.load(self._network_row(cell)), self.params.runtime
             making.finetune(
                 cell, encoder, settings, start, self.data, features, runtime, folder, progress
             )
@@ -219,7 +227,7 @@ class Plan:
         step = Step(kind, {**sign, "photos": photos}, make, label)
         return step
 
-    def _load(self, row: EncoderRow) -> "Encoder":
+    def load(self, row: EncoderRow) -> "Encoder":
         from captionbench.encoders.loading import load_encoder
 
         return load_encoder(row.name, row.extract.located(self.layout.resolve))

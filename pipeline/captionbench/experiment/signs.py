@@ -8,6 +8,7 @@ import json
 import os
 import pkgutil
 import platform
+import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import asdict
@@ -34,6 +35,7 @@ from captionbench.experiment.layout import Layout
 from captionbench.experiment.params import Params
 from captionbench.experiment.rows import EncoderRow
 from captionbench.features.import_settings import ImportSettings
+from captionbench.reporting.ranking import RANKING_FILE
 from captionbench.scoring.registry import METRICS
 from captionbench.scoring.tools import Tools, available_tools
 
@@ -66,6 +68,7 @@ class Signs:
         ensembles: Sign = {"rows": {label: asdict(row) for label, row in params.ensembles.items()}}
         if params.ensembles:
             ensembles |= {**scoring, "fitting": self.code_of("ensemble"), "first": params.encoder}
+        ranking = self._layout.home / "metrics" / RANKING_FILE
         page = LIBRARY / "reporting" / "page"
         assets = sorted(file for file in page.iterdir() if file.suffix in (".html", ".css", ".js"))
         return {
@@ -78,6 +81,7 @@ class Signs:
             "report": {
                 "code": self._code("captionbench.reporting.report:write_report"),
                 "page": content_digest([file.read_text(encoding="utf-8") for file in assets]),
+                "ranking": file_digest(ranking) if ranking.is_file() else None,
                 "data_dir": params.data.dir,
                 "encoder": params.encoder,
                 "encoders": list(params.encoders),
@@ -145,6 +149,11 @@ class Signs:
 
     def precision(self, requested: str) -> str:
         return self._native_precision if requested == "auto" else requested
+
+    def measured(self, question: object, measure: Callable[[], Any]) -> Any:
+        """A speed of this machine. It is measured anew each hour, as the machine's load changes."""
+        now = [os.environ.get("OMP_NUM_THREADS"), time.time() // 3600]
+        return self._memo([self._machine, now, question], measure)
 
     def files_digest(self, root: Path, names: Iterable[str]) -> str:
         return content_digest(file_digests(root, list(names), self._layout.work))
@@ -216,18 +225,21 @@ class Signs:
 
     @cached_property
     def _native_precision(self) -> str:
-        import psutil
-
         def ask_torch() -> str:
             from captionbench.core.hardware import pick_device, pick_precision
 
-            return pick_precision(pick_device(device))
+            return pick_precision(pick_device(self._params.runtime.device))
 
-        device = self._params.runtime.device
-        # A machine's processors stay the same until it starts again.
-        machine = [platform.node(), round(psutil.boot_time(), -2), version("torch"), device]
-        machine += map(os.environ.get, ("CUDA_VISIBLE_DEVICES", AUTO_PRECISION))
-        return self._memo(machine, ask_torch)
+        return self._memo(self._machine, ask_torch)
+
+    @cached_property
+    def _machine(self) -> list[object]:
+        """Its processors stay the same until it starts again."""
+        import psutil
+
+        machine = [platform.node(), round(psutil.boot_time(), -2), version("torch")]
+        variables = map(os.environ.get, ("CUDA_VISIBLE_DEVICES", AUTO_PRECISION))
+        return [*machine, self._params.runtime.device, *variables]
 
     def _code(self, *targets: Any) -> str:
         """The library's are named by text, so that they are imported only if it has changed."""

@@ -98,6 +98,7 @@ class Stages:
         from captionbench.features.records import read_speed
         from captionbench.reporting.comparison import Cell
         from captionbench.reporting.evidence import Evidence
+        from captionbench.reporting.ranking import read_ranking
         from captionbench.reporting.report import write_report
         from captionbench.scoring.lines import read_lines
         from captionbench.scoring.results import read_result
@@ -118,6 +119,7 @@ class Stages:
             row = Cell(label, ENSEMBLE, params.seeds[0])
             folders[row] = plan.get(self._scoring.ensemble(label)).folder
         timings = {e: plan.features(e).path.with_name(SPEED_FILE) for e in params.encoders}
+        ranking = read_ranking(self._layout.home / "metrics")
         evidence = Evidence(
             folders,
             read_lines(plan.get(self._scoring.lines()).folder),
@@ -127,6 +129,7 @@ class Stages:
             data.vocabulary,
             data.photos,
             {label: speed for label, file in timings.items() if (speed := read_speed(file))},
+            ranking if ranking and ranking.data == data.training_digest else None,
         )
         results = {cell: read_result(folder / "result.json") for cell, folder in folders.items()}
         summary = {"dir": params.data.dir, **SUMMARY.read_json(data.folder / "summary.json")}

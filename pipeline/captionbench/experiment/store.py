@@ -73,6 +73,7 @@ class Store:
     def __init__(self, root: Path, force: Force | None = None) -> None:
         self.root, self._force = root, force
         self.before_any_work: Callable[[], object] | None = None
+        self.on_work: Callable[[Step], object] = lambda step: None
 
     def folder_of(self, step: Step) -> Path:
         return self.root / step.kind / step.key
@@ -93,6 +94,8 @@ class Store:
         if last_look := self.before_any_work:
             self.before_any_work = None
             last_look()
+            return self.get(step)
+        self.on_work(step)
         folder = self.folder_of(step)
         with self._locked(folder, f"{step.kind} {step.label}"):
             if found := self.find(step):

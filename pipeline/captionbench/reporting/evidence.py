@@ -8,6 +8,7 @@ from pathlib import Path
 from captionbench.datasets.vocabulary import Vocabulary
 from captionbench.features.records import Speed
 from captionbench.reporting.comparison import Cell
+from captionbench.reporting.ranking import Ranking
 from captionbench.scoring.lines import Lines
 from captionbench.scoring.results import (
     ATTENTION_FILE,
@@ -31,6 +32,7 @@ class Evidence:
     vocabulary: Vocabulary
     photos: Mapping[str, Path]
     speeds: Mapping[str, Speed]
+    ranking: Ranking | None = None
 
     def statistics(self) -> dict[Cell, Statistics]:
         return {cell: self.statistics_of(cell) for cell in self.folders}

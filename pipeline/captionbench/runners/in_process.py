@@ -5,12 +5,12 @@ import json
 import os
 import sys
 import uuid
-from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from filelock import FileLock, Timeout
 from ruamel.yaml import YAML
@@ -23,6 +23,7 @@ from captionbench.experiment.layout import RUN_MARK, Layout, is_run_folder
 from captionbench.experiment.params import merged
 from captionbench.experiment.plan import Plan, planned
 from captionbench.experiment.rows import EncoderRow
+from captionbench.experiment.schedule import Countdown
 from captionbench.experiment.scoring import Scoring
 from captionbench.experiment.stages import Stages
 from captionbench.experiment.store import Force
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from captionbench.captioning.captioner import Captioner
 
 PathLike = str | os.PathLike[str]
+Source: TypeAlias = "PathLike | pd.DataFrame | Mapping[str, Any] | Iterable[Any] | None"
 DEFAULT_OUT = "captionbench-run"
 
 
@@ -68,7 +70,7 @@ class Results:
 
 
 def run(
-    source: "PathLike | pd.DataFrame | Mapping[str, Any] | Iterable[Any] | None" = None,
+    source: Source = None,
     /,
     encoders: str | Iterable[str] | None = None,
     decoders: str | Iterable[str] | None = None,
@@ -85,35 +87,51 @@ def run(
     `sections` are those of params.yaml, as in `train={"epochs": 4}`, and so are the defaults. Work
     that an earlier run into `out` has done is not done again, unless `force` asks for that.
     """
-    data = sections.get("data", {})
-    if source is None and (not isinstance(data, Mapping) or hasattr(data, "with_format")):
-        source = sections.pop("data")  # which is also the name of a section
-    grid = {"decoders": decoders, "seeds": seeds, "plugins": plugins or None}
-    changes = {**{key: _listed(own) for key, own in grid.items() if own is not None}, **sections}
+    changes = {"decoders": decoders, "seeds": seeds, "plugins": plugins or None, **sections}
     if encoders is not None:
-        if not (names := _listed(encoders)):
+        if not (names := listed(encoders)):
             raise UserError("encoders is empty. List at least one.")
         changes |= {"encoder": names[0], "compare": names[1:]}
-    values = merged(YAML(typ="safe").load(template_text("params.yaml")), _plain(changes))
+    with opened(source, changes, out) as (values, layout):
+        _write_params(values, layout)
+        with (
+            planned(values, layout, Force(uuid.uuid4().hex) if force else None) as plan,
+            random_numbers_restored(),
+        ):
+            return _results(plan, walk(plan))
+
+
+def default_values() -> dict[str, Any]:
+    return YAML(typ="safe").load(template_text("params.yaml"))
+
+
+@contextmanager
+def opened(
+    source: Source, changes: Mapping[str, Any], out: PathLike
+) -> Iterator[tuple[dict[str, Any], Layout]]:
+    """All the parameters, and the folder `out`, which is this call's alone within the block."""
+    changes = dict(changes)
+    for key in ("decoders", "seeds", "plugins"):
+        if (own := changes.pop(key, None)) is not None:
+            changes[key] = listed(own)
+    data = changes.get("data", {})
+    if source is None and (not isinstance(data, Mapping) or hasattr(data, "with_format")):
+        source = changes.pop("data")  # which is also the name of a section
+    values = merged(default_values(), _plain(changes))
     if not isinstance(values["data"], dict):
         raise UserError("The data is given twice. `data=` takes settings, such as {'limit': 100}.")
     root = Path(out).expanduser().resolve()
     layout = Layout(root, root, Path.cwd())
     if isinstance(source, str | os.PathLike):
         values["data"]["dir"] = os.fspath(source)
-    elif source is None and "dir" not in sections.get("data", {}):
+    elif source is None and "dir" not in changes.get("data", {}):
         raise UserError("There is no data. Give a folder with photos and captions, or a DataFrame.")
     _claim(layout, layout.resolve(str(values["data"]["dir"])) if _is_path(source) else None)
     try:
         with FileLock(layout.work / "run.lock", timeout=0):
             if not _is_path(source):
-                values["data"] |= _as_folder(source, sections.get("data", {}), layout)
-            _write_params(values, layout)
-            with (
-                planned(values, layout, Force(uuid.uuid4().hex) if force else None) as plan,
-                _random_numbers_restored(),
-            ):
-                return _results(plan, walk(plan))
+                values["data"] |= _as_folder(source, changes.get("data", {}), layout)
+            yield values, layout
     except Timeout:
         raise UserError(
             f"Another run is writing to {root}. Wait, or name another folder."
@@ -122,7 +140,7 @@ def run(
 
 def walk(plan: Plan) -> str:
     """Every stage in turn. Returns the tables' text."""
-    layout = plan.layout
+    layout, plan.store.on_work = plan.layout, Countdown(plan)
     with Scoring(plan) as scoring:
         stages = Stages(plan, scoring)
         stages.preflight()
@@ -198,7 +216,7 @@ def _is_path(source: object) -> bool:
     return source is None or isinstance(source, str | os.PathLike)
 
 
-def _listed(value: Any) -> list[Any]:
+def listed(value: Any) -> list[Any]:
     return [value] if isinstance(value, str) or not isinstance(value, Iterable) else list(value)
 
 
@@ -218,6 +236,6 @@ def _plain(values: Mapping[str, Any]) -> dict[str, Any]:
     return json.loads(json.dumps(values, default=convert))
 
 
-def _random_numbers_restored() -> AbstractContextManager[Any]:
+def random_numbers_restored() -> AbstractContextManager[Any]:
     torch = sys.modules.get("torch")
     return torch.random.fork_rng(devices=[]) if torch else nullcontext()

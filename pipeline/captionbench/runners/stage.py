@@ -19,6 +19,7 @@ from captionbench.experiment.layout import Layout
 from captionbench.experiment.params import read_yaml
 from captionbench.experiment.places import check_for_dvc
 from captionbench.experiment.plan import planned
+from captionbench.experiment.schedule import Countdown
 from captionbench.experiment.scoring import Scoring
 from captionbench.experiment.stages import KINDS, Stages
 from captionbench.experiment.store import Force
@@ -52,6 +53,7 @@ def main(checkout: Path, home: Path, arguments: Sequence[str]) -> None:
             check_for_dvc([*plan.params.encoders, *plan.params.decoders])
             # DVC may have pulled an input since the preflight, or taken it from its run cache.
             plan.store.before_any_work = partial(adopt, plan)
+            plan.store.on_work = Countdown(plan)
             tables = getattr(Stages(plan, scoring, side), stage)(**options)
             if stage == "report":
                 adopt(plan)  # now, in place of at the next run, so that no file stays on disk twice

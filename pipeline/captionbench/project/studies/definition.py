@@ -7,7 +7,13 @@ from typing import Any, Literal
 
 from captionbench.core.errors import UserError, did_you_mean
 from captionbench.core.settings import cast_value, check_keys, check_range
-from captionbench.experiment.params import SECTIONS, merged, overridden, read_yaml
+from captionbench.experiment.params import (
+    SECTIONS,
+    merged,
+    overridden,
+    read_yaml,
+    without_ensembles,
+)
 
 INHERITED = ("encoders", "decoders", "seeds", "variants", "recipe", "rows")
 KEYS = ("title", "extends", *INHERITED, "beams", "examples", "paper")
@@ -115,10 +121,7 @@ def plan_parameters(
     grid: dict[str, Any] = {"encoder": first, "compare": others, "decoders": list(study.decoders)}
     if study.seeds:
         grid["seeds"] = list(study.seeds)
-    values = merged(project, {**grid, "finetune": {"decoders": []}})
-    # The project's ensembles are of its own grid.
-    own = (project.get("variants") or {}).items()
-    values["variants"] = {k: v for k, v in own if not isinstance(v, Mapping) or "ensemble" not in v}
+    values = merged(without_ensembles(project), grid)
     values["variants"].update(study.variants)
     if not own_recipe:
         values = merged(values, study.recipe)

@@ -21,6 +21,7 @@ from captionbench.reporting.page.charts import curve_charts, score_charts
 from captionbench.reporting.page.diversity import diversity_table
 from captionbench.reporting.page.gallery import Gallery
 from captionbench.reporting.page.making import data_facts, encoders_table, models_table
+from captionbench.reporting.page.ranking import ranking_section
 from captionbench.reporting.page.tables import scores_table
 from captionbench.reporting.wording import (
     answer,
@@ -63,6 +64,7 @@ def write_page(
         "beam": next(iter(runs.values())).search["beam"],
         "first_seed": next(iter(runs)).seed,
         "decoders": _decoders(analysis, table, runs),
+        "ranking": evidence.ranking and ranking_section(evidence.ranking, table),
         "curves": curve_charts(curves),
         "least_points": LEAST_POINTS,
         "resamples": RESAMPLES,

@@ -1,0 +1,191 @@
+"""Rank encoders on a growing sample of the training photos, and drop those that fall behind."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from time import monotonic
+from typing import Any
+
+import numpy as np
+
+from captionbench.core.errors import UserError, warn
+from captionbench.core.storage import content_digest
+from captionbench.datasets.prepared import ImageFile, read_image_groups
+from captionbench.encoders.sources.common import cause_of
+from captionbench.experiment.inputs import SPEED_FILE, Data, Features
+from captionbench.experiment.plan import Plan
+from captionbench.experiment.rows import EncoderRow
+from captionbench.features.cache import FeatureCache
+from captionbench.features.records import Speed, read_speed
+from captionbench.reporting.ranking import Ranked
+from captionbench.scoring.predictability import Fit, kernel_of, ridge_fit, summary_of, word_targets
+
+FEWEST_PHOTOS = 12
+# The first round only finds the failures and the speeds. A later one may be cut to the time left.
+ROUNDS = (32, 150, 450, 1350)
+GROWTH, LEAST_GROWTH = 3, 1.2
+SHARE_OF_TIME_PLANNED = 0.9
+PHOTOS_READ_AT_ONCE = 128
+
+
+@dataclass
+class Runner:
+    """`fits` are by the number of photos. `start_up` is a round's seconds beyond its photos."""
+
+    label: str
+    fits: dict[int, Fit] = field(default_factory=dict)
+    summaries: list[np.ndarray] = field(default_factory=list)
+    record: dict[str, Any] = field(default_factory=dict)
+    speed: Speed | None = None
+    start_up: float = 0.0
+    error: str | None = None
+
+    @property
+    def photos(self) -> int:
+        return max(self.fits, default=0)
+
+    def beats(self, other: "Runner") -> bool:
+        """On the most photos that both have had."""
+        photos = min(self.photos, other.photos)
+        return self.fits[photos].beats(other.fits[photos])
+
+
+def sample_of(data: Data, seed: int) -> list[ImageFile]:
+    """The training photos in a seeded order. Of a group, or of equal files, only the first is
+    taken, since another would give its captions away.
+    """
+    groups, train = read_image_groups(data.folder / "groups.json"), data.captions("train")
+    sample, seen = [], set[tuple[str, str]]()
+    photos = (image for image in data.images if image.id in train)
+    for image in sorted(photos, key=lambda image: content_digest([seed, image.id])):
+        marks = {("file", image.sha256), ("group", groups.get(image.id) or f"/{image.id}")}
+        if not marks & seen:
+            sample.append(image)
+        seen |= marks
+    if len(sample) < FEWEST_PHOTOS:
+        raise UserError(
+            f"A ranking needs {FEWEST_PHOTOS} training photos that are not of one group or copies "
+            f"of each other, and there are {len(sample)}. Add photos, or train each encoder."
+        )
+    return sample
+
+
+class Race:
+    """`keep` is how many encoders must clearly beat one for it to be dropped.
+
+    Those in `to_download` are first loaded with the clock stopped.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        sample: Sequence[ImageFile],
+        seconds: float,
+        keep: int,
+        to_download: Sequence[str] = (),
+    ) -> None:
+        self._plan, self._sample, self._keep = plan, sample, keep
+        self._deadline, self._to_download = monotonic() + seconds, set(to_download)
+        self.runners = [Runner(label) for label in plan.params.encoders]
+
+    def run(self) -> str:
+        """Returns why it ended, as a sentence."""
+        field, done, wanted = self.runners, 0, ROUNDS[0]
+        while True:
+            photos = self._affordable(field, done, min(wanted, len(self._sample)))
+            if photos < min(LEAST_GROWTH * done, len(self._sample)):
+                return "The time ran out; more minutes would give the close ones more photos."
+            print(f"rank: {len(field)} encoder(s) on {photos:,} photos", flush=True)
+            targets = word_targets([self._words(image) for image in self._sample[:photos]])
+            for runner in field:
+                self._advance(runner, done, targets)
+            field, done = [runner for runner in field if runner.error is None], photos
+            if done == len(self._sample) or not field:
+                return "The close ones had all the photos that were allowed."
+            if done >= ROUNDS[1]:
+                behind = [sum(other.beats(one) for other in field) for one in field]
+                if sorted(behind)[: self._keep] == list(range(min(self._keep, len(field)))):
+                    return "It stopped once the first places were clear."
+                field = [one for one, n in zip(field, behind, strict=True) if n < self._keep]
+            wanted = next((size for size in ROUNDS if size >= LEAST_GROWTH * done), GROWTH * done)
+
+    def ranked(self) -> list[Ranked]:
+        """From the best down, and then those that failed."""
+        scored = [runner for runner in self.runners if runner.error is None]
+        rows = sorted((self._row(one, scored) for one in scored), key=lambda row: -(row.score or 0))
+        quickest = float("inf")
+        for place, row in enumerate(rows):
+            if row.extraction_seconds and row.extraction_seconds < quickest:
+                quickest, rows[place] = row.extraction_seconds, replace(row, on_frontier=True)
+        return rows + [Ranked(one.label, error=one.error) for one in self.runners if one.error]
+
+    def _words(self, image: ImageFile) -> list[str]:
+        data = self._plan.data
+        return [w for text in data.captions("train")[image.id] for w in data.vocabulary.split(text)]
+
+    def _affordable(self, field: Sequence[Runner], done: int, wanted: int) -> int:
+        if not done:
+            return wanted
+        left = SHARE_OF_TIME_PLANNED * (self._deadline - monotonic())
+        left -= sum(runner.start_up for runner in field)
+        each = sum(1 / runner.speed.images_per_second for runner in field if runner.speed)
+        return wanted if left >= each * (wanted - done) else done + int(left / (each or 1))
+
+    def _advance(self, runner: Runner, done: int, targets: np.ndarray) -> None:
+        if not done and monotonic() > self._deadline and any(one.fits for one in self.runners):
+            runner.error = "The time ran out before its turn. Allow more minutes."
+            return
+        try:
+            row = self._plan.params.encoders[runner.label]
+            if runner.label in self._to_download and not done and isinstance(row, EncoderRow):
+                started = monotonic()
+                try:
+                    self._plan.load(row)
+                finally:
+                    self._deadline += monotonic() - started
+            self._extract(runner, self._sample[done : len(targets)])
+            summaries = np.concatenate(runner.summaries)
+            runner.fits[len(targets)] = ridge_fit(kernel_of(summaries), targets)
+        except Exception as error:  # A library's network can raise anything.
+            cause = getattr(error, "problem", error) if isinstance(error, UserError) else None
+            runner.error = " ".join(str(cause or cause_of(error)).split())
+            warn(f"{runner.label} is not ranked: {runner.error}")
+
+    def _extract(self, runner: Runner, images: Sequence[ImageFile]) -> None:
+        started = monotonic()
+        folder = self._plan.get(self._plan.extract_some(runner.label, images)).folder
+        features, ids = Features.read(folder), [image.id for image in images]
+        cache, runner.record = FeatureCache(features.path), dict(features.record)
+        for start in range(0, len(ids), PHOTOS_READ_AT_ONCE):
+            regions = cache.read("regions", ids[start : start + PHOTOS_READ_AT_ONCE])
+            runner.summaries.append(summary_of(regions))
+        seconds = monotonic() - started
+        if speed := read_speed(folder / SPEED_FILE):
+            runner.speed = max(speed, runner.speed or speed, key=lambda own: own.images)
+            seconds -= len(images) / speed.images_per_second
+        runner.start_up = max(0, seconds)
+
+    def _row(self, runner: Runner, scored: Sequence[Runner]) -> Ranked:
+        fit, most = runner.fits[runner.photos], max(one.photos for one in scored)
+        finishers = [one.fits for one in scored if one.photos == most]
+        then, now = (sum(fits[n].score for fits in finishers) for n in (runner.photos, most))
+        scale = now / then if min(now, then) > 0 else 1
+        better = [one for one in scored if one.beats(runner)]
+        worse = [one for one in scored if runner.beats(one)]
+        apart = {one.label for one in (runner, *better, *worse)}
+        rate = runner.speed.images_per_second if runner.speed else None
+        return Ranked(
+            runner.label,
+            score=round(scale * fit.score, 3),
+            low=round(scale * (fit.score - fit.margin), 3),
+            high=round(scale * (fit.score + fit.margin), 3),
+            measured=round(fit.score, 3),
+            photos=runner.photos,
+            best_place=1 + len(better),
+            worst_place=len(scored) - len(worse),
+            tied_with=[one.label for one in scored if one.label not in apart],
+            weights=runner.record["weights"],
+            parameters=runner.record.get("parameters"),
+            top5_error=runner.record.get("top5_error"),
+            photos_per_second=rate and round(rate, 3),
+            extraction_seconds=rate and round(len(self._plan.data.images) / rate, 3),
+        )

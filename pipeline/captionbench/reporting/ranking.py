@@ -1,0 +1,145 @@
+"""A ranking of encoders: its file, its table and its plot."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from captionbench.core.progress import duration
+from captionbench.core.storage import StoredFormat, write_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+RANKING, RANKING_FILE, PLOT_FILE = StoredFormat("ranking", 1), "ranking.json", "ranking.png"
+MEANING = (
+    "The score is the share of the variance in the captions' words that a linear model of the "
+    "features explains, × 100, on training photos that it was not fitted to. It orders encoders, "
+    "and is no CIDEr. A range of places covers the encoders that a paired test cannot tell apart."
+)
+CARRIED = (
+    "An encoder with fewer photos was dropped early. Scores grow with the photos, so its own is "
+    "scaled by as much as the remaining encoders' grew."
+)
+
+
+@dataclass(frozen=True)
+class Ranked:
+    """`measured` is the score on its own `photos`, and `score` that for the most that any had.
+
+    One that could not be scored has only its `error`. `extraction_seconds` is for all the data.
+    """
+
+    encoder: str
+    score: float | None = None
+    low: float | None = None
+    high: float | None = None
+    measured: float | None = None
+    photos: int = 0
+    best_place: int | None = None
+    worst_place: int | None = None
+    tied_with: Sequence[str] = ()
+    weights: str = ""
+    parameters: int | None = None
+    top5_error: float | None = None
+    photos_per_second: float | None = None
+    extraction_seconds: float | None = None
+    on_frontier: bool = False
+    error: str | None = None
+
+    @property
+    def places(self) -> str:
+        ends = dict.fromkeys([self.best_place, self.worst_place])
+        return "–".join(str(place) for place in ends if place)
+
+
+@dataclass(frozen=True, repr=False)
+class Ranking:
+    """`encoders` run from the best down. `command` trains the `top` ones.
+
+    `data` is a digest of the training photos and captions, and `folder` is where it is saved.
+    """
+
+    encoders: list[Ranked]
+    top: list[str]
+    command: str
+    seed: int
+    data: str
+    ended: str
+    folder: Path = field(default=Path(), compare=False)
+
+    @property
+    def scored(self) -> list[Ranked]:
+        return [row for row in self.encoders if row.error is None]
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(map(asdict, self.encoders))
+
+    @property
+    def plot(self) -> Path:
+        return self.folder / PLOT_FILE
+
+    @property
+    def notes(self) -> list[str]:
+        notes = [MEANING, *[CARRIED] * (len({row.photos for row in self.scored}) > 1), self.ended]
+        if not any(row.low and row.low > 0 for row in self.scored):
+            notes.insert(0, "No score is clearly above 0, so this order may be chance.")
+        return notes
+
+    @property
+    def text(self) -> str:
+        from captionbench.reporting.markdown import as_text, encoder_label, markdown_table, millions
+
+        rows = self.scored
+        rates = [row.photos_per_second for row in rows]
+        columns = {
+            "Place": [row.places for row in rows],
+            "Encoder": [as_text(encoder_label(row.encoder, row.weights)) for row in rows],
+            "Score": [f"{row.score:z.1f}" for row in rows],
+            "95% interval": [f"{row.low:z.1f} to {row.high:z.1f}" for row in rows],
+            "Photos": [f"{row.photos:,}" for row in rows],
+            "Params (M)": [millions(row.parameters) if row.parameters else "" for row in rows],
+            "Photos/s": [f"{rate:,.1f}" if rate else "" for rate in rates],
+            "Full extraction": [duration(row.extraction_seconds) for row in rows],
+            "Frontier": ["yes" * row.on_frontier for row in rows],
+        }
+        failed = (row for row in self.encoders if row.error)
+        failures = "\n".join(as_text(f"- {r.encoder} is not ranked: {r.error}") for r in failed)
+        parts = [
+            "# Ranking",
+            markdown_table(columns, text_columns=2),
+            failures,
+            " ".join(map(as_text, self.notes)),
+            f"To train the first {len(self.top)}:\n\n    {self.command}",
+        ]
+        return "\n\n".join(filter(None, parts)) + "\n"
+
+    def stored(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if key != "folder"}
+
+    def save(self) -> None:
+        from captionbench.reporting.ranking_plot import plot_ranking
+
+        RANKING.write_json(self.folder / RANKING_FILE, self.stored())
+        write_text(self.folder / "ranking.md", self.text)
+        plot_ranking(self.scored, self.plot)
+
+    def __repr__(self) -> str:
+        return f"{self.text}\nThe plot of score against cost is {self.plot}."
+
+    def _repr_markdown_(self) -> str:
+        return self.text
+
+
+def read_ranking(folder: Path) -> Ranking | None:
+    if not (path := folder / RANKING_FILE).is_file():
+        return None
+    stored = RANKING.read_json(path)
+    try:
+        rows = [Ranked(**row) for row in stored["encoders"]]
+        return Ranking(**{**stored, "encoders": rows, "folder": folder})
+    except (KeyError, TypeError) as error:
+        raise RANKING.unreadable(path, repr(error)) from error

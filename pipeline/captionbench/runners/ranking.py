@@ -1,0 +1,145 @@
+"""A shortlist of encoders, before any decoder is trained."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from captionbench.core.errors import UserError, some_of
+from captionbench.core.installation import as_command
+from captionbench.core.settings import check_range
+from captionbench.encoders.choosing import DEFAULT_LIST, expanded
+from captionbench.experiment.layout import Layout
+from captionbench.experiment.params import parse_params, without_ensembles
+from captionbench.experiment.plan import Plan, planned
+from captionbench.experiment.rows import EncoderRow
+from captionbench.reporting.ranking import Ranked, Ranking
+from captionbench.runners import in_process
+from captionbench.runners.in_process import DEFAULT_OUT, PathLike, Source
+
+MINUTES, MOST_PHOTOS, TOP = 10.0, 2000, 3
+
+
+@dataclass(frozen=True)
+class Request:
+    encoders: Sequence[str]
+    minutes: float
+    photos: int
+    top: int
+    seed: int
+
+    def __post_init__(self) -> None:
+        check_range("minutes", self.minutes, 0, 1e6)
+        check_range("photos", self.photos, 12, 10_000)  # The fit's time grows with their cube.
+        check_range("top", self.top, 1, 1000)
+
+
+def rank(
+    source: Source = None,
+    /,
+    encoders: str | Iterable[str] = DEFAULT_LIST,
+    out: PathLike = DEFAULT_OUT,
+    *,
+    minutes: float = MINUTES,
+    photos: int = MOST_PHOTOS,
+    top: int = TOP,
+    seed: int = 0,
+    plugins: PathLike | Iterable[PathLike] = (),
+    **sections: Any,
+) -> Ranking:
+    """Order encoders by how well their features predict the captions of some training photos.
+
+    `encoders` are names, patterns of timm's names, or the lists `modern` and `paper`. The data,
+    `out` and `sections` are as for `run`, which finds the features in the same `out`.
+    """
+    request = Request(in_process.listed(encoders), minutes, photos, top, seed)
+    found = rank_into(Path(out), source, request, {"plugins": plugins or None, **sections})
+    assert found is not None
+    return found
+
+
+def rank_into(
+    out: Path, source: Source, request: Request, changes: Mapping[str, Any], dry_run: bool = False
+) -> Ranking | None:
+    with in_process.opened(source, changes, out) as (values, layout):
+
+        def command(top: Sequence[str]) -> str:
+            words = ["captionbench", "run", values["data"]["dir"]]
+            words += (word for name in top for word in ("--encoder", name))
+            words += ["--out", str(out)] * (out != Path(DEFAULT_OUT))
+            own = {**values, "data": {**values["data"], "dir": None}}
+            return as_command(*words, *_overrides(in_process.default_values(), own))
+
+        return rank_in(layout, values, request, command, dry_run)
+
+
+def rank_in(
+    layout: Layout,
+    values: Mapping[str, Any],
+    request: Request,
+    command: Callable[[Sequence[str]], str],
+    dry_run: bool = False,
+) -> Ranking | None:
+    """It is saved in the layout's metrics. With `dry_run`, only the downloads are told."""
+    started = monotonic()
+    from captionbench.experiment.adoption import adopt
+    from captionbench.experiment.race import Race, sample_of
+
+    if not (labels := expanded(request.encoders)):
+        raise UserError("encoders is empty. List at least one.")
+    # The grid is no part of a ranking, so its faults are none either.
+    values = {**without_ensembles(values), "encoder": "resnet18", "compare": []}
+    with planned(values, layout) as first, in_process.random_numbers_restored():
+        rows, refused = {}, []
+        for label in labels:
+            try:
+                rows |= parse_params({**values, "encoder": label}, layout.work).encoders
+            except UserError as error:
+                refused.append(Ranked(label, error=str(error)))
+        plan = Plan(replace(first.params, encoders=rows), layout)
+        to_download = _tell_downloads({k: r for k, r in rows.items() if isinstance(r, EncoderRow)})
+        if dry_run:
+            print("\n".join([*rows, *(f"{row.encoder}: {row.error}" for row in refused)]))
+            return None
+        adopt(plan)
+        sample = sample_of(plan.data, request.seed)[: request.photos]
+        seconds = 60 * request.minutes - (monotonic() - started)
+        race = Race(plan, sample, seconds, request.top, to_download)
+        ended = race.run()
+        ranked = race.ranked() + refused
+    if not (top := [row.encoder for row in ranked if row.error is None][: request.top]):
+        causes = "".join(f"\n- {row.encoder}: {row.error}" for row in ranked)
+        raise UserError(f"No encoder could be ranked.{causes}")
+    digest = plan.data.training_digest
+    ranking = Ranking(ranked, top, command(top), request.seed, digest, ended, layout.metrics)
+    ranking.save()
+    return ranking
+
+
+def _tell_downloads(rows: Mapping[str, EncoderRow]) -> list[str]:
+    """Returns the labels whose weights are not at hand."""
+    from captionbench.encoders.download_sizes import bytes_to_download
+
+    with ThreadPoolExecutor(8) as pool:
+        found = pool.map(lambda row: bytes_to_download(row.name, row.extract), rows.values())
+        sizes = {label: size for label, size in zip(rows, found, strict=True) if size != 0}
+    known = [size for size in sizes.values() if size]
+    parts = [f"{sum(known) / 1e6:,.0f} MB for {len(known)} encoder(s)"] * bool(known)
+    if unknown := [label for label, size in sizes.items() if size is None]:
+        parts.append(f"an unknown amount for {some_of(unknown, 3)}, whose host does not answer")
+    print(f"To download: {', and '.join(parts) or 'nothing'}.", flush=True)
+    return list(sizes)
+
+
+def _overrides(base: Mapping[str, Any], values: Mapping[str, Any], prefix: str = "") -> list[str]:
+    """The `-S` options that make `values` of `base`."""
+    words = []
+    for key, value in values.items():
+        if isinstance(value, Mapping) and isinstance(base.get(key), Mapping):
+            words += _overrides(base[key], value, f"{prefix}{key}.")
+        elif value is not None and value != base.get(key):
+            words += ["-S", f"{prefix}{key}={json.dumps(value, ensure_ascii=False)}"]
+    return words
