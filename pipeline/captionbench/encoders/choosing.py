@@ -15,7 +15,12 @@ LISTS = {
         "hf:facebook/dinov2-base",
         "hf:google/siglip-base-patch16-224",
     ),
-    "paper": tuple(name for name in CATALOGUE if name != "vgg16"),  # which is of Gu et al.
+    # vgg16 is of Gu et al. The two ResNets' short names stand for newer weights than the paper's.
+    "paper": tuple(
+        f"{name}.tv_in1k" if listed.tag == "a1_in1k" else name
+        for name, listed in CATALOGUE.items()
+        if name != "vgg16"
+    ),
 }
 
 

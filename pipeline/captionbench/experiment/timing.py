@@ -50,8 +50,8 @@ def time_encoder(
     running = _seconds_each(fast(pixels)[1].cpu() for _ in count())
     # A GPU works while the photos are decoded.
     seconds = running + decoding if device.type == "cpu" else max(running, decoding)
-    shapes = (list(part.shape[1:]) for part in (regions, pooled))
-    return EncoderTiming(seconds / len(files), *shapes, encoder.record["parameters"])
+    parameters = encoder.record["parameters"]
+    return EncoderTiming(seconds / len(files), regions.shape[1:], pooled.shape[1:], parameters)
 
 
 def time_tuning(encoder: Encoder, device: torch.device, share: float, images: int) -> float:
@@ -62,11 +62,11 @@ def time_tuning(encoder: Encoder, device: torch.device, share: float, images: in
         parameter.requires_grad_(True)
     pixels = torch.zeros(images, 3, side, side, device=device)
 
-    def update() -> None:
-        loss = sum(part.sum() for part in backbone(pixels))
+    def update() -> float:
+        loss = torch.stack([part.sum() for part in backbone(pixels)]).sum()
         if loss.requires_grad:
             loss.backward()
-        loss.item()
+        return loss.item()
 
     return _seconds_each(update() for _ in count()) / images
 

@@ -93,7 +93,7 @@ def rank_in(
     # The grid is no part of a ranking, so its faults are none either.
     values = {**without_ensembles(values), "encoder": "resnet18", "compare": []}
     with planned(values, layout) as first, in_process.random_numbers_restored():
-        rows, refused = {}, []
+        rows, refused = dict[str, Any](), []
         for label in labels:
             try:
                 rows |= parse_params({**values, "encoder": label}, layout.work).encoders

@@ -1,0 +1,107 @@
+"""How well rankings agree with the validation CIDEr of trained models, over samples of photos."""
+
+import argparse
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import redirect_stdout
+from itertools import combinations
+from pathlib import Path
+from statistics import fmean
+
+import pandas as pd
+from scipy.stats import kendalltau
+from tabulate import tabulate
+
+import captionbench as cb
+from benchmarks.ranking_methods import METHODS, Sample
+from captionbench.experiment.inputs import Features
+from captionbench.experiment.plan import Plan, planned
+from captionbench.experiment.race import sample_of
+from captionbench.features.cache import FeatureCache
+from captionbench.runners.in_process import opened
+from captionbench.scoring.predictability import kernel_of, ridge_fit, summary_of
+
+CLEAR_GAP = 5
+Scores = Mapping[str, float]
+
+
+def trained_rows(files: Sequence[Path]) -> pd.DataFrame:
+    rows = pd.concat(map(pd.read_csv, files))
+    return rows[rows["decoder"] == "attention"].set_index("encoder")
+
+
+def on_equal_photos(plan: Plan, seed: int, photos: int) -> Iterator[tuple[str, Scores]]:
+    """Each method's scores, with no encoder dropped."""
+    data, scores = plan.data, defaultdict[str, dict[str, float]](dict)
+    images = sample_of(data, seed)[:photos]
+    texts = [data.captions("train")[image.id] for image in images]
+    sample = Sample(texts, [list(map(data.vocabulary.split, own)) for own in texts])
+    for label in plan.params.encoders:
+        path = Features.read(plan.get(plan.extract_some(label, images)).folder).path
+        regions = FeatureCache(path).read("regions", [image.id for image in images])
+        ours = ridge_fit(kernel_of(summary_of(regions)), sample.targets)
+        scores["Ours, with none dropped"][label] = ours.score
+        for name, method in METHODS.items():
+            scores[name][label] = method(regions.mean(axis=1, dtype=float), sample)
+    yield from scores.items()
+
+
+def agreement(samples: Sequence[Scores], cider: Scores) -> str:
+    """Kendall's tau: the mean, and the range over the samples."""
+    names = [name for name in cider if name in samples[0]]
+    if len(names) < 3:
+        return ""
+    taus = [kendalltau([own[n] for n in names], [cider[n] for n in names])[0] for own in samples]
+    spread = f" ({min(taus):.2f} to {max(taus):.2f})" * (len(samples) > 1)
+    return f"{fmean(taus):.2f}{spread}" + f", of {len(names)}" * (len(names) < len(cider))
+
+
+def clear_pairs(samples: Sequence[Scores], cider: Scores) -> str:
+    pairs = combinations(sorted(samples[0], key=cider.__getitem__), 2)
+    clear = [(low, high) for low, high in pairs if cider[high] - cider[low] > CLEAR_GAP]
+    wrong = [(low, high) for own in samples for low, high in clear if own[high] <= own[low]]
+    return f"{len(wrong)} of {len(clear) * len(samples)}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.ranking", description=__doc__)
+    parser.add_argument("data")
+    parser.add_argument("--chosen-on", type=Path, nargs="+", required=True, metavar="CSV")
+    parser.add_argument("--held-out", type=Path, nargs="+", required=True, metavar="CSV")
+    parser.add_argument("--samples", type=int, default=5)
+    parser.add_argument("--photos", type=int, default=450)
+    parser.add_argument("--limit", default="all", help="data.limit, to draw from fewer photos")
+    parser.add_argument("--store", default="auto")
+    parser.add_argument("--out", default="captionbench-run")
+    options = parser.parse_args()
+    halves = [trained_rows(options.chosen_on), trained_rows(options.held_out)]
+    trained = pd.concat(halves)
+    labels, found = list(trained.index), defaultdict[str, list[Scores]](list)
+    sections = {"data": {"limit": options.limit}, "runtime": {"store": options.store}}
+    with redirect_stdout(sys.stderr):
+        for seed in range(options.samples):
+            limits = {"minutes": 1000, "photos": options.photos, "seed": seed}
+            table = cb.rank(options.data, labels, options.out, **limits, **sections).table
+            found["`captionbench rank`"].append(table.set_index("encoder")["score"].to_dict())
+            changes = {"encoder": labels[0], "compare": labels[1:], **sections}
+            with opened(options.data, changes, options.out) as run, planned(*run) as plan:
+                for name, scores in on_equal_photos(plan, seed, options.photos):
+                    found[name].append(scores)
+    facts = table.set_index("encoder")
+    found["Parameters"] = [facts["parameters"].to_dict()]
+    found["ImageNet accuracy"] = [(-facts["top5_error"].dropna()).to_dict()]
+    ciders = [rows["val_cider"].to_dict() for rows in (trained, *halves)]
+    lines = [
+        [name, *(agreement(samples, cider) for cider in ciders), clear_pairs(samples, ciders[0])]
+        for name, samples in found.items()
+    ]
+    headings = ["Method", "Tau, all", "Chosen on", "Held out", "Clear pairs in the wrong order"]
+    print(tabulate(lines, headings, "pipe", disable_numparse=True), end="\n\n")
+    ours = pd.DataFrame(found["`captionbench rank`"]).agg(["mean", "min", "max"]).T
+    beside = trained[["val_cider"]].join(ours).sort_values("val_cider", ascending=False)
+    print(beside.to_markdown(floatfmt=".1f"))
+
+
+if __name__ == "__main__":
+    main()
