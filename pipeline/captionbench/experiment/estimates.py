@@ -146,7 +146,8 @@ class _Estimator:
     def _time_decoder(self, encoder: str, decoder: str) -> _DecoderTiming:
         row, data, shapes = self._params.decoders[decoder], self._data, self._encoder(encoder)
         kind = decoder_class(row.name)
-        shape = shapes.pooled if kind.reads == "pooled" else shapes.regions
+        by_kind = {"regions": shapes.regions, "region_mean": shapes.regions[1:]}
+        shape = by_kind.get(kind.reads, shapes.pooled)
 
         def measure() -> dict[str, object]:
             words, captions = len(data.vocabulary), data.captions("train")
