@@ -70,6 +70,13 @@ def test_features_that_know_nothing_score_about_nothing(features):
     assert not fit.beats(fit)
 
 
+def test_what_the_regions_hold_counts_though_their_mean_hides_it():
+    targets, (regions,) = photos(0, 100, [0.1])
+    regions = np.concatenate([regions + 20, -20 - regions], axis=1).round()
+    assert not regions.mean(axis=1).any()
+    assert fit_of(regions, targets).score > 30
+
+
 @given(st.integers(0, 1000), st.floats(0.01, 100))
 def test_the_score_depends_on_no_order_of_photos_and_no_scale_of_features(seed, scale):
     targets, (regions,) = photos(seed, 30, [2])

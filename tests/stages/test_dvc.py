@@ -109,6 +109,19 @@ def test_exp_run_metrics_diff_and_moving_encoders(project):
     pd.testing.assert_frame_equal(moved.sort_index(), table.sort_index())
 
 
+def test_a_ranking_leads_to_an_experiment_and_is_on_its_page(project):
+    names = ["--encoder", FIRST, "--encoder", "test_efficientnet"]
+    ranked = project.run("captionbench", "rank", *names, "--top", "2")
+    assert work(ranked) == (16, [])
+    command = json.loads(project.read("metrics/ranking.json"))["command"]
+    assert work(project.run(*shlex.split(command))) == (8, ["train test_efficientnet nic"])
+    assert "Trained with nic, " in project.read("metrics/report.html")
+    for file in (project.root / "metrics").glob("ranking.*"):
+        file.unlink()
+    assert stages_run(project.dvc("repro")) == {"report"}
+    assert 'id="ranking"' not in project.read("metrics/report.html")
+
+
 def test_a_new_decoder_and_seed_train_only_their_cells(project):
     project.edit_params({"decoders": ["nic", "attention"], "seeds": [0, 1]})
     output = project.dvc("repro")

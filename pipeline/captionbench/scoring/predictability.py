@@ -59,8 +59,12 @@ def word_targets(words_of_photos: Sequence[Sequence[str]]) -> np.ndarray:
 
 
 def summary_of(regions: np.ndarray) -> np.ndarray:
-    """(N, R, D) to the (N, D) that `kernel_of` takes."""
-    return regions.mean(axis=1, dtype=np.float32)
+    """(N, R, D) to the (N, 2D) that `kernel_of` takes.
+
+    The spread tells of what only a part of the photo holds, which attention finds and a mean hides.
+    """
+    values = regions.astype(np.float32)
+    return np.hstack([values.mean(axis=1), values.std(axis=1)])
 
 
 def kernel_of(summaries: np.ndarray) -> np.ndarray:

@@ -1,0 +1,69 @@
+"""How near `captionbench plan` comes to the time that each step of a run then takes."""
+
+import argparse
+import sys
+from collections import defaultdict
+from contextlib import redirect_stdout
+from itertools import pairwise
+from tempfile import TemporaryDirectory
+from time import perf_counter
+
+from tabulate import tabulate
+
+from captionbench.experiment.params import overridden
+from captionbench.experiment.plan import Plan, planned
+from captionbench.experiment.schedule import STAGES, schedule_of
+from captionbench.experiment.scoring import Scoring
+from captionbench.experiment.store import Step
+from captionbench.runners.in_process import opened
+from captionbench.runners.stage import tune_process
+
+
+def seconds_taken(plan: Plan) -> dict[tuple[str, str], float]:
+    """By stage and name. A step lasts until the next one starts."""
+    starts: list[tuple[tuple[str, str], float]] = []
+
+    def note(step: Step) -> None:
+        if stage := STAGES.get(step.kind):
+            starts.append(((stage, step.label), perf_counter()))
+
+    plan.store.on_work = note
+    with Scoring(plan) as scoring:
+        for cell in plan.cells():
+            plan.get(scoring.result(cell))
+    taken = defaultdict[tuple[str, str], float](float)
+    for (step, start), (_, end) in pairwise([*starts, (("", ""), perf_counter())]):
+        taken[step] += end - start
+    return taken
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.estimates", description=__doc__)
+    parser.add_argument("data")
+    parser.add_argument("-S", action="append", default=[], metavar="KEY=VALUE")
+    options = parser.parse_args()
+    tune_process()
+    with (
+        TemporaryDirectory() as out,
+        redirect_stdout(sys.stderr),
+        opened(options.data, overridden({}, options.S), out) as run,
+        planned(*run) as plan,
+    ):
+        plan.data  # noqa: B018  # Reading the data is no part of the measuring.
+        started = perf_counter()
+        steps = schedule_of(plan)
+        planning, taken = perf_counter() - started, seconds_taken(plan)
+    rows = [
+        [f"{step['stage']} {step['name']}", step["seconds"], taken[step["stage"], step["name"]]]
+        for step in steps
+        if step["stage"] != "ensemble"
+    ]
+    rows.append(["In all", *(sum(row[column] for row in rows) for column in (1, 2))])
+    headings = ["Step", "Foreseen, s", "Taken, s", "Ratio"]
+    lines = [[*row, row[1] / row[2]] for row in rows]
+    print(tabulate(lines, headings, "pipe", floatfmt=("", ".0f", ".0f", ".2f")))
+    print(f"\nThe plan took {planning:.0f} s.")
+
+
+if __name__ == "__main__":
+    main()
