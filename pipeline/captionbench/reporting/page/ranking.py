@@ -34,10 +34,11 @@ def ranking_section(ranking: Ranking, comparison: pd.DataFrame) -> dict[str, Any
     remarks = []
     for decoder, scores in trained.items():
         in_order = [scores[row.encoder] for row in ranking.scored if row.encoder in scores]
-        if agreed := [first > second for first, second in combinations(in_order, 2)]:
+        if gaps := [first - second for first, second in combinations(in_order, 2)]:
+            equal = f", and {gaps.count(0)} score the same" * (0 in gaps)
             remarks.append(
-                f"Trained with {decoder}, {sum(agreed)} of {len(agreed)} pair(s) of encoders come "
-                "in the ranking's order on validation."
+                f"Trained with {decoder}, {sum(gap > 0 for gap in gaps)} of {len(gaps)} pair(s) of "
+                f"encoders come in the ranking's order on validation{equal}."
             )
     remarks += [f"{r.encoder} is not ranked: {r.error}" for r in ranking.encoders if r.error]
     return {"table": table_of(rows), "notes": ranking.notes, "remarks": remarks}
