@@ -7,6 +7,7 @@ from contextlib import redirect_stdout
 from itertools import pairwise
 from tempfile import TemporaryDirectory
 from time import perf_counter
+from typing import Any
 
 from tabulate import tabulate
 
@@ -53,7 +54,7 @@ def main() -> None:
         started = perf_counter()
         steps = schedule_of(plan)
         planning, taken = perf_counter() - started, seconds_taken(plan)
-    rows = [
+    rows: list[list[Any]] = [
         [f"{step['stage']} {step['name']}", step["seconds"], taken[step["stage"], step["name"]]]
         for step in steps
         if step["stage"] != "ensemble"

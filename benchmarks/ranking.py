@@ -8,6 +8,7 @@ from contextlib import redirect_stdout
 from itertools import combinations
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import pandas as pd
 from scipy.stats import kendalltau
@@ -78,7 +79,10 @@ def main() -> None:
     halves = [trained_rows(options.chosen_on), trained_rows(options.held_out)]
     trained = pd.concat(halves)
     labels, found = list(trained.index), defaultdict[str, list[Scores]](list)
-    sections = {"data": {"limit": options.limit}, "runtime": {"store": options.store}}
+    sections: dict[str, Any] = {
+        "data": {"limit": options.limit},
+        "runtime": {"store": options.store},
+    }
     with redirect_stdout(sys.stderr):
         for seed in range(options.samples):
             limits = {"minutes": 1000, "photos": options.photos, "seed": seed}

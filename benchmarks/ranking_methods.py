@@ -14,8 +14,11 @@ import torch
 from captionbench.scoring.cider import CiderD
 from captionbench.scoring.predictability import ridge_fit, unit_rows, word_targets
 
-TEXT_MODELS = ("sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-uncased")
-TEXT_MODELS += ("openai-community/gpt2",)
+TEXT_MODELS = (
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "google-bert/bert-base-uncased",
+    "openai-community/gpt2",
+)
 COMPONENTS = 64  # With as many as there are photos, least squares would fit any captions.
 
 
