@@ -5,20 +5,22 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
-from itertools import combinations
+from itertools import combinations, pairwise
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from scipy.stats import kendalltau
 from tabulate import tabulate
 
 import captionbench as cb
 from benchmarks.ranking_methods import METHODS, Sample
+from captionbench.datasets.prepared import ImageFile
 from captionbench.experiment.inputs import Features
 from captionbench.experiment.plan import Plan, planned
-from captionbench.experiment.race import sample_of
+from captionbench.experiment.race import ROUNDS, sample_of
 from captionbench.features.cache import FeatureCache
 from captionbench.runners.in_process import opened
 from captionbench.scoring.predictability import kernel_of, ridge_fit, summary_of
@@ -32,6 +34,11 @@ def trained_rows(files: Sequence[Path]) -> pd.DataFrame:
     return rows[rows["decoder"] == "attention"].set_index("encoder")
 
 
+def regions_of(plan: Plan, label: str, images: Sequence[ImageFile]) -> np.ndarray:
+    path = Features.read(plan.get(plan.extract_some(label, images)).folder).path
+    return FeatureCache(path).read("regions", [image.id for image in images])
+
+
 def on_equal_photos(plan: Plan, seed: int, photos: int) -> Iterator[tuple[str, Scores]]:
     """Each method's scores, with no encoder dropped."""
     data, scores = plan.data, defaultdict[str, dict[str, float]](dict)
@@ -39,8 +46,9 @@ def on_equal_photos(plan: Plan, seed: int, photos: int) -> Iterator[tuple[str, S
     texts = [data.captions("train")[image.id] for image in images]
     sample = Sample(texts, [list(map(data.vocabulary.split, own)) for own in texts])
     for label in plan.params.encoders:
-        path = Features.read(plan.get(plan.extract_some(label, images)).folder).path
-        regions = FeatureCache(path).read("regions", [image.id for image in images])
+        # Cut as the race cuts them, so that the store has most of them.
+        cuts = pairwise([0, *(size for size in ROUNDS if size < len(images)), len(images)])
+        regions = np.concatenate([regions_of(plan, label, images[a:b]) for a, b in cuts])
         ours = ridge_fit(kernel_of(summary_of(regions)), sample.targets)
         scores["Ours, with none dropped"][label] = ours.score
         for name, method in METHODS.items():
