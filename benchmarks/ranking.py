@@ -23,7 +23,6 @@ from captionbench.experiment.plan import Plan, planned
 from captionbench.experiment.race import ROUNDS, sample_of
 from captionbench.features.cache import FeatureCache
 from captionbench.runners.in_process import opened
-from captionbench.scoring.predictability import kernel_of, ridge_fit, summary_of
 
 CLEAR_GAP = 5
 Scores = Mapping[str, float]
@@ -40,7 +39,7 @@ def regions_of(plan: Plan, label: str, images: Sequence[ImageFile]) -> np.ndarra
 
 
 def on_equal_photos(plan: Plan, seed: int, photos: int) -> Iterator[tuple[str, Scores]]:
-    """Each method's scores, with no encoder dropped."""
+    """The other methods' scores, with no encoder dropped."""
     data, scores = plan.data, defaultdict[str, dict[str, float]](dict)
     images = sample_of(data, seed)[:photos]
     texts = [data.captions("train")[image.id] for image in images]
@@ -49,8 +48,6 @@ def on_equal_photos(plan: Plan, seed: int, photos: int) -> Iterator[tuple[str, S
         # Cut as the race cuts them, so that the store has most of them.
         cuts = pairwise([0, *(size for size in ROUNDS if size < len(images)), len(images)])
         regions = np.concatenate([regions_of(plan, label, images[a:b]) for a, b in cuts])
-        ours = ridge_fit(kernel_of(summary_of(regions)), sample.targets)
-        scores["Ours, with none dropped"][label] = ours.score
         for name, method in METHODS.items():
             scores[name][label] = method(regions.mean(axis=1, dtype=float), sample)
     yield from scores.items()
@@ -76,21 +73,19 @@ def clear_pairs(samples: Sequence[Scores], cider: Scores) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.ranking", description=__doc__)
     parser.add_argument("data")
-    parser.add_argument("--chosen-on", type=Path, nargs="+", required=True, metavar="CSV")
-    parser.add_argument("--held-out", type=Path, nargs="+", required=True, metavar="CSV")
+    parser.add_argument("tables", type=Path, nargs="+", help="comparison.csv or study.csv files")
+    parser.add_argument("--held-out", type=Path, help="one more table, which is also judged apart")
     parser.add_argument("--samples", type=int, default=5)
-    parser.add_argument("--photos", type=int, default=450)
-    parser.add_argument("--limit", default="all", help="data.limit, to draw from fewer photos")
+    parser.add_argument("--photos", type=int, default=150)
     parser.add_argument("--store", default="auto")
     parser.add_argument("--out", default="captionbench-run")
     options = parser.parse_args()
-    halves = [trained_rows(options.chosen_on), trained_rows(options.held_out)]
-    trained = pd.concat(halves)
+    trained, halves = trained_rows(options.tables), []
+    if options.held_out:
+        halves = [trained, trained_rows([options.held_out])]
+        trained = pd.concat(halves)
     labels, found = list(trained.index), defaultdict[str, list[Scores]](list)
-    sections: dict[str, Any] = {
-        "data": {"limit": options.limit},
-        "runtime": {"store": options.store},
-    }
+    sections: dict[str, Any] = {"runtime": {"store": options.store}}
     with redirect_stdout(sys.stderr):
         for seed in range(options.samples):
             limits = {"minutes": 1000, "photos": options.photos, "seed": seed}
@@ -108,7 +103,8 @@ def main() -> None:
         [name, *(agreement(samples, cider) for cider in ciders), clear_pairs(samples, ciders[0])]
         for name, samples in found.items()
     ]
-    headings = ["Method", "Tau, all", "Chosen on", "Held out", "Clear pairs in the wrong order"]
+    apart = ["Chosen on", "Held out"] * bool(halves)
+    headings = ["Method", "Tau", *apart, "Clear pairs in the wrong order"]
     print(tabulate(lines, headings, "pipe", disable_numparse=True), end="\n\n")
     ours = pd.DataFrame(found["`captionbench rank`"]).agg(["mean", "min", "max"]).T
     beside = trained[["val_cider"]].join(ours).sort_values("val_cider", ascending=False)
