@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -145,6 +146,38 @@ def test_it_sees_no_held_out_caption_and_reads_any_script(rows):
     assert of_frame(secret)["score"].equals(of_frame(plain)["score"])
     chinese = plain.assign(caption=rows["left"].map(CHINESE) + "色的左边和右边")
     assert of_frame(chinese, ["neither", "left"])["low"]["left"] > 80
+
+
+def test_plan_tells_what_the_shortlist_would_take(rows):
+    found = cb.rank("photos", ["left", "both"], "planned", photos=20, top=1, **OPTIONS, **TINY)
+    assert found.ended == "It stopped at its limit of 20 photos; the data has more."
+    plan = CliRunner().invoke(app, ["plan", "planned", "--json", "-S", "decoders=[nic]"])
+    steps = json.loads(plan.stdout)
+    assert {step["name"].split()[0] for step in steps} == set(found.top)
+    assert steps[0]["why"].startswith(f"{PHOTOS - 20} of {PHOTOS} photos")
+
+
+def test_a_twin_takes_no_place_and_a_tie_at_the_shortlists_end_is_told(rows):
+    twin = {"variants": {"twin": {"encoder": "both"}}, "photos": 40, "top": 1}
+    found = cb.rank("photos", ["both", "twin", "again"], "twins", **twin, **OPTIONS)
+    assert found.encoders[2].error == "It gives the same features as both."
+    assert re.search("ends in a tie: (both with again|again with both)", found.text)
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "said"),
+    [
+        ("photos --encoder left --encoder papers", 0, "papers: Did you mean the list 'paper'?"),
+        ("photos --encoder modren", 1, "Did you mean the list 'modern'?"),
+        ("nowhere --encoder left", 1, "nowhere does not exist"),
+        ("photos --json", 1, "Give one of the two"),
+    ],
+)
+def test_a_dry_run_tells_of_faults_and_writes_nothing(rows, words, status, said):
+    command = f"rank {words} --plugin seeing.py --dry-run --out dry"
+    result = CliRunner().invoke(app, command.split())
+    assert (result.exit_code, said in result.output) == (status, True), result.output
+    assert not Path("dry").exists()
 
 
 def test_a_group_gives_one_photo(rows):

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from captionbench.cli.run import Overrides, Plugins
-from captionbench.core.errors import exit_on_user_error
+from captionbench.core.errors import UserError, exit_on_user_error
 from captionbench.core.installation import as_command
 from captionbench.encoders.choosing import DEFAULT_LIST
 
@@ -29,7 +29,9 @@ def rank(
         ),
     ] = None,
     minutes: Annotated[float, typer.Option(help="The time to spend, without downloads.")] = 10,
-    photos: Annotated[int, typer.Option(help="The most photos for one encoder.")] = 2000,
+    photos: Annotated[
+        int, typer.Option(help="The most photos for one encoder, 12 to 10,000.")
+    ] = 2000,
     top: Annotated[int, typer.Option(help="How many encoders the shortlist has.")] = 3,
     seed: Annotated[int, typer.Option(help="Chooses the sample of photos.")] = 0,
     out: Annotated[
@@ -56,6 +58,8 @@ def rank(
     tune_process()
     overrides = list(overrides or [])
     with exit_on_user_error(), redirect_stdout(sys.stderr) if as_json else nullcontext():
+        if dry_run and as_json:
+            raise UserError("--dry-run makes no ranking for --json to print. Give one of the two.")
         request = Request(encoder or [DEFAULT_LIST], minutes, photos, top, seed)
         project = None if out else project_here()
         if not project or is_run_folder(project[0].root):

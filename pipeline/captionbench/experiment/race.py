@@ -79,11 +79,13 @@ class Race:
         self,
         plan: Plan,
         sample: Sequence[ImageFile],
+        most_photos: int,
         seconds: float,
         keep: int,
         to_download: Sequence[str] = (),
     ) -> None:
-        self._plan, self._sample, self._keep = plan, sample, keep
+        self._plan, self._sample, self._keep = plan, sample[:most_photos], keep
+        self._has_more = len(sample) > most_photos
         self._deadline, self._to_download = monotonic() + seconds, set(to_download)
         self.runners = [Runner(label) for label in plan.params.encoders]
 
@@ -100,7 +102,9 @@ class Race:
                 self._advance(runner, done, targets)
             field, done = [runner for runner in field if runner.error is None], photos
             if done == len(self._sample) or not field:
-                return "The close ones had all the photos that were allowed."
+                if self._has_more:
+                    return f"It stopped at its limit of {done:,} photos; the data has more."
+                return f"It used all {done:,} distinct training photos."
             if done >= ROUNDS[1]:
                 behind = [sum(other.beats(one) for other in field) for one in field]
                 if sorted(behind)[: self._keep] == list(range(min(self._keep, len(field)))):
@@ -144,6 +148,9 @@ class Race:
                     self._deadline += monotonic() - started
             self._extract(runner, self._sample[done : len(targets)])
             summaries = np.concatenate(runner.summaries)
+            for other in (one for one in self.runners if one.fits and not done):
+                if np.array_equal(np.concatenate(other.summaries), summaries):
+                    raise UserError(f"It gives the same features as {other.label}.")
             runner.fits[len(targets)] = ridge_fit(kernel_of(summaries), targets)
         except Exception as error:  # A library's network can raise anything.
             cause = getattr(error, "problem", error) if isinstance(error, UserError) else None

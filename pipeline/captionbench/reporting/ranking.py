@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from captionbench.core.errors import some_of
 from captionbench.core.progress import duration
 from captionbench.core.storage import StoredFormat, write_text
 
@@ -84,10 +85,16 @@ class Ranking:
 
     @property
     def notes(self) -> list[str]:
-        notes = [MEANING, *[CARRIED] * (len({row.photos for row in self.scored}) > 1), self.ended]
+        return [MEANING, *[CARRIED] * (len({row.photos for row in self.scored}) > 1), self.ended]
+
+    @property
+    def cautions(self) -> list[str]:
         if not any(row.low and row.low > 0 for row in self.scored):
-            notes.insert(0, "No score is clearly above 0, so this order may be chance.")
-        return notes
+            return ["No score is clearly above 0, so this order may be chance."]
+        last = self.scored[len(self.top) - 1]
+        if close := [name for name in last.tied_with if name not in self.top]:
+            return [f"The shortlist ends in a tie: {last.encoder} with {some_of(close)}."]
+        return []
 
     @property
     def text(self) -> str:
@@ -107,13 +114,14 @@ class Ranking:
             "Frontier": ["yes" * row.on_frontier for row in rows],
         }
         failed = (row for row in self.encoders if row.error)
-        failures = "\n".join(as_text(f"- {r.encoder} is not ranked: {r.error}") for r in failed)
+        lines = (f"- {row.encoder} is not ranked: {row.error}".replace("`", "") for row in failed)
         parts = [
             "# Ranking",
             markdown_table(columns, text_columns=2),
-            failures,
+            "\n".join(map(as_text, lines)),
             " ".join(map(as_text, self.notes)),
-            f"To train the first {len(self.top)}:\n\n    {self.command}",
+            *map(as_text, self.cautions),
+            f"To train the shortlist:\n\n    {self.command}",
         ]
         return "\n\n".join(filter(None, parts)) + "\n"
 

@@ -31,8 +31,9 @@ def plot_ranking(rows: Sequence["Ranked"], path: Path) -> None:
         axes.plot(minutes, row.score, "o", color=colour, label=name.replace("$", r"\$"))
         axes.annotate(str(number), (minutes, row.score), xytext=(5, 4), textcoords="offset points")
     front = sorted((r.extraction_seconds / 60, r.score) for _, r in timed if r.on_frontier)
-    if len(front) > 1:
-        axes.step(*zip(*front, strict=True), "--", where="post", linewidth=1, label="Frontier")
+    if front:
+        meaning = "Frontier, in blue: none is better and quicker"
+        axes.step(*zip(*front, strict=True), "--", where="post", linewidth=1, label=meaning)
     axes.set_xscale("log")
     if timed:
         costs = [row.extraction_seconds / 60 for _, row in timed]
@@ -41,7 +42,7 @@ def plot_ranking(rows: Sequence["Ranked"], path: Path) -> None:
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.set_xlabel("Minutes to extract all the photos on this machine")
+    axes.set_xlabel("Minutes to extract all the photos on this machine (log scale)")
     axes.set_ylabel("Ranking score, with 95% interval")
     axes.grid(axis="y", color="0.92")
     if untimed := [row.encoder for row in rows if not row.extraction_seconds]:

@@ -93,7 +93,7 @@ def run(
             raise UserError("encoders is empty. List at least one.")
         changes |= {"encoder": names[0], "compare": names[1:]}
     with opened(source, changes, out) as (values, layout):
-        _write_params(values, layout)
+        write_params(values, layout)
         with (
             planned(values, layout, Force(uuid.uuid4().hex) if force else None) as plan,
             random_numbers_restored(),
@@ -193,11 +193,11 @@ def _claim(layout: Layout, data: Path | None) -> None:
             "folder with --out (in Python, out=)."
         )
     if not taken:
-        _write_params({}, layout)
+        write_params({}, layout)
     layout.work.mkdir(parents=True, exist_ok=True)
 
 
-def _write_params(values: Mapping[str, Any], layout: Layout) -> None:
+def write_params(values: Mapping[str, Any], layout: Layout) -> None:
     text, yaml = io.StringIO(), YAML()
     yaml.dump(dict(values), text)
     start = json.dumps(str(layout.base))

@@ -3,15 +3,18 @@
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from time import monotonic
 from typing import Any
 
 from captionbench.core.errors import UserError, some_of
 from captionbench.core.installation import as_command
 from captionbench.core.settings import check_range
-from captionbench.encoders.choosing import DEFAULT_LIST, expanded
+from captionbench.encoders.choosing import DEFAULT_LIST, LISTS, expanded
 from captionbench.experiment.layout import Layout
 from captionbench.experiment.params import parse_params, without_ensembles
 from captionbench.experiment.plan import Plan, planned
@@ -64,7 +67,17 @@ def rank(
 def rank_into(
     out: Path, source: Source, request: Request, changes: Mapping[str, Any], dry_run: bool = False
 ) -> Ranking | None:
-    with in_process.opened(source, changes, out) as (values, layout):
+    with (
+        TemporaryDirectory() if dry_run else nullcontext(out) as folder,
+        in_process.opened(source, changes, folder) as (values, layout),
+    ):
+        if dry_run and isinstance(source, Path) and not source.expanduser().exists():
+            raise UserError(f"{source} does not exist. Name the folder of photos and captions.")
+
+        def remember(grid: Mapping[str, Any]) -> None:
+            """For `captionbench plan`. A run's own parameters stay with its outputs."""
+            if not layout.prepared.exists():
+                in_process.write_params({**values, **grid}, layout)
 
         def command(top: Sequence[str]) -> str:
             words = ["captionbench", "run", values["data"]["dir"]]
@@ -73,7 +86,10 @@ def rank_into(
             own = {**values, "data": {**values["data"], "dir": None}}
             return as_command(*words, *_overrides(in_process.default_values(), own))
 
-        return rank_in(layout, values, request, command, dry_run)
+        remember({})
+        if found := rank_in(layout, values, request, command, dry_run):
+            remember({"encoder": found.top[0], "compare": found.top[1:]})
+        return found
 
 
 def rank_in(
@@ -98,25 +114,33 @@ def rank_in(
             try:
                 rows |= parse_params({**values, "encoder": label}, layout.work).encoders
             except UserError as error:
-                refused.append(Ranked(label, error=str(error)))
+                meant = get_close_matches(label.lower(), LISTS, n=1, cutoff=0.8)
+                why = f"Did you mean the list '{meant[0]}'?" if meant else str(error)
+                refused.append(Ranked(label, error=why))
+        if not rows:
+            raise _none_ranked(refused)
         plan = Plan(replace(first.params, encoders=rows), layout)
         to_download = _tell_downloads({k: r for k, r in rows.items() if isinstance(r, EncoderRow)})
         if dry_run:
             print("\n".join([*rows, *(f"{row.encoder}: {row.error}" for row in refused)]))
             return None
         adopt(plan)
-        sample = sample_of(plan.data, request.seed)[: request.photos]
+        sample = sample_of(plan.data, request.seed)
         seconds = 60 * request.minutes - (monotonic() - started)
-        race = Race(plan, sample, seconds, request.top, to_download)
+        race = Race(plan, sample, request.photos, seconds, request.top, to_download)
         ended = race.run()
         ranked = race.ranked() + refused
     if not (top := [row.encoder for row in ranked if row.error is None][: request.top]):
-        causes = "".join(f"\n- {row.encoder}: {row.error}" for row in ranked)
-        raise UserError(f"No encoder could be ranked.{causes}")
+        raise _none_ranked(ranked)
     digest = plan.data.training_digest
     ranking = Ranking(ranked, top, command(top), request.seed, digest, ended, layout.metrics)
     ranking.save()
     return ranking
+
+
+def _none_ranked(failed: Iterable[Ranked]) -> UserError:
+    causes = "".join(f"\n- {row.encoder}: {row.error}" for row in failed)
+    return UserError(f"No encoder could be ranked.{causes}")
 
 
 def _tell_downloads(rows: Mapping[str, EncoderRow]) -> list[str]:

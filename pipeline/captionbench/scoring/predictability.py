@@ -47,8 +47,8 @@ def word_targets(words_of_photos: Sequence[Sequence[str]]) -> np.ndarray:
     if not kept:
         raise UserError(
             f"In the captions of {len(counts)} training photos, no word is in three photos or more "
-            "and missing from another, so there is nothing to predict. Add photos, or for a script "
-            "without spaces set data.tokenizer to characters."
+            "and missing from another, so there is nothing to predict. Check that the captions "
+            "differ, add photos, or for a script without spaces set data.tokenizer to characters."
         )
     places = {word: place for place, word in enumerate(sorted(kept))}
     targets = np.zeros((len(counts), len(kept)))

@@ -31,7 +31,7 @@ def ranking_section(ranking: Ranking, comparison: pd.DataFrame) -> dict[str, Any
         }
         for place, row in enumerate(ranking.scored)
     ]
-    remarks = []
+    remarks = ranking.cautions
     for decoder, scores in trained.items():
         in_order = [scores[row.encoder] for row in ranking.scored if row.encoder in scores]
         if gaps := [first - second for first, second in combinations(in_order, 2)]:
