@@ -88,7 +88,7 @@ def retrieval(features: np.ndarray, sample: Sample) -> float:
 
 
 METHODS: dict[str, Callable[[np.ndarray, Sample], float]] = {
-    "Ridge on the mean region": linear_ridge,
+    "Ridge on the standardised mean region": linear_ridge,
     "LogME": logme,
     "EMMS": emms,
     "Nearest neighbour's captions": retrieval,

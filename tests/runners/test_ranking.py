@@ -27,17 +27,18 @@ import torch
 import captionbench as cb
 
 class Sees(torch.nn.Module):
-    def __init__(self, halves):
+    def __init__(self, halves, shift):
         super().__init__()
-        self.halves = torch.nn.Parameter(torch.tensor(halves))
+        self.halves, self.shift = torch.nn.Parameter(torch.tensor(halves)), shift
 
     def forward(self, images):
         halves = torch.nn.functional.adaptive_avg_pool2d(images, (1, 2)) * self.halves
-        return torch.cat([halves.flatten(1), 1e4 * images[:, 0, 0, :2] % 1], dim=1)
+        noise = 1e4 * images[:, 0, 0, :2] % 1
+        return torch.cat([halves.flatten(1), noise], dim=1).roll(self.shift, 1)
 
-SEEN = {"both": [1.0, 1.0], "again": [2.0, 2.0], "left": [1.0, 0.0], "neither": [0.0, 0.0]}
-for name, halves in SEEN.items():
-    cb.register_encoder(name)(lambda halves=halves: (Sees(halves), cb.Preprocessing(32)))
+SEEN = {"both": [1.0, 1.0], "again": [1.0, 1.0], "left": [1.0, 0.0], "neither": [0.0, 0.0]}
+for shift, (name, halves) in enumerate(SEEN.items()):
+    cb.register_encoder(name)(lambda own=(halves, shift): (Sees(*own), cb.Preprocessing(32)))
 
 @cb.register_encoder("broken")
 def broken():

@@ -70,11 +70,12 @@ def test_features_that_know_nothing_score_about_nothing(features):
     assert not fit.beats(fit)
 
 
-def test_what_the_regions_hold_counts_though_their_mean_hides_it():
-    targets, (regions,) = photos(0, 100, [0.1])
-    regions = np.concatenate([regions + 20, -20 - regions], axis=1).round()
-    assert not regions.mean(axis=1).any()
-    assert fit_of(regions, targets).score > 30
+def test_a_regions_own_scale_and_offset_count_for_nothing():
+    targets, (regions,) = photos(0, 60, [2])
+    scale, offset = np.random.default_rng(1).uniform(0.1, 30, (2, 60, 4, 1))
+    moved = fit_of(scale * regions + offset, targets)
+    assert moved.score == pytest.approx(fit_of(regions, targets).score, abs=1e-2)
+    assert moved.score > 20
 
 
 @given(st.integers(0, 1000), st.floats(0.01, 100))

@@ -59,18 +59,18 @@ def word_targets(words_of_photos: Sequence[Sequence[str]]) -> np.ndarray:
 
 
 def summary_of(regions: np.ndarray) -> np.ndarray:
-    """(N, R, D) to the (N, 2D) that `kernel_of` takes.
-
-    The spread tells of what only a part of the photo holds, which attention finds and a mean hides.
-    """
+    """(N, R, D) to the (N, D) that `kernel_of` takes. Each region is layer-normalised first."""
     values = regions.astype(np.float32)
-    return np.hstack([values.mean(axis=1), values.std(axis=1)])
+    values -= values.mean(axis=2, keepdims=True)
+    return (values / np.maximum(values.std(axis=2, keepdims=True), 1e-12)).mean(axis=1)
 
 
 def kernel_of(summaries: np.ndarray) -> np.ndarray:
-    """(N, N), the likeness of each two photos."""
-    centred = summaries.astype(float) - summaries.mean(axis=0, dtype=float)
-    inputs = unit_rows(centred / np.maximum(centred.std(axis=0), 1e-12))
+    """(N, N), the likeness of each two photos.
+
+    Channels keep their sizes: standardising them ordered encoders less as training does.
+    """
+    inputs = unit_rows(summaries.astype(float) - summaries.mean(axis=0, dtype=float))
     return inputs @ inputs.T
 
 
