@@ -9,6 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parents[3]
 STUDIES = ["best", "flickr8k", "flickr8k_decoders", "flickr8k_gains", "flickr8k_vit"]
+STUDIES += ["flickr8k_small"]
 PAGE = (ROOT / "docs/results.md").read_text(encoding="utf-8").replace("**", "").replace("−", "-")
 
 
