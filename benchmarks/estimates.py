@@ -31,6 +31,7 @@ def seconds_taken(plan: Plan) -> dict[tuple[str, str], float]:
     plan.store.on_work = note
     with Scoring(plan) as scoring:
         for cell in plan.cells():
+            plan.get(plan.train(cell))  # or else it would count as part of its fine-tuning
             plan.get(scoring.result(cell))
     taken = defaultdict[tuple[str, str], float](float)
     for (step, start), (_, end) in pairwise([*starts, (("", ""), perf_counter())]):

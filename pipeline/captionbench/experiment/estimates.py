@@ -92,7 +92,7 @@ class _Estimator:
         encoder, decoder = self._encoder(label), self._decoder(*step.of[:2])
         tuning = self._plan.signs.measured(
             ["tuning", self._plan.signs.encoder(label), settings.share],
-            lambda: time_tuning(self._network(label), self._device, settings.share, 2),
+            lambda: time_tuning(self._network(label), self._device, settings.share, 8),
         )
         epoch = self._epoch(decoder, decoder.update + tuning) + self._val * encoder.seconds
         held_out = len(self._data.images) - self._train
