@@ -49,7 +49,13 @@ def rank(
 ) -> None:
     """Rank encoders in minutes, by how well their features predict the captions."""
     from captionbench.experiment.layout import is_run_folder
-    from captionbench.experiment.params import merged, overridden, plugins_of, project_here
+    from captionbench.experiment.params import (
+        merged,
+        overridden,
+        plugins_from_here,
+        plugins_of,
+        project_here,
+    )
     from captionbench.reporting.ranking import RANKING
     from captionbench.runners.in_process import DEFAULT_OUT, default_values
     from captionbench.runners.ranking import Request, rank_in, rank_into
@@ -70,7 +76,7 @@ def rank(
             if data and data.resolve() != layout.resolve(str(values["data"]["dir"])):
                 overrides.insert(0, f"data.dir='{data.resolve()}'")
             if plugins:
-                own = (str(Path(p).resolve()) if p.endswith(".py") else p for p in plugins)
+                own = plugins_from_here(plugins)
                 overrides.append(f"plugins={_quoted([*plugins_of(values), *own])}")
 
             def command(names: Sequence[str]) -> str:

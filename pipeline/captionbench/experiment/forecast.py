@@ -68,8 +68,9 @@ class _Forecast(Plan):
                 yield Pending(stage, of, "its weights are to be fitted" if is_own else after)
             else:
                 if not self.store.find(own):
-                    photos = self._lacking(own.label) if stage == "extract" else 0
-                    yield Pending(stage, of, self._why(own), photos)
+                    earlier = self._earlier(own.label) if stage == "extract" else []
+                    photos = self._lacking(earlier) if stage == "extract" else 0
+                    yield Pending(stage, of, self._why(own, earlier, photos), photos)
 
     def _tuning(self, cell: Member) -> Step:
         step = self.finetune(cell)
@@ -97,18 +98,17 @@ class _Forecast(Plan):
                 found.append(Features.read(one.folder))
         return found
 
-    def _lacking(self, label: str) -> int:
-        known = _rows_by_photo(self._earlier(label))
+    def _lacking(self, earlier: list[Features]) -> int:
+        known = _rows_by_photo(earlier)
         return sum(image.sha256 not in known for image in self.data.images)
 
-    def _why(self, step: Step) -> str:
+    def _why(self, step: Step, earlier: list[Features], new: int) -> str:
         if self.store.folder_of(step).is_dir():
             return "its files are damaged"
         subject, count = next(iter(step.inputs)), ""
         if step.kind == "extract":
-            new, photos = self._lacking(step.label), len(self.data.images)
-            count = f"{new:,} of {photos:,} photos are to be extracted"
-            if self._earlier(step.label):
+            count = f"{new:,} of {len(self.data.images):,} photos are to be extracted"
+            if earlier:
                 return count
         alike = [
             _differences(_flat(found.step.inputs), _flat(step.inputs))

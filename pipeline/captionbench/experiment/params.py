@@ -232,10 +232,15 @@ def project_here() -> tuple[Layout, Mapping[str, Any]] | None:
     return layout, values if isinstance(values, Mapping) else {}
 
 
+def plugins_from_here(given: Iterable[str]) -> list[str]:
+    """A file that a command is given lies under the current folder, and not the project's."""
+    return [str(Path(name).resolve()) if name.endswith(".py") else name for name in given]
+
+
 def plugins_here(given: Iterable[str] | None) -> AbstractContextManager[None]:
     """Load the plug-ins that a command is given, after those of the project that it is run in."""
     layout, values = project_here() or (Layout(Path.cwd(), Path.cwd()), {})
-    own = (str(Path(name).resolve()) if name.endswith(".py") else name for name in given or ())
+    own = plugins_from_here(given or ())
     return plugins_loaded(
         [*map(layout.plugin, plugins_of(values)), *own], layout.base or layout.home
     )
