@@ -111,6 +111,12 @@ stages:
       - data/compare/results
     outs: [data/ensembles]
 
+  # It has nothing to do unless a variant is a file of captions, or a ready-made captioner.
+  outside:
+    cmd: python stages/run.py outside
+    deps: [data/fingerprints/outside.json, data/prepared]
+    outs: [data/outside]
+
   report:
     cmd: python stages/run.py report
     deps:
@@ -119,6 +125,7 @@ stages:
       - data/run/results
       - data/compare/results
       - data/ensembles
+      - data/outside
     metrics:
       - metrics/scores.json: {cache: false}
     outs:

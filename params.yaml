@@ -19,6 +19,9 @@ data:
   caption_columns: auto
   splits: auto  # the data's own; or hash, or a column
   group: none  # a column, such as patient, whose images stay in one split
+  folds: none  # or a number, such as 5: cross-validation, which scores every photo once
+  stratify: none  # a column whose values get equal shares of the splits or folds that are made
+  slices: auto  # or the columns to give scores by, or none
   tokenizer: auto  # ptb, words, characters or whitespace
 
 extract:
@@ -72,6 +75,7 @@ caption:
 
 score:
   split: test  # val while tuning
+  metrics: auto  # or a list, such as [auto, photo_ref_match] or [bleu4, cider]
   spice: spacy  # spacy, official or none
   corenlp: auto
   spice_cache: auto
@@ -86,6 +90,8 @@ runtime:
 # Encoders or decoders with settings of their own, to list like any other name. For example:
 #   small_attention: {decoder: attention, model: {hidden_size: 64}}
 #   longer: {decoder: attention, self_critical: {epochs: 12}}
-# An ensemble is in the table without being listed:
+# An ensemble, a file of captions and a ready-made captioner are in the table without being listed:
 #   together: {ensemble: all}
+#   theirs: {captions: their_captions.json}
+#   smol: {captioner: "hf:HuggingFaceTB/SmolVLM-256M-Instruct", prompt: Caption this photo.}
 variants: {}

@@ -22,8 +22,8 @@ BIN = Path(sys.executable).parent
 NO_JAVA = {"_JAVA_OPTIONS": "-Xmx1k"}
 # The last bits of a result depend on the number of threads.
 ONE_THREAD = {"OMP_NUM_THREADS": "1"}
-# `ensemble` has no work in a project without ensembles.
-ALWAYS_QUICK = {"preflight", "ensemble"}
+# The last two have no work in a project without such rows.
+ALWAYS_QUICK = {"preflight", "ensemble", "outside"}
 
 
 class Project:

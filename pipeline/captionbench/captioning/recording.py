@@ -26,18 +26,24 @@ def write_scored(
     how: Mapping[str, Any],
     photos: Mapping[str, Path] | None = None,
 ) -> None:
-    """`references` and `captions` are by split, and have `val`.
+    """`references` and `captions` are by split, and have `val`, of which there may be no captions.
 
     `how` has the result's fields that say how the captions were made, the `split` among them.
     """
     split = how["split"]
     scores = scorer.score(references[split], captions[split], statistics=True, photos=photos)
-    validation = scorer.score(references["val"], captions["val"], statistics=True, only=["cider"])
-    coco_results = [{"image_id": image, "caption": text} for image, text in captions[split].items()]
-    write_json(folder / "captions.json", coco_results)
+    rows, corpus, val_images = dict(scores.statistics), dict(scores.corpus), []
+    _write_captions(folder / "captions.json", captions[split])
+    if captions["val"]:
+        val = scorer.score(references["val"], captions["val"], statistics=True, only=["cider"])
+        rows["val_cider"], corpus["val_cider"] = val.statistics["cider"], val.corpus["cider"]
+        val_images = list(references["val"])
+        _write_captions(folder / "val_captions.json", captions["val"])
     write_per_image(folder / "per_image.csv", scores.per_image)
-    rows = {**scores.statistics, "val_cider": validation.statistics["cider"]}
-    statistics = Statistics(list(references[split]), rows, list(references["val"]))
+    statistics = Statistics(list(references[split]), rows, val_images, scores.findings)
     write_statistics(folder / STATISTICS_FILE, statistics)
-    corpus = {**scores.corpus, "val_cider": validation.corpus["cider"]}
     write_result(folder / "result.json", CellResult(corpus, scorer=scores.signature, **how))
+
+
+def _write_captions(path: Path, captions: Mapping[str, str]) -> None:
+    write_json(path, [{"image_id": image, "caption": text} for image, text in captions.items()])

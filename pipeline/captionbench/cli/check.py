@@ -26,6 +26,8 @@ _FLAGS = {
             "image_column",
             "splits",
             "group",
+            "folds",
+            "stratify",
             "tokenizer",
             "skip_bad_images",
         )
@@ -54,6 +56,8 @@ def check(
     ] = None,
     splits: Annotated[str | None, _setting("--splits", "auto|hash|COLUMN", "splits")] = None,
     group: Annotated[str | None, _setting("--group", "COLUMN", "group")] = None,
+    folds: Annotated[int | None, _setting("--folds", "N", "folds")] = None,
+    stratify: Annotated[str | None, _setting("--stratify", "COLUMN", "stratify")] = None,
     tokenizer: Annotated[TokenizerChoice | None, typer.Option(help="As data.tokenizer.")] = None,
     skip_bad_images: Annotated[
         bool, typer.Option("--skip-bad-images", help="As data.skip_bad_images.")
@@ -74,6 +78,8 @@ def check(
         "caption_columns": tuple(caption_columns or ()),
         "splits": splits,
         "group": group,
+        "folds": folds,
+        "stratify": stratify,
         "tokenizer": tokenizer and tokenizer.value,
         "skip_bad_images": skip_bad_images,
     }

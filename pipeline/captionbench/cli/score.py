@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from captionbench.core.errors import exit_on_user_error
+from captionbench.datasets.problems import printable
 
 
 class Spice(StrEnum):
@@ -34,6 +35,15 @@ SpiceCache = Annotated[
 Plugins = Annotated[
     list[str] | None,
     typer.Option("--plugin", metavar="FILE", help="Registers metrics of your own. Repeatable."),
+]
+Metrics = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--metric",
+        metavar="NAME",
+        help="Compute only these, such as cider, photo_match or photo_ref_match:ORG/MODEL. auto "
+        "stands for the usual ones. Repeatable.",
+    ),
 ]
 Photos = Annotated[
     Path | None, typer.Option(metavar="FOLDER", help="The photos, for metrics that need them.")
@@ -63,6 +73,7 @@ def score(
     per_image: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="Also write each image's scores.")
     ] = None,
+    metrics: Metrics = None,
     spice: Annotated[Spice, typer.Option(help="How to compute SPICE.")] = Spice.SPACY,
     corenlp: CoreNlp = "auto",
     spice_cache: SpiceCache = "auto",
@@ -84,6 +95,7 @@ def score(
             references,
             results,
             per_image=per_image,
+            metrics=metrics,
             spice=spice.value,
             tokenizer=tokenizer.value,
             corenlp=corenlp,
@@ -96,15 +108,22 @@ def score(
             result_column=result_column,
         )
     if as_json:
-        print(json.dumps(summary_of(scores), indent=2))
+        print(json.dumps(summary_of(scores, with_findings=bool(metrics)), indent=2))
     else:
-        _print_table(scores.corpus, scores.signature, images=len(scores.per_image))
+        findings = summary_of(scores, with_findings=True).get("findings", {})
+        _print_table(scores.corpus, findings, scores.signature, images=len(scores.per_image))
 
 
-def _print_table(corpus: Mapping[str, float], signature: Mapping[str, str], images: int) -> None:
-    width = max(12, *(len(key) + 1 for key in corpus))
+def _print_table(
+    corpus: Mapping[str, float],
+    findings: Mapping[str, Mapping[str, int]],
+    signature: Mapping[str, str],
+    images: int,
+) -> None:
+    width = max([12, *(len(key) + 1 for key in corpus)])
     for key, value in corpus.items():
-        print(f"{key:<{width}}{value:7.2f}")
+        commonest = ", ".join(f"{word} ({n:,})" for word, n in findings.get(key, {}).items())
+        print(f"{key:<{width}}{value:7.2f}  {printable(commonest)}".rstrip())
     details = {"images": images, **signature}
     details.pop("left_out", None)  # a warning has said it
     print("\n" + " | ".join(f"{name}: {value}" for name, value in details.items()))

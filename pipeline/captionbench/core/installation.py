@@ -12,7 +12,7 @@ IN_CHECKOUT = LIBRARY.parent.name == "pipeline"
 SOURCE_FILES = LIBRARY.parents[1] if IN_CHECKOUT else LIBRARY / "template"
 EXTRA_PACKAGES = {
     "dask": ("dask>=2024.8", "distributed>=2024.8"),
-    "hf": ("transformers>=5",),
+    "hf": ("protobuf>=4.25", "sentencepiece>=0.2", "transformers>=5"),
     "polynet": ("pretrainedmodels==0.7.4",),
 }
 

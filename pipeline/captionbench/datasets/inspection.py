@@ -1,4 +1,4 @@
-"""Decode every photo once, to find those that are missing, unreadable or blank."""
+"""Decode every photo once, to find those that are missing, unreadable, blank or copies."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from captionbench.core.errors import some_of
+from captionbench.datasets.duplicates import LEAST_SIDE, Likeness, near_duplicates
 from captionbench.datasets.folder import DataFolder
 from captionbench.datasets.matching import Subject
 from captionbench.datasets.names import UNCONVERTED_SUFFIXES, comparable, file_name
@@ -18,12 +19,15 @@ from captionbench.datasets.shards import photos_in, shard_of
 MISSING = "is missing."
 _IMAGES_PER_TASK = 8
 _Job = tuple[Subject, Path | bytes]
+# A photo's digest, whether it is blank, and its likeness; or else what is wrong with it.
+_Examined = tuple[str, bool, Likeness] | str
 
 
 def usable_images(
     folder: DataFolder, subjects: list[Subject], workers: int, skip: bool, problems: list[Problem]
-) -> list[ImageFile]:
-    found: dict[str, tuple[str, bool] | str] = {}
+) -> tuple[list[ImageFile], list[list[str]]]:
+    """And the groups of those that are near-duplicates."""
+    found: dict[str, _Examined] = {}
     jobs = _photos(folder, subjects)
     tasks = iter(lambda: list(islice(jobs, _IMAGES_PER_TASK)), [])
     with ThreadPoolExecutor(workers) as pool:
@@ -31,13 +35,14 @@ def usable_images(
         while some := list(islice(tasks, 2 * workers)):
             for part in pool.map(_examine_each, some):
                 found |= part
-    images, blank, faults = [], [], []
+    images, blank, faults, likenesses = [], [], [], {}
     for subject in subjects:
         if isinstance(result := found.get(subject.id, MISSING), str):
             faults.append(fault(folder, subject, not skip, result))
         else:
             images.append(ImageFile(subject.id, str(subject.path), result[0]))
             blank += [subject.id] * result[1]
+            likenesses[subject.id] = result[2]
     if faults:
         outcome = (
             "are left out, as data.skip_bad_images asks."
@@ -52,7 +57,7 @@ def usable_images(
             f"over: {some_of(blank)}. Remove them, or save what they should show as 8-bit RGB."
         )
         problems.append(Problem("", None, message, fatal=False))
-    return images
+    return images, near_duplicates({image.id: image.sha256 for image in images}, likenesses)
 
 
 def fault(folder: DataFolder, subject: Subject, fatal: bool, cause: str) -> Problem:
@@ -79,15 +84,15 @@ def _photos(folder: DataFolder, subjects: list[Subject]) -> Iterator[_Job]:
         yield from ((own[key], photo) for key, photo in photos_in(folder.root, shard, own))
 
 
-def _examine_each(jobs: Sequence[_Job]) -> dict[str, tuple[str, bool] | str]:
+def _examine_each(jobs: Sequence[_Job]) -> dict[str, _Examined]:
     return {subject.id: _examine(subject, photo) for subject, photo in jobs}
 
 
-def _examine(subject: Subject, photo: Path | bytes) -> tuple[str, bool] | str:
-    """Its digest and whether it is blank, or else what is wrong with it."""
+def _examine(subject: Subject, photo: Path | bytes) -> _Examined:
     try:
         str(subject.path).encode()
-        return examine_photo(photo)
+        digest, is_blank, pixels = examine_photo(photo, LEAST_SIDE)
+        return digest, is_blank, Likeness.of(pixels)
     except UnicodeEncodeError:
         return "has a name that is not UTF-8. Rename it."
     except UnreadablePhoto as error:

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from captionbench.datasets.file_sets import has_images
 from captionbench.datasets.folder import DataFolder
-from captionbench.datasets.names import TAR_SUFFIXES, comparable, words_in
+from captionbench.datasets.names import TAR_SUFFIXES, comparable, plain_heading, words_in
 from captionbench.datasets.problems import DataError, Problem, shown
-from captionbench.datasets.readers.columns import IMAGE_WORDS, ROW_NUMBERS, plain_heading
+from captionbench.datasets.readers.columns import IMAGE_WORDS, ROW_NUMBERS
 from captionbench.datasets.readers.detection import read_file
 from captionbench.datasets.readers.entries import CaptionFile, Entry, NoCaptions, Reading
 
@@ -116,6 +116,7 @@ def _join(
                 held=photo.held,
                 split=entry.split or photo.split,
                 group=entry.image if share else entry.group or groups.get(photo.place, ""),
+                labels=(*photo.labels, *entry.labels),
             )
             for photo in found or ()
         ]

@@ -20,6 +20,7 @@ class Subject:
     """One image, under all the spellings of its name. `path` is None if it is missing.
 
     `name` is spelt as on disk, with the folders of its first mention, in `file` at `place`.
+    `labels` has its other columns, and None for one that differs between its rows.
     """
 
     name: str
@@ -32,6 +33,7 @@ class Subject:
     group: str = ""
     id: str = ""
     in_shard: bool = False
+    labels: dict[str, str | None] = field(default_factory=dict)
 
     def problem(self, message: str, fatal: bool = True) -> Problem:
         return Problem(self.file, self.place, message, fatal, self.name)
@@ -67,6 +69,10 @@ class Matcher:
             subject.split = subject.split or entry.split
             subject.split_of_file = subject.split_of_file or split_of_file
             subject.group = subject.group or group
+            for heading, value in entry.labels:
+                known = subject.labels.setdefault(heading, value)
+                if known and known.casefold() != value.casefold():
+                    subject.labels[heading] = None
 
     def subject_called(self, name: str, file: str, split: Split | None) -> Subject | None:
         """For a name in a list, which adds no image to the data set."""

@@ -109,3 +109,7 @@ def without_split_words(path: str) -> str:
     """What `captions_train2017.json` and `captions_val2017.json` have in common."""
     pieces = re.split(r"([^\W\d_]+)", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", path).casefold())
     return "".join(piece for piece in pieces if piece not in _SPLIT_WORDS)
+
+
+def plain_heading(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading.casefold())

@@ -44,15 +44,15 @@ def open_photo(path: Photo, least_side: int | None = None) -> Image.Image:
     return _open(path, least_side)[0]
 
 
-def examine_photo(path: Path | bytes) -> tuple[str, bool]:
-    """Its digest, and whether it is blank: one shade of grey all over."""
-    photo, is_scaled = _open(path, least_side=8)
+def examine_photo(path: Path | bytes, least_side: int = 8) -> tuple[str, bool, Image.Image]:
+    """Its digest, whether it is blank (one shade of grey all over), and it at `least_side`."""
+    photo, is_scaled = _open(path, least_side)
     shades = np.array(photo.getextrema())
     is_blank = bool(np.ptp(shades) <= _BLANK_RANGE)
     if is_scaled:  # By what the encoder sees, so that features follow the rule that scales it.
         path = repr(photo.size).encode() + photo.tobytes()
     digest = file_digest(path) if isinstance(path, Path) else hashlib.sha256(path).hexdigest()
-    return digest, is_blank
+    return digest, is_blank, photo
 
 
 def _open(path: Photo, least_side: int | None) -> tuple[Image.Image, bool]:

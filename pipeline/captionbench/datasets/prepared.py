@@ -14,6 +14,7 @@ from captionbench.core.storage import StoredFormat
 IMAGES = StoredFormat("images", 1)
 CAPTIONS = StoredFormat("captions", 1)
 GROUPS = StoredFormat("groups", 1)
+SLICES = StoredFormat("slices", 1)
 
 
 @dataclass(frozen=True)
@@ -33,13 +34,22 @@ def read_images(path: Path) -> list[ImageFile]:
     return [ImageFile(**row) for row in IMAGES.read_json(path)["images"]]
 
 
-def write_captions(path: Path, captions: Mapping[str, Sequence[str]]) -> None:
+def write_captions(
+    path: Path,
+    captions: Mapping[str, Sequence[str]],
+    keys: Mapping[str, Mapping[str, object]] | None = None,
+) -> None:
+    """`keys` has further keys for the images' entries, each with its values by image."""
     pairs = [(image, caption) for image in captions for caption in captions[image]]
     annotations = [
         {"id": number, "image_id": image, "caption": caption}
         for number, (image, caption) in enumerate(pairs)
     ]
-    images = [{"id": image, "file_name": image} for image in captions]
+    images = [
+        {"id": image, "file_name": image}
+        | {key: values[image] for key, values in (keys or {}).items() if image in values}
+        for image in captions
+    ]
     CAPTIONS.write_json(path, {"info": {}, "images": images, "annotations": annotations})
 
 

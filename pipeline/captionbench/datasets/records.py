@@ -8,6 +8,7 @@ from captionbench.datasets.problems import Problem
 
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
+BySplit = dict[Split, dict[str, list[str]]]  # and then by image id
 # CIDEr weighs words by how many images have them, so it needs two images at the least.
 LEAST_IMAGES_PER_SPLIT = 2
 BEYOND_LIMIT = "beyond data.limit"
@@ -19,14 +20,29 @@ class Dataset:
     """`images` is sorted by id. `left_out` counts images by the reason that they are not in it.
 
     `groups` is by image id, and empty without `data.group`. `source` says what was read.
+    With cross-validation, `folds` has each one's splits, and `captions` are those of the first.
+    `slices` has, by column, each image's value.
     """
 
     format: str
     images: list[ImageFile]
-    captions: dict[Split, dict[str, list[str]]]
+    captions: BySplit
     left_out: dict[str, int]
     groups: dict[str, str] = field(default_factory=dict)
     rejected_captions: int = 0
     source: str = field(default="", compare=False)
     problems: list[Problem] = field(default_factory=list, compare=False)
     drawn_splits: list[Split] = field(default_factory=list)
+    near_duplicates: list[list[str]] = field(default_factory=list)
+    folds: list[BySplit] = field(default_factory=list)
+    slices: dict[str, dict[str, str]] = field(default_factory=dict, compare=False)
+
+    @property
+    def pooled(self) -> BySplit:
+        """Each split of all folds together. Every image is then in both train and test."""
+        if not self.folds:
+            return self.captions
+        return {
+            split: dict(sorted(pair for fold in self.folds for pair in fold[split].items()))
+            for split in SPLITS
+        }

@@ -8,6 +8,7 @@ from captionbench.core.settings import Auto, Tokenizer, check_range
 from captionbench.datasets.limits import CAPTION_WORDS
 
 DEMO_DIR = "data/demo"
+MOST_FOLDS = 20
 Names = str | tuple[str, ...]
 
 
@@ -25,6 +26,9 @@ class DataSettings:
     splits: str = "auto"
     group: str | None = "none"
     tokenizer: Tokenizer | Auto = "auto"
+    folds: int | Literal["none"] | None = "none"
+    stratify: str | None = "none"
+    slices: Names | None = "auto"
 
     def __post_init__(self) -> None:
         if not self.dir.strip():
@@ -33,6 +37,8 @@ class DataSettings:
         check_range("data.max_caption_words", self.max_caption_words, 1, CAPTION_WORDS)
         if self.limit != "all" and self.limit < 10:
             raise UserError(f"data.limit is {self.limit}. Set it to 10 or more images, or to all.")
+        if self.folds not in (None, "none") and not 2 <= self.fold_count <= MOST_FOLDS:
+            raise UserError(f"data.folds is {self.folds}. Set it to 2 to {MOST_FOLDS}, or to none.")
 
     @property
     def annotation_files(self) -> list[str]:
@@ -53,6 +59,23 @@ class DataSettings:
     @property
     def group_column(self) -> str:
         return "" if self.group in (None, "none") else str(self.group)
+
+    @property
+    def fold_count(self) -> int:
+        """0 without cross-validation."""
+        return self.folds if isinstance(self.folds, int) else 0
+
+    @property
+    def stratum_column(self) -> str:
+        return "" if self.stratify in (None, "none") else str(self.stratify)
+
+    @property
+    def slice_columns(self) -> list[str]:
+        return [] if self.slices in (None, "none") else _listed(self.slices or ())
+
+    @property
+    def label_columns(self) -> list[str]:
+        return [*filter(None, [self.stratum_column]), *self.slice_columns]
 
 
 def _listed(names: Names) -> list[str]:

@@ -1,20 +1,20 @@
-"""Each image's split: the data's own, or else one drawn from a hash of its name or group."""
-
-import hashlib
-from collections import Counter, defaultdict
+"""Each image's split, so far as the data has its own."""
 
 from captionbench.core.errors import some_of
 from captionbench.datasets.matching import Subject
 from captionbench.datasets.names import split_of_folder
 from captionbench.datasets.problems import Problem, shown
-from captionbench.datasets.records import LEAST_IMAGES_PER_SPLIT, SPLITS, Split
+from captionbench.datasets.records import SPLITS, Split
 from captionbench.datasets.settings import DataSettings
 
 
 def assign_splits(
     subjects: list[Subject], listed: set[Split], settings: DataSettings, problems: list[Problem]
 ) -> list[Split]:
-    """Set each `split`, and return those that are drawn. An image in no list keeps None."""
+    """Set each `split`, and return those that are still to be drawn from the training images.
+
+    An image in no list keeps None.
+    """
     is_given = any(subject.split for subject in subjects)
     if settings.split_column and not is_given:
         message = f"data.splits is '{settings.splits}', but no such column of the captions has "
@@ -23,6 +23,10 @@ def assign_splits(
         _fill_gaps(subjects, listed, problems)
     else:
         _take_from_names(subjects, settings.own_splits)
+    if settings.fold_count:  # which deals all of the data's splits anew
+        for subject in subjects:
+            subject.split = subject.split and "train"
+        listed = set()
     present = {subject.split for subject in subjects if subject.split} | listed
     if "train" not in present:
         if len(present) > 1 or not all(subject.split for subject in subjects) or listed:
@@ -41,9 +45,7 @@ def assign_splits(
             subject.split = "train"
     if settings.group_column:
         _check_groups(subjects, settings.group_column, problems)
-    lacking = [split for split in SPLITS[1:] if split not in present]
-    _draw(lacking, subjects, problems)
-    return lacking
+    return [split for split in SPLITS[1:] if split not in present]
 
 
 def _fill_gaps(subjects: list[Subject], listed: set[Split], problems: list[Problem]) -> None:
@@ -93,43 +95,3 @@ def _check_groups(subjects: list[Subject], column: str, problems: list[Problem])
 
 def _so_too(others: list[str]) -> str:
     return f" The like holds for {len(others):,} more: {some_of(others)}." if others else ""
-
-
-def _draw(lacking: list[Split], subjects: list[Subject], problems: list[Problem]) -> None:
-    """A tenth of training for each, by name or group alone, so new photos move no old one."""
-    units: dict[int, list[Subject]] = defaultdict(list)
-    for subject in subjects:
-        if subject.split == "train":
-            key = (subject.group or subject.name).encode(errors="replace")
-            units[int.from_bytes(hashlib.sha256(key).digest()[:8])].append(subject)
-    tenths: dict[int, Split] = {0: "val", 1: "test"}
-    splits: dict[int, Split] = {
-        number: tenths[number % 10] if tenths.get(number % 10) in lacking else "train"
-        for number in sorted(units)
-    }
-    if lacking and _top_up(
-        splits, {n: sum(bool(s.path) for s in units[n]) for n in units}, lacking
-    ):
-        message = (
-            f"There are so few images or groups that some were moved to give each split "
-            f"{LEAST_IMAGES_PER_SPLIT} images. Adding photos may move those again."
-        )
-        problems.append(Problem("", None, message, fatal=False))
-    for number, split in splits.items():
-        for subject in units[number]:
-            subject.split = split
-
-
-def _top_up(splits: dict[int, Split], sizes: dict[int, int], lacking: list[Split]) -> bool:
-    """Move units to any split that the hash left too small, from those that can spare them."""
-    counts: Counter[Split] = Counter()
-    for number, split in splits.items():
-        counts[split] += sizes[number]
-    moved = False
-    for short in ("train", *lacking):
-        for number, split in splits.items():
-            spare = counts[split] - sizes[number] >= LEAST_IMAGES_PER_SPLIT
-            if counts[short] < LEAST_IMAGES_PER_SPLIT and spare and sizes[number]:
-                splits[number], moved = short, True
-                counts.update({split: -sizes[number], short: sizes[number]})
-    return moved

@@ -1,13 +1,14 @@
 """What was read from a data folder, in figures and in words."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from itertools import islice
 from statistics import fmean, median
 from typing import Any
 
 from captionbench.core.storage import StoredFormat, content_digest
 from captionbench.datasets.languages import is_in_latin_letters
+from captionbench.datasets.leaks import leak_concerns, leaks_of, size_concerns
 from captionbench.datasets.problems import printable, shown
 from captionbench.datasets.records import Dataset
 from captionbench.datasets.settings import DataSettings
@@ -25,9 +26,10 @@ _SIGNS = (
 )
 
 
-def vocabulary_for(dataset: Dataset, settings: DataSettings) -> Vocabulary:
+def vocabulary_for(dataset: Dataset, settings: DataSettings, fold: int = 0) -> Vocabulary:
+    train = (dataset.folds or [dataset.captions])[fold]["train"]
     return build_vocabulary(
-        (text for texts in dataset.captions["train"].values() for text in texts),
+        (text for texts in train.values() for text in texts),
         settings.min_word_count,
         settings.max_caption_words,
         settings.letters_only,
@@ -36,7 +38,8 @@ def vocabulary_for(dataset: Dataset, settings: DataSettings) -> Vocabulary:
 
 
 def counts_of(dataset: Dataset) -> dict[str, Any]:
-    by_split = dataset.captions
+    """With folds, `images` and `captions` are of the first, and `scored` and `units` of all."""
+    by_split, held_out = dataset.captions, {k: v for k, v in dataset.pooled.items() if k != "train"}
     return {
         "annotation_format": dataset.format,
         "images": {split: len(images) for split, images in by_split.items()},
@@ -44,6 +47,13 @@ def counts_of(dataset: Dataset) -> dict[str, Any]:
         "left_out": dataset.left_out,
         "rejected_captions": dataset.rejected_captions,
         "drawn_splits": dataset.drawn_splits,
+        **({"folds": len(dataset.folds)} if dataset.folds else {}),
+        "scored": {split: len(images) for split, images in held_out.items()},
+        "units": {
+            split: len({dataset.groups.get(image, image) for image in images})
+            for split, images in held_out.items()
+        },
+        "slices": list(dataset.slices),
     }
 
 
@@ -63,7 +73,8 @@ def summarise(dataset: Dataset, vocabulary: Vocabulary) -> dict[str, Any]:
         **counts_of(dataset),
         # Without the pixels: the demo's differ a little from one build of Pillow to the next.
         "digest": content_digest(dataset.captions)[:16],
-        "photos_in_two_splits": _photos_in_two_splits(dataset),
+        "digests": {split: content_digest(own)[:16] for split, own in dataset.pooled.items()},
+        **leaks_of(dataset, vocabulary),
         "tokenizer": vocabulary.tokenizer,
         "vocabulary": len(vocabulary),
         "vocabulary_coverage": covered / sum(lengths),
@@ -84,13 +95,14 @@ def describe(summary: dict[str, Any], dataset: Dataset | None = None) -> str:
     )
     left_out = ", ".join(f"{n:,} {reason}" for reason, n in summary["left_out"].items() if n)
     drawn = " and ".join(summary.get("drawn_splits", ()))
+    splits = f"{drawn} drawn from the other images by a hash" if drawn else "the data's own"
+    if folds := summary.get("folds"):
+        splits = f"{folds} folds, which test every image once; the counts are the first fold's"
     lines = [
         f"Format: {summary['annotation_format']}" + (f" ({dataset.source})" if dataset else ""),
         *_example(dataset),
         f"Images (captions): {sizes}",
-        f"Splits: {drawn} drawn from the other images by a hash"
-        if drawn
-        else "Splits: the data's own",
+        f"Splits: {splits}",
         f"Images left out: {left_out or 'none'}",
     ]
     if summary.get("rejected_captions"):
@@ -103,7 +115,11 @@ def describe(summary: dict[str, Any], dataset: Dataset | None = None) -> str:
             f"{summary['val_vocabulary_coverage']:.1%} of the validation words",
             f"Caption length: {words['min']} to {words['max']} {_unit(summary)}, "
             f"{summary['mean_caption_words']:.1f} on average; {describe_cut(summary)}",
+            f"Repeats: {len(summary['near_duplicates']):,} group(s) of near-duplicate photos; "
+            f"{summary['test_captions_in_training']:.1%} of the test captions stand in training",
         ]
+    if summary.get("slices"):
+        lines.append(f"Slices: {', '.join(summary['slices'])}")
     return "\n".join(map(printable, lines))
 
 
@@ -125,8 +141,8 @@ def _unit(summary: dict[str, Any]) -> str:
 
 
 def concerns(summary: dict[str, Any]) -> list[str]:
-    """What about the words makes scores misleading without making them impossible."""
-    found, captions = [], summary["captions"]["train"]
+    """What makes scores misleading without making them impossible."""
+    found, captions = leak_concerns(summary) + size_concerns(summary), summary["captions"]["train"]
     if summary["captions_not_split"] > 0.01 * captions:
         found.append(
             f"{summary['captions_not_split']:,} training captions are in a script without spaces, "
@@ -145,14 +161,6 @@ def concerns(summary: dict[str, Any]) -> list[str]:
 
 def _is_unsplit(word: str) -> bool:
     return len(UNSPACED.findall(word)) > LONGEST_PLAUSIBLE_WORD
-
-
-def _photos_in_two_splits(dataset: Dataset) -> list[list[str]]:
-    split_of = {name: split for split, images in dataset.captions.items() for name in images}
-    copies = defaultdict(list)
-    for image in dataset.images:
-        copies[image.sha256].append(image.id)
-    return [names for names in copies.values() if len({split_of[name] for name in names}) > 1]
 
 
 def caption_concerns(dataset: Dataset) -> list[str]:

@@ -1,16 +1,16 @@
 """One table of images, captions and splits, from a folder in any known format."""
 
-from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
 from captionbench.core.errors import some_of
+from captionbench.datasets.drawing import Placing, draw_folds, draw_splits, short_splits, units_of
 from captionbench.datasets.file_sets import has_images, names_of
 from captionbench.datasets.folder import DataFolder, scan_folder
 from captionbench.datasets.inspection import MISSING, fault, usable_images
 from captionbench.datasets.joins import photo_tables
+from captionbench.datasets.labels import named_column, slices_of
 from captionbench.datasets.matching import Matcher, Subject
-from captionbench.datasets.prepared import ImageFile
 from captionbench.datasets.problems import DataError, Problem, refusal, shown
 from captionbench.datasets.readers import sidecars
 from captionbench.datasets.readers.entries import Reading
@@ -19,6 +19,7 @@ from captionbench.datasets.records import (
     BEYOND_LIMIT,
     LEAST_IMAGES_PER_SPLIT,
     SPLITS,
+    BySplit,
     Dataset,
     Split,
 )
@@ -62,19 +63,21 @@ def survey(root: Path, settings: DataSettings, workers: int, limit: int | None =
     problems = [*sources.warnings, *(found for file in sources.files for found in file.problems)]
     subjects, drawn = _subjects(folder, sources, settings, problems)
     placed = {subject.id: subject for subject in subjects if subject.split}
-    splits = {name: subject.split for name, subject in placed.items() if subject.split}
-    limit = limit or (None if settings.limit == "all" else settings.limit)
-    wanted = [placed[name] for name in (subset(splits, limit) if limit else splits)]
+    wanted = list(placed.values())
+    if limit := limit or (None if settings.limit == "all" else settings.limit):
+        splits = _placings(wanted, [], drawn, replace(settings, folds="none"), [])[0]
+        wanted = [placed[name] for name in subset(splits, limit)]
 
-    images = usable_images(folder, wanted, workers, settings.skip_bad_images, problems)
-    captions: dict[Split, dict[str, list[str]]] = {split: {} for split in SPLITS}
-    for image in images:
-        captions[splits[image.id]][image.id] = placed[image.id].captions
-    problems += _repeated_photos(images, placed)
+    images, copies = usable_images(folder, wanted, workers, settings.skip_bad_images, problems)
+    usable = [placed[image.id] for image in images]
+    folds: list[BySplit] = [
+        {split: {s.id: s.captions for s in usable if placing[s.id] == split} for split in SPLITS}
+        for placing in _placings(usable, copies, drawn, settings, problems)
+    ]
+    slices = slices_of(usable, settings, problems) if usable else {}
     if not any(problem.fatal for problem in problems):
-        problems += _small_splits(
-            captions, len({placed[i.id].group or i.id for i in images}), drawn
-        )
+        units = len({subject.group or subject.id for subject in usable})
+        problems += _small_splits(folds, units, drawn)
     left_out = {
         "in no split list": len(subjects) - len(placed),
         "without captions": len(set(folder.images) - {subject.path for subject in subjects}),
@@ -85,13 +88,16 @@ def survey(root: Path, settings: DataSettings, workers: int, limit: int | None =
     return Dataset(
         sources.files[0].format,
         images,
-        captions,
+        folds[0],
         left_out,
         {image.id: placed[image.id].group for image in images if placed[image.id].group},
         sum(file.rejected for file in sources.files),
         _described(sources),
         problems,
         drawn,
+        copies,
+        folds if settings.fold_count else [],
+        slices,
     )
 
 
@@ -108,7 +114,7 @@ def _no_images(folder: DataFolder, detail: str = "") -> DataError:
 def _subjects(
     folder: DataFolder, sources: Sources, settings: DataSettings, problems: list[Problem]
 ) -> tuple[list[Subject], list[Split]]:
-    """The images that have captions, with their splits; and which of those were drawn."""
+    """The images that have captions, with the data's own splits; and the splits that it lacks."""
     matcher = Matcher(folder, problems)
     for file in sources.files:
         matcher.add(file)
@@ -136,33 +142,59 @@ def _subjects(
     return subjects, assign_splits(subjects, listed, settings, problems)
 
 
-def _repeated_photos(images: list[ImageFile], subjects: dict[str, Subject]) -> list[Problem]:
-    copies = defaultdict(list)
-    for image in images:
-        copies[image.sha256].append(subjects[image.id])
-    return [
-        same[-1].problem(
-            f"{' and '.join(f'{s.id} ({s.split})' for s in same[:10])} are the same photo in "
-            "different splits. Remove all but one.",
-            fatal=False,
+def _placings(
+    subjects: list[Subject],
+    copies: list[list[str]],
+    lacking: list[Split],
+    settings: DataSettings,
+    problems: list[Problem],
+) -> list[Placing]:
+    """One for each fold, or else one alone."""
+    given = {subject.id: subject.split for subject in subjects if subject.split}
+    free, strata = [subject for subject in subjects if subject.split == "train"], {}
+    if settings.stratum_column and not lacking:
+        message = (
+            "data.stratify has no effect, as the data has its own splits. To have them made anew, "
+            "set data.splits to hash, or data.folds."
         )
-        for same in copies.values()
-        if len({subject.split for subject in same}) > 1
-    ]
+        problems.append(Problem("", None, message, fatal=False))
+    elif settings.stratum_column and free:
+        strata = named_column(free, settings.stratum_column, "stratify", problems)
+    # Where nearly all photos are copies they cannot stay together, and the summary says so.
+    for together in (copies, []):
+        units, moved = units_of(free, together, strata), False
+        if settings.fold_count:
+            placings = draw_folds(units, settings.fold_count)
+        else:
+            drawn, moved = draw_splits(units, lacking)
+            placings = [given | drawn]
+        if not any(short_splits(placing, ["train", *lacking]) for placing in placings):
+            break
+    if moved:
+        message = (
+            f"There are so few images or groups that some were moved to give each split "
+            f"{LEAST_IMAGES_PER_SPLIT} images. Adding photos may move those again."
+        )
+        problems.append(Problem("", None, message, fatal=False))
+    return placings
 
 
-def _small_splits(
-    captions: dict[Split, dict[str, list[str]]], units: int, drawn: list[Split]
-) -> list[Problem]:
+def _small_splits(folds: list[BySplit], units: int, drawn: list[Split]) -> list[Problem]:
     """`units` counts the groups, and the images that are in none."""
-    sizes = {split: len(images) for split, images in captions.items()}
+    sizes = {split: min(len(fold[split]) for fold in folds) for split in SPLITS}
     short = [split for split, size in sizes.items() if size < LEAST_IMAGES_PER_SPLIT]
     if not short:
         return []
-    if (total := sum(sizes.values())) < len(SPLITS) * LEAST_IMAGES_PER_SPLIT:
+    if (total := sum(map(len, folds[0].values()))) < len(SPLITS) * LEAST_IMAGES_PER_SPLIT:
         message = (
             f"There are {total} usable images with captions, and at least six are needed: two each "
             "to train, validate and test. Add photos with captions."
+        )
+    elif len(folds) > 1:
+        grouped = f" in {units} group(s)" if units < total else ""
+        message = (
+            f"data.folds is {len(folds)}, and {total:,} images{grouped} cannot give each fold two "
+            "images to train, validate and test. Set another number, or add photos."
         )
     elif len(drawn) == 2 and units < total:
         message = (

@@ -13,13 +13,14 @@ import torch.nn.functional as F
 from torch import nn
 
 from captionbench.core.errors import UserError
+from captionbench.core.hub import cause_of
 from captionbench.core.storage import content_digest, file_digest
 from captionbench.encoders.backbone import Backbone
 from captionbench.encoders.preprocessing import Preprocessing
 from captionbench.encoders.registry import ENCODERS, check_encoder
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.encoders.sources import source_module
-from captionbench.encoders.sources.common import Built, Request, cause_of
+from captionbench.encoders.sources.common import Built, Request
 from captionbench.encoders.weight_files import (
     NoWeights,
     find_weights,

@@ -28,7 +28,7 @@ def adopt(plan: Plan) -> list[Finished]:
     known = store.finished(*FEATURE_KINDS)
     stored = {_inode(one.folder / FEATURES_FILE): one for one in known}
     found, unkeyed, features = [], [], {}
-    for place in (layout.prepared, *layout.sides, layout.ensembles):
+    for place in (layout.prepared, *layout.sides, layout.ensembles, layout.outside):
         for parent, _, names in os.walk(place):
             folder = Path(parent)
             for file in (folder / name for name in names if name.endswith(".h5")):

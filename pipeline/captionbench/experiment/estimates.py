@@ -10,15 +10,19 @@ import torch
 
 from captionbench.captioning.ensemble import MOST_PICKS
 from captionbench.captioning.members import Member
+from captionbench.captioning.outside import ReadyMade
 from captionbench.core.hardware import pick_device
 from captionbench.decoders.registry import decoder_class
 from captionbench.encoders.loading import Encoder
 from captionbench.experiment.forecast import Pending
+from captionbench.experiment.inputs import SPEED_FILE
+from captionbench.experiment.outside import wanted_photos, written_before
 from captionbench.experiment.plan import Plan
 from captionbench.experiment.rows import EncoderRow
 from captionbench.experiment.scoring import MOST_TO_FIT
 from captionbench.experiment.timing import DecoderTrial, EncoderTiming, time_encoder, time_tuning
 from captionbench.features.cache import FeatureCache
+from captionbench.features.records import read_speed
 from captionbench.training.epochs import VALIDATION_SEARCH
 from captionbench.training.objective import TeacherForcing
 from captionbench.training.recipe import choose_config, choose_recipe
@@ -66,10 +70,11 @@ class _Estimator:
     """A method for each stage, which gives a step's seconds and bytes."""
 
     def __init__(self, plan: Plan) -> None:
-        self._plan, self._params, self._data = plan, plan.params, plan.data
+        self._plan, self._params, self._data = plan, plan.params, plan.folds[0].data
         self._device = pick_device(plan.params.runtime.device)
-        self._train, self._val = (len(plan.data.captions(split)) for split in ("train", "val"))
-        self._captions = sum(map(len, plan.data.captions("train").values()))
+        self._train, self._val = (len(self._data.captions(split)) for split in ("train", "val"))
+        self._folds = len(plan.folds)
+        self._captions = sum(map(len, self._data.captions("train").values()))
         self._scored = len(plan.data.captions(plan.params.score.split))
         self._encoder, self._decoder = cache(self._time_encoder), cache(self._time_decoder)
         self._metrics_started = False
@@ -85,7 +90,7 @@ class _Estimator:
             is_shared = replace(row, self_critical=None) in self._params.decoders.values()
             phases[: 1 if is_shared else 0] = [(row.self_critical.epochs, timing.self_critical)]
         seconds = sum(epochs * self._epoch(timing, update) for epochs, update in phases)
-        return seconds, len(phases) * 4 * timing.parameters
+        return self._folds * seconds, self._folds * len(phases) * 4 * timing.parameters
 
     def finetune(self, step: Pending) -> tuple[float, float]:
         settings, label = self._params.finetune, step.of[0]
@@ -97,7 +102,8 @@ class _Estimator:
         epoch = self._epoch(decoder, decoder.update + tuning) + self._val * encoder.seconds
         held_out = len(self._data.images) - self._train
         size = 4 * (encoder.parameters + decoder.parameters) + held_out * _feature_bytes(encoder)
-        return settings.epochs * epoch + held_out * encoder.seconds, size
+        seconds = settings.epochs * epoch + held_out * encoder.seconds
+        return self._folds * seconds, self._folds * size
 
     def score(self, step: Pending) -> tuple[float, float]:
         timing = self._decoder(*step.of[:2])
@@ -109,14 +115,26 @@ class _Estimator:
         together = sum(self._decoder(cell.encoder, cell.decoder).beam for cell in members)
         seconds, size = self._scoring(together, 0)
         # A trial of the weights has about half of the members.
-        trials = 0 if row.weights else MOST_PICKS * len(members)
+        trials = 0 if row.weights else self._folds * MOST_PICKS * len(members)
         return seconds + trials * self._val * together / 2, size
+
+    def outside(self, step: Pending) -> tuple[float, float]:
+        """A ready-made captioner's rate is known only once it has run."""
+        label, writing = step.of[0], 0.0
+        if isinstance(row := self._params.outside[label], ReadyMade):
+            texts, folder = written_before(self._plan, label)
+            if not folder or not (speed := read_speed(folder / SPEED_FILE)):
+                raise LookupError(label)
+            new = set(wanted_photos(self._plan).values()) - texts.keys()
+            writing = len(new) / speed.images_per_second
+        seconds, size = self._scoring(0, 0)
+        return writing + row.runs * seconds, row.runs * size
 
     def _epoch(self, timing: _DecoderTiming, update: float) -> float:
         return self._train * update + self._val * (FORWARD_SHARE * timing.update + timing.greedy)
 
     def _scoring(self, search: float, maps: float) -> tuple[float, float]:
-        searched = self._scored + self._val * (self._params.score.split != "val")
+        searched = self._scored + self._folds * self._val * (self._params.score.split != "val")
         start, self._metrics_started = SECONDS_TO_START_METRICS * (not self._metrics_started), True
         seconds = start + searched * search + self._scored * (maps + SECONDS_TO_SCORE_A_PHOTO)
         return seconds, self._scored * BYTES_OF_A_SCORED_PHOTO

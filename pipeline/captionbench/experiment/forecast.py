@@ -1,7 +1,7 @@
 """What a run would do, and why, without doing it."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -19,7 +19,7 @@ from captionbench.experiment.store import Finished, Step
 
 @dataclass(frozen=True)
 class Pending:
-    """`of` is the stage's arguments: an encoder, a cell, or an ensemble's name.
+    """`of` is the stage's arguments: an encoder, a cell, or another row's name.
 
     `photos` is how many an extraction lacks.
     """
@@ -55,10 +55,13 @@ class _Forecast(Plan):
         scoring, cells = Scoring(self), self.cells()
         wanted: list[tuple[str, tuple[Any, ...], Callable[[], Step]]] = []
         wanted += (("extract", (e,), partial(self.extract, e)) for e in self.params.encoders)
-        wanted += (("train", cell, partial(self.train, cell)) for cell in cells)
+        wanted += (("train", cell, partial(self._training, cell)) for cell in cells)
         wanted += (("finetune", c, partial(self._tuning, c)) for c in cells if self.is_tuned(c))
         wanted += (("score", cell, partial(scoring.result, cell)) for cell in cells)
         wanted += (("ensemble", (e,), partial(scoring.ensemble, e)) for e in self.params.ensembles)
+        wanted += (
+            ("outside", (e,), partial(self._outside, scoring, e)) for e in self.params.outside
+        )
         for stage, of, step in wanted:
             try:
                 own = step()
@@ -72,9 +75,22 @@ class _Forecast(Plan):
                     photos = self._lacking(earlier) if stage == "extract" else 0
                     yield Pending(stage, of, self._why(own, earlier, photos), photos)
 
+    def _training(self, cell: Member) -> Step:
+        return self._next(fold.train(cell) for fold in self.folds)
+
     def _tuning(self, cell: Member) -> Step:
-        step = self.finetune(cell)
-        return self.extract_tuned(cell) if self.store.find(step) else step
+        steps = (step for fold in self.folds for step in (fold.finetune, fold.extract_tuned))
+        return self._next(step(cell) for step in steps)
+
+    def _outside(self, scoring: Scoring, label: str) -> Step:
+        return self._next(scoring.outside(label, n) for n in range(self.params.outside[label].runs))
+
+    def _next(self, steps: Iterable[Step]) -> Step:
+        """The first that is not done, or else the last."""
+        for step in steps:
+            if not self.store.find(step):
+                break
+        return step
 
     def _features(self, label: str) -> Features:
         """As they will be, so far as earlier files tell."""

@@ -13,15 +13,28 @@ from captionbench.experiment.photo_files import PhotoFiles
 from captionbench.experiment.store import Store
 
 FEATURES_FILE, SPEED_FILE = "features.h5", "speed.json"
+SLICES_FILE, CAPTIONS_FILE, DESCRIPTION_FILE = "slices.json", "captions.json", "model.json"
 ROWS, ROWS_FILE = StoredFormat("rows", 1), "rows.json"
 
 
+def fold_folder(parent: Path, number: int) -> Path:
+    return parent / f"fold{number + 1}"
+
+
 class Data:
-    """`folder` is what `prepare` wrote, and `root` has the photos."""
+    """`folder` is what `prepare` wrote, and `root` has the photos.
+
+    With cross-validation its splits are those of all folds together, and only a `fold` is trained.
+    """
 
     def __init__(self, folder: Path, root: Path, store: Store | None = None) -> None:
         self.folder, self.root, self._store = folder, root, store
         self._captions: dict[str, dict[str, list[str]]] = {}
+
+    def fold(self, number: int) -> "Data":
+        own = Data(fold_folder(self.folder, number), self.root, self._store)
+        own.images, own.photos = self.images, self.photos
+        return own
 
     def captions(self, split: str) -> dict[str, list[str]]:
         if split not in self._captions:

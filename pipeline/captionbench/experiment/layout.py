@@ -71,6 +71,10 @@ class Layout:
         return self.root / "data" / "ensembles"
 
     @property
+    def outside(self) -> Path:
+        return self.root / "data" / "outside"
+
+    @property
     def metrics(self) -> Path:
         return self.root / "metrics"
 
@@ -95,6 +99,10 @@ def result_folder(side: Path, cell: Member) -> Path:
 def lines_folder(side: Path, encoder: str) -> Path:
     """No decoder's name begins with an underscore."""
     return side / "results" / as_path(encoder) / "_lines"
+
+
+def nearest_folder(side: Path, encoder: str) -> Path:
+    return lines_folder(side, encoder).with_name("_nearest")
 
 
 def _cell_path(cell: Member, suffix: str = "") -> Path:

@@ -5,10 +5,10 @@ Imports are deferred, so that a step that is in the store costs none of them.
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from captionbench.captioning.members import Member
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.core.storage import link_or_copy, write_json
 from captionbench.datasets.prepared import ImageFile
@@ -16,7 +16,14 @@ from captionbench.datasets.settings import DataSettings
 from captionbench.decoders.registry import decoder_class
 from captionbench.decoders.settings import MODEL_FILE, DecoderConfig
 from captionbench.encoders.settings import ExtractSettings
-from captionbench.experiment.inputs import FEATURES_FILE, SPEED_FILE, Data, Features
+from captionbench.experiment.inputs import (
+    FEATURES_FILE,
+    SLICES_FILE,
+    SPEED_FILE,
+    Data,
+    Features,
+    fold_folder,
+)
 from captionbench.experiment.rows import DecoderRow
 from captionbench.experiment.store import Finished, Step
 from captionbench.features.import_settings import ImportSettings
@@ -41,8 +48,18 @@ def prepare(root: Path, settings: DataSettings, workers: int, folder: Path) -> N
     vocabulary = summary.vocabulary_for(dataset, settings)
     figures = summary.summarise(dataset, vocabulary)
     prepared.write_images(folder / "images.json", dataset.images)
-    for split, captions in dataset.captions.items():
-        prepared.write_captions(folder / f"{split}.json", captions)
+    # The folds are in these files so that DVC, which watches them, sees when the folds change.
+    tested_in = {image: n for n, fold in enumerate(dataset.folds, 1) for image in fold["test"]}
+    keys: dict[str, Any] = {"group": dataset.groups, "fold": tested_in}
+    for split, captions in dataset.pooled.items():
+        prepared.write_captions(folder / f"{split}.json", captions, keys)
+    alike = replace(settings, tokenizer=vocabulary.tokenizer)
+    for number, fold in enumerate(dataset.folds):
+        own = fold_folder(folder, number)
+        write_vocabulary(own / "vocabulary.json", summary.vocabulary_for(dataset, alike, number))
+        for split, captions in fold.items():
+            prepared.write_captions(own / f"{split}.json", captions)
+    prepared.SLICES.write_json(folder / SLICES_FILE, {"columns": dataset.slices})
     prepared.write_image_groups(folder / "groups.json", dataset.groups)
     write_vocabulary(folder / "vocabulary.json", vocabulary)
     summary.SUMMARY.write_json(folder / "summary.json", figures)
@@ -100,7 +117,8 @@ def import_features(label: str, settings: ImportSettings, data: Data, folder: Pa
 
 
 def train(
-    cell: Member,
+    title: str,
+    seed: int,
     row: DecoderRow,
     data: Data,
     features: Features,
@@ -115,9 +133,9 @@ def train(
         _training_data(data, features),
         row.model,
         row.train,
-        cell.seed,
+        seed,
         runtime,
-        f"{cell.encoder} {cell.decoder}",
+        title,
         progress,
         row.own,
     )
@@ -137,7 +155,7 @@ def check_plugin(name: str, config: DecoderConfig, data: Data, features: Feature
 
 
 def train_second_phase(
-    cell: Member,
+    title: str,
     row: DecoderRow,
     start: Path,
     data: Data,
@@ -155,7 +173,7 @@ def train_second_phase(
         row.self_critical,
         runtime,
         row.train.precision,
-        f"{cell.encoder} {cell.decoder}",
+        title,
         progress,
     )
     model.save(folder / MODEL_FILE)
@@ -164,7 +182,7 @@ def train_second_phase(
 
 
 def finetune(
-    cell: Member,
+    title: str,
     encoder: "Encoder",
     settings: FinetuneSettings,
     start: Path,
@@ -187,7 +205,7 @@ def finetune(
         settings,
         runtime,
         model.training_record["precision"],
-        f"{cell.encoder} {cell.decoder}",
+        title,
         progress,
     )
     save_tuned(folder, model, encoder)

@@ -14,6 +14,7 @@ from captionbench.captioning.members import (
     EnsembleSettings,
     resolve_ensemble,
 )
+from captionbench.captioning.outside import OUTSIDE, OutsideRow
 from captionbench.core.errors import UserError
 from captionbench.core.plugins import plugins_loaded
 from captionbench.core.runtime import RuntimeSettings
@@ -53,7 +54,10 @@ PATH_KEYS = ("data.dir", "extract.weights", "score.corenlp", "score.spice_cache"
 
 @dataclass(frozen=True)
 class Params:
-    """`encoders` and `decoders` are by label. `encoders` holds `encoder` and all of `compare`."""
+    """`encoders` and `decoders` are by label. `encoders` holds `encoder` and all of `compare`.
+
+    Without decoders it is empty, and `idle_encoders` has those labels. `given` is what was parsed.
+    """
 
     encoder: str
     encoders: dict[str, EncoderRow | ImportSettings]
@@ -66,6 +70,9 @@ class Params:
     runtime: RuntimeSettings
     ensembles: dict[str, EnsembleSettings] = field(default_factory=dict)
     plugins: tuple[str, ...] = ()
+    outside: dict[str, OutsideRow] = field(default_factory=dict)
+    idle_encoders: tuple[str, ...] = ()
+    given: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
 
 def read_yaml(path: Path) -> Any:
@@ -108,10 +115,11 @@ def overridden(values: Mapping[str, Any], overrides: Iterable[str]) -> dict[str,
 
 
 def without_ensembles(values: Mapping[str, Any]) -> dict[str, Any]:
-    """And with no fine-tuning. Both are of the grid that they were written for."""
+    """And with no outside rows or fine-tuning. All are of the grid that they were written for."""
     own = values.get("variants") or {}
     if isinstance(own, Mapping):
-        own = {k: v for k, v in own.items() if not isinstance(v, Mapping) or "ensemble" not in v}
+        unlisted = {"ensemble", "captions", "captioner"}
+        own = {k: v for k, v in own.items() if not isinstance(v, Mapping) or not unlisted & {*v}}
     return {**merged(values, {"finetune": {"decoders": []}}), "variants": own}
 
 
@@ -143,12 +151,22 @@ def parse_params(values: object, memo_folder: Path | None = None) -> Params:
             lists[key] = _grid_list(given, key)
     variants = parse_variants(given, memo_folder, problems)
     ensembles = {label: row for label, row in variants.items() if isinstance(row, EnsembleRow)}
-    with problems.noted():
-        _check_ensemble_labels(ensembles, [*lists["encoder"], *lists["compare"]], lists["decoders"])
+    outside = {label: row for label, row in variants.items() if isinstance(row, OutsideRow)}
+    listed = tuple(dict.fromkeys([*lists["encoder"], *lists["compare"]]))
+    for labels, table, noun in (
+        (ensembles, ENSEMBLE, "an ensemble"),
+        (outside, OUTSIDE, "an outside row"),
+    ):
+        with problems.noted():
+            _check_unlisted(labels, table, noun, listed, lists["decoders"])
+    if given.get("decoders") in ([], ()) and not outside:
+        problems.append("decoders is empty. List at least one, or add a captioner to variants.")
+    with problems.noted("score.metrics: "):
+        sections["score"].keys  # noqa: B018
     # Those whose fault has been noted.
-    refused = {label for label, row in variants.items() if row is None} | ensembles.keys()
+    refused = {label for label, row in variants.items() if row is None} | {*ensembles, *outside}
     encoders, decoders = {}, {}
-    for setting in ("encoder", "compare", "decoders"):
+    for setting in ("encoder", "compare", "decoders") if lists["decoders"] or not outside else ():
         for label in (label for label in lists[setting] if label not in refused):
             with problems.noted():
                 if setting == "decoders":
@@ -166,25 +184,29 @@ def parse_params(values: object, memo_folder: Path | None = None) -> Params:
             params.ensembles[label] = resolve_ensemble(row, grid, f"variants.{label}")
     with problems.noted():
         _check_finetuning(params)
-    for labels in (encoders, decoders, ensembles):
+    for rows in (encoders, decoders, ensembles, outside):
         with problems.noted():
-            check_apart(labels)
+            check_apart(rows)
     problems.refuse()
-    return replace(params, plugins=plugins_of(given))
+    idle = () if decoders else listed
+    return replace(
+        params, plugins=plugins_of(given), outside=outside, idle_encoders=idle, given=given
+    )
 
 
-def _check_ensemble_labels(
-    ensembles: Collection[str], encoders: Sequence[str], decoders: Sequence[str]
+def _check_unlisted(
+    labels: Collection[str], table: str, noun: str, encoders: Sequence[str], decoders: Sequence[str]
 ) -> None:
-    for label in ensembles:
+    """For the variants that are rows by themselves, under `table` in a decoder's place."""
+    for label in labels:
         if label in (*encoders, *decoders):
             raise UserError(
-                f"{label} is an ensemble, which is in the table as soon as it is in variants. "
+                f"{label} is {noun}, which is in the table as soon as it is in variants. "
                 "Take it out of encoder, compare and decoders."
             )
-        if ENSEMBLE in decoders:
+        if table in decoders:
             raise UserError(
-                f"variants.{ENSEMBLE} has the name of the table of ensembles. Give it another name."
+                f"variants.{table} has the name of {label}'s table. Give it another name."
             )
 
 
@@ -213,7 +235,7 @@ def _grid_list(given: Mapping[str, Any], key: str) -> tuple[Any, ...]:
     if key == "encoder":
         return (cast_value(str, given[key], key),)
     items = cast_value(tuple[int, ...] if key == "seeds" else tuple[str, ...], given[key], key)
-    if not items and key != "compare":
+    if not items and key not in ("compare", "decoders"):
         raise UserError(f"{key} is empty. List at least one.")
     for seed, as_typed in zip(items, given[key], strict=True) if key == "seeds" else ():
         check_range("A seed in seeds", seed, 0, 2**32 - 1)

@@ -5,6 +5,7 @@ Asking for a step's output makes whatever the store lacks of it and of those bef
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import asdict, replace
 from functools import cache, cached_property
 from itertools import product
@@ -47,6 +48,7 @@ class Plan:
         self.store = Store(layout.store(params.runtime.store), force)
         self.signs = Signs(params, layout, self._known_revision)
         self.features = cache(self._features)
+        self.fold_name = ""
 
     def get(self, step: Step) -> Finished:
         return self.store.get(step)
@@ -54,6 +56,10 @@ class Plan:
     def cells(self, *encoders: str) -> list[Member]:
         grid = product(encoders or self.params.encoders, self.params.decoders, self.params.seeds)
         return [Member(*cell) for cell in grid]
+
+    def title(self, cell: Member) -> str:
+        """For its progress bars."""
+        return f"{cell.encoder} {cell.decoder}{self.fold_name}"
 
     def is_tuned(self, cell: Member) -> bool:
         return cell.decoder in self.params.finetune.decoders
@@ -73,6 +79,17 @@ class Plan:
     def data(self) -> Data:
         folder = self.store.get(self.prepare()).folder
         return Data(folder, self.layout.resolve(self.params.data.dir), self.store)
+
+    @cached_property
+    def folds(self) -> list["Plan"]:
+        """The plans that models are trained by: one for each fold, or else this one alone.
+
+        They share this one's features.
+        """
+        plans = [copy(self) for _ in range(self.params.data.fold_count)]
+        for number, plan in enumerate(plans):
+            plan.data, plan.fold_name = self.data.fold(number), f" fold {number + 1}"
+        return plans or [self]
 
     def extract(self, label: str) -> Step:
         row, data = self.params.encoders[label], self.data
@@ -113,7 +130,16 @@ class Plan:
         def make(folder: Path, progress: Path) -> None:
             if DECODERS[row.name].plugin:
                 making.check_plugin(row.name, config, data, features)
-            making.train(cell, row, data, features, self.params.runtime, folder, progress)
+            making.train(
+                self.title(cell),
+                cell.seed,
+                row,
+                data,
+                features,
+                self.params.runtime,
+                folder,
+                progress,
+            )
 
         return Step("train", inputs, make, describe(cell))
 
@@ -127,7 +153,7 @@ class Plan:
             start, features = self.get(first).folder, self.features(cell.encoder)
             runtime = self.params.runtime
             making.train_second_phase(
-                cell, row, start, self.data, features, runtime, folder, progress
+                self.title(cell), row, start, self.data, features, runtime, folder, progress
             )
 
         inputs = self.second_phase_inputs(first, asdict(row.self_critical))
@@ -140,7 +166,15 @@ class Plan:
             start, features = self.get(first).folder, self.features(cell.encoder)
             encoder, runtime = self.load(self._network_row(cell)), self.params.runtime
             making.finetune(
-                cell, encoder, settings, start, self.data, features, runtime, folder, progress
+                self.title(cell),
+                encoder,
+                settings,
+                start,
+                self.data,
+                features,
+                runtime,
+                folder,
+                progress,
             )
 
         inputs = self.finetuning_inputs(self.data, first, asdict(settings))

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from captionbench.core.errors import UserError, warn
+from captionbench.core.hub import cause_of
 from captionbench.core.storage import content_digest
 from captionbench.datasets.prepared import ImageFile, read_image_groups
-from captionbench.encoders.sources.common import cause_of
 from captionbench.experiment.inputs import SPEED_FILE, Data, Features
 from captionbench.experiment.plan import Plan
 from captionbench.experiment.rows import EncoderRow

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from captionbench.captioning.members import EnsembleRow, parse_ensemble
+from captionbench.captioning.outside import CaptionFiles, OutsideRow, ReadyMade
 from captionbench.core.errors import UserError
 from captionbench.core.settings import Problems, cast_value, check_keys, field_names, parse_section
 from captionbench.decoders.registry import DECODERS, plugin_settings, unknown_decoder
@@ -23,6 +24,8 @@ VARIANT_KEYS = {
     "decoder": ("model", "train", "self_critical"),
     "features": ("ids", "parameters"),
     "ensemble": ("weights",),
+    "captions": ("image_column", "caption_column", "parameters", "speed"),
+    "captioner": ("prompt", "max_tokens", "processor"),
 }
 SELF_CRITICAL_SUFFIX = "_sc"
 
@@ -42,7 +45,7 @@ class DecoderRow:
     own: Mapping[str, Any] = field(default_factory=dict)  # a plug-in's `Settings`
 
 
-Row = EncoderRow | DecoderRow | ImportSettings | EnsembleRow
+Row = EncoderRow | DecoderRow | ImportSettings | EnsembleRow | OutsideRow
 
 
 def encoder_row(
@@ -142,14 +145,12 @@ def _parse_variant(
         raise UserError(
             f"{where} has the name of a built-in model, or of a plug-in. Give it another name."
         )
-    check_keys(
-        variant, [key for kind, keys in VARIANT_KEYS.items() for key in (kind, *keys)], where
-    )
+    check_keys(variant, dict.fromkeys(chain(VARIANT_KEYS, *VARIANT_KEYS.values())), where)
     kinds = [kind for kind in VARIANT_KEYS if kind in variant]
     if len(kinds) != 1:
         raise UserError(
-            f"{where} must say what it varies. Give it either encoder or decoder, or features or "
-            "ensemble."
+            f"{where} must say what it varies. Give it either encoder or decoder, or features, "
+            "ensemble, captions or captioner."
         )
     (kind,) = kinds
     check_keys(variant, [kind, *VARIANT_KEYS[kind]], where)
@@ -157,6 +158,11 @@ def _parse_variant(
         return parse_section(ImportSettings, variant, where)
     if kind == "ensemble":
         return parse_ensemble(variant, where)
+    if kind in ("captions", "captioner"):
+        with problems.noted(f"{where}: "):
+            settings: type[OutsideRow] = CaptionFiles if kind == "captions" else ReadyMade
+            return parse_section(settings, variant, where)
+        return None
     name = cast_value(str, variant[kind], f"{where}.{kind}")
 
     def changed(section: str) -> object:
@@ -182,7 +188,7 @@ def _parse_variant(
     if second_phase is False:
         return row
     with problems.noted(f"{where}: "):
-        settings = {} if second_phase is True else second_phase
-        parsed = parse_section(SelfCriticalSettings, settings, "self_critical")
+        own = {} if second_phase is True else second_phase
+        parsed = parse_section(SelfCriticalSettings, own, "self_critical")
         return row and replace(row, self_critical=parsed)
     return None

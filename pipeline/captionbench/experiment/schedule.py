@@ -15,7 +15,7 @@ from captionbench.experiment.store import Step
 LONG_SECONDS = 120
 FEWEST_PHOTOS_IN_ALL_CELLS = 200  # Below it, a run ends about as soon as the measuring would.
 STAGES = {"extract": "extract", "train": "train", "self_critical": "train", "finetune": "finetune"}
-STAGES |= {"score": "score", "weigh": "ensemble"}
+STAGES |= {"score": "score", "weigh": "ensemble", "outside": "outside"}
 Schedule = Sequence[dict[str, Any]]
 
 
@@ -42,7 +42,7 @@ def schedule_text(steps: Schedule) -> str:
     ]
     total = f"{duration(_total(steps, 'seconds'))} and {_size(_total(steps, 'bytes'))} of disk"
     unknown = sum(step["seconds"] is None for step in steps)
-    apart = f", without the {unknown} whose network could not be built" * bool(unknown)
+    apart = f", without the {unknown} whose network could not be timed" * bool(unknown)
     return "\n".join([*lines, f"\n{len(steps)} step(s) would run, in about {total}{apart}."])
 
 
@@ -56,6 +56,7 @@ class Countdown:
         plan, stage = self._plan, STAGES.get(step.kind)
         if not stage or plan.store.forces(step.kind):
             return
+        stage = "outside" if step.label in plan.params.outside else stage
         own = ("ensemble" if step.label in plan.params.ensembles else stage, step.label)
         if own == self._last or len(plan.data.images) * len(plan.cells()) < (
             FEWEST_PHOTOS_IN_ALL_CELLS

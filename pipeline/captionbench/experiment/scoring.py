@@ -1,6 +1,7 @@
 """The plan from a trained model on: captions, each metric's statistics, and results."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections import ChainMap
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from functools import cached_property
@@ -8,8 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from captionbench.captioning.members import Member, describe, describe_ensemble
-from captionbench.core.storage import content_digest, link_or_copy, read_json_if_whole, write_json
+from captionbench.core.storage import content_digest, read_json_if_whole, write_json
 from captionbench.decoders.settings import MODEL_FILE
+from captionbench.experiment.inputs import CAPTIONS_FILE, DESCRIPTION_FILE
+from captionbench.experiment.outside import outside_captions
 from captionbench.experiment.plan import Plan
 from captionbench.experiment.signs import Sign
 from captionbench.experiment.store import Step
@@ -21,7 +24,7 @@ if TYPE_CHECKING:
     from captionbench.scoring.scorer import Scorer
 
 MOST_TO_FIT = 6  # The time of fitting grows with their number.
-CAPTIONS_FILE, DESCRIPTION_FILE, WEIGHTS_FILE = "captions.json", "model.json", "weights.json"
+WEIGHTS_FILE = "weights.json"
 
 
 class Scoring(ExitStack):
@@ -33,12 +36,8 @@ class Scoring(ExitStack):
         self._splits: list[str] = list(dict.fromkeys(["val", plan.params.score.split]))
 
     def result(self, cell: Member) -> Step:
-        captions = {split: self._captions(cell, split) for split in self._splits}
-
-        def description() -> Sign:
-            return read_json_if_whole(self._plan.get(captions["val"]).folder / DESCRIPTION_FILE)
-
-        return self._result(describe(cell), captions, description, [])
+        captions = self._by_split(lambda fold, split: self._captions(fold, cell, split))
+        return self._result(describe(cell), captions, self._described(captions["val"][0]), [])
 
     def read_result(self, cell: Member) -> "CellResult":
         from captionbench.scoring.results import read_result
@@ -46,33 +45,63 @@ class Scoring(ExitStack):
         return read_result(self._plan.get(self.result(cell)).folder / "result.json")
 
     def ensemble(self, label: str) -> Step:
-        row = self._params.ensembles[label]
-        members, weights = self._members(label), row.weights
-        if weights is None:
-            weights = read_json_if_whole(self._plan.get(self.fitting(label)).folder / WEIGHTS_FILE)
-        used = {cell: weight for cell, weight in zip(members, weights, strict=True) if weight}
-        captions = {split: self._joint_captions(label, used, split) for split in self._splits}
+        """Each fold has weights of its own. The result records the first's."""
+        is_fitted = self._params.ensembles[label].weights is None
+        used = {fold: self._weights(fold, label) for fold in self._plan.folds}
+        captions = self._by_split(
+            lambda fold, split: self._joint_captions(fold, label, used[fold], split)
+        )
+        first = used[self._plan.folds[0]]
 
         def description() -> Sign:
-            described = {cell: asdict(self.read_result(cell)) for cell in used}
-            return describe_ensemble(described, list(used.values()), row.weights is None)
+            described = {cell: asdict(self.read_result(cell)) for cell in first}
+            return describe_ensemble(described, list(first.values()), is_fitted)
 
-        return self._result(label, captions, description, [list(used), row.weights is None])
+        return self._result(label, captions, description, [list(first), is_fitted])
 
-    def fitting(self, label: str) -> Step:
-        members, references = self._members(label), self._plan.data.captions("val")
+    def outside(self, label: str, run: int) -> Step:
+        step = outside_captions(self._plan, label, run)
+        captions = {split: [step] for split in self._splits}
+        return self._result(label, captions, self._described(step), [])
+
+    def fitting(self, fold: Plan, label: str) -> Step:
+        members, references = self._members(label), fold.data.captions("val")
 
         def make(folder: Path, progress: Path) -> None:
             from captionbench.captioning.ensemble import fit_weights
 
-            loaded = list(map(self._loaded, members))
+            loaded = [self._loaded(fold, cell) for cell in members]
             features = [model.read_features(cache, list(references)) for model, cache in loaded]
             models, search = [model for model, _ in loaded], self._params.caption
             weights = fit_weights(models, features, references, search, label)
             write_json(folder / WEIGHTS_FILE, weights)
 
-        inputs = {**self._reading(members, "val"), "references": content_digest(references)}
+        inputs = {**self._reading(fold, members, "val"), "references": content_digest(references)}
         return Step("weigh", {**inputs, "mixing": self._mixing}, make, label)
+
+    def nearest(self, encoder: str) -> Step:
+        """The reference line that copies from the nearest training photo, by this encoder."""
+        plan, split, features = self._plan, self._params.score.split, self._plan.features(encoder)
+
+        def make(folder: Path, progress: Path) -> None:
+            from captionbench.captioning.nearest import copy_from_nearest
+            from captionbench.features.cache import FeatureCache
+            from captionbench.scoring.results import STATISTICS_FILE, Statistics, write_statistics
+
+            cache, references = FeatureCache(features.path), plan.data.captions(split)
+            texts: dict[str, str] = {}
+            for data in (fold.data for fold in plan.folds):
+                train, images = data.captions("train"), list(data.captions(split))
+                texts |= copy_from_nearest(cache, train, images, data.vocabulary)
+            rows = self._scorer.score(references, texts, True, plan.data.photos).statistics
+            write_statistics(folder / STATISTICS_FILE, Statistics(list(references), rows))
+
+        trained = [fold.data.captions("train") for fold in plan.folds]
+        inputs = {
+            "features": features.digest(plan.data.photos),
+            "captions": content_digest(trained),
+        }
+        return Step("lines", {**inputs, **self._yardstick}, make, encoder)
 
     def lines(self) -> Step:
         data, split = self._plan.data, self._params.score.split
@@ -86,29 +115,45 @@ class Scoring(ExitStack):
         train = content_digest(list(data.captions("train").values()))
         return Step("lines", {"split": split, "captions": train, **self._yardstick}, make, split)
 
-    def _captions(self, cell: Member, split: str) -> Step:
+    def _by_split(self, step: Callable[[Plan, str], Step]) -> dict[str, list[Step]]:
+        return {split: [step(fold, split) for fold in self._plan.folds] for split in self._splits}
+
+    def _described(self, captions: Step) -> Callable[[], Sign]:
+        return lambda: read_json_if_whole(self._plan.get(captions).folder / DESCRIPTION_FILE)
+
+    def _captions(self, fold: Plan, cell: Member, split: str) -> Step:
         def make(folder: Path, progress: Path) -> None:
             from captionbench.captioning.evaluation import caption_alone
 
-            model, cache = self._loaded(cell)
-            label, images = f"{cell.encoder} {cell.decoder}", list(self._plan.data.captions(split))
+            model, cache = self._loaded(fold, cell)
+            label, images = fold.title(cell), list(fold.data.captions(split))
             captions = caption_alone(model, cache, images, self._params.caption, label, folder)
             write_json(folder / CAPTIONS_FILE, captions)
             write_json(folder / DESCRIPTION_FILE, model.description)
 
-        return Step("caption", self._reading([cell], split), make, describe(cell))
+        return Step("caption", self._reading(fold, [cell], split), make, describe(cell))
 
-    def _joint_captions(self, label: str, weights: Mapping[Member, float], split: str) -> Step:
+    def _joint_captions(
+        self, fold: Plan, label: str, weights: Mapping[Member, float], split: str
+    ) -> Step:
         def make(folder: Path, progress: Path) -> None:
             from captionbench.captioning.evaluation import caption_together
 
-            members, images = list(map(self._loaded, weights)), self._plan.data.captions(split)
-            shares, search = list(weights.values()), self._params.caption
-            captions = caption_together(members, shares, list(images), search, label)
+            members = [self._loaded(fold, cell) for cell in weights]
+            images, shares = list(fold.data.captions(split)), list(weights.values())
+            captions = caption_together(members, shares, images, self._params.caption, label)
             write_json(folder / CAPTIONS_FILE, captions)
 
-        inputs = {**self._reading(weights, split), "weights": list(weights.values())}
+        inputs = {**self._reading(fold, weights, split), "weights": list(weights.values())}
         return Step("caption", {**inputs, "mixing": self._mixing}, make, label)
+
+    def _weights(self, fold: Plan, label: str) -> dict[Member, float]:
+        """Of the members that have any."""
+        weights = self._params.ensembles[label].weights or read_json_if_whole(
+            self._plan.get(self.fitting(fold, label)).folder / WEIGHTS_FILE
+        )
+        pairs = zip(self._members(label), weights, strict=True)
+        return {cell: weight for cell, weight in pairs if weight}
 
     def _members(self, label: str) -> list[Member]:
         row = self._params.ensembles[label]
@@ -118,36 +163,47 @@ class Scoring(ExitStack):
         return sorted(merit, key=lambda cell: (-merit[cell], cell))[:MOST_TO_FIT]
 
     def _result(
-        self, label: str, captions: Mapping[str, Step], description: Callable[[], Sign], names: Any
+        self,
+        label: str,
+        captions: Mapping[str, Sequence[Step]],
+        description: Callable[[], Sign],
+        names: Any,
     ) -> Step:
+        """`captions` has, by split, a step for each fold."""
         data, split = self._plan.data, self._params.score.split
 
         def make(folder: Path, progress: Path) -> None:
             from captionbench.captioning.recording import write_scored
-            from captionbench.scoring.results import ATTENTION_FILE
+            from captionbench.scoring.results import ATTENTION_FILE, join_attention
 
-            if not self._plan.store.find(captions[split]):
+            if not self._plan.store.find(captions[split][-1]):
                 self._scorer.warm_up()  # The JVM starts while the model writes.
-            made = {name: self._plan.get(step) for name, step in captions.items()}
-            texts = {name: read_json_if_whole(m.folder / CAPTIONS_FILE) for name, m in made.items()}
-            references = {name: data.captions(name) for name in made}
+            made = {name: list(map(self._plan.get, steps)) for name, steps in captions.items()}
+            references, texts = {name: data.captions(name) for name in made}, {}
+            for name, parts in made.items():
+                given = ChainMap(*(read_json_if_whole(m.folder / CAPTIONS_FILE) for m in parts))
+                texts[name] = {image: given[image] for image in references[name] if image in given}
             how = {"split": split, "search": asdict(self._params.caption), **description()}
             write_scored(folder, self._scorer, references, texts, how, data.photos)
-            if ATTENTION_FILE in made[split].files:
-                link_or_copy(made[split].folder / ATTENTION_FILE, folder / ATTENTION_FILE)
+            if maps := [
+                m.folder / ATTENTION_FILE for m in made[split] if ATTENTION_FILE in m.files
+            ]:
+                join_attention(maps, folder / ATTENTION_FILE)
 
+        first, *others = captions[split]
         inputs = {
-            **captions[split].inputs,
-            "validation": content_digest([captions["val"].key, data.captions("val")]),
+            **first.inputs,
+            "folds": content_digest([step.key for step in others]),
+            "validation": content_digest([[s.key for s in captions["val"]], data.captions("val")]),
             "members": names,
             **self._yardstick,
         }
         return Step("score", inputs, make, label)
 
-    def _reading(self, cells: Collection[Member], split: str) -> Sign:
+    def _reading(self, fold: Plan, cells: Collection[Member], split: str) -> Sign:
         """What the captions of these models depend on."""
-        images, signs = list(self._plan.data.captions(split)), self._plan.signs
-        models = list(map(self._plan.model, cells))
+        images, signs = list(fold.data.captions(split)), fold.signs
+        models = list(map(fold.model, cells))
         kinds = (signs.decoder_kind(self._params.decoders[cell.decoder].name) for cell in cells)
         return {
             "model": content_digest([model.files[MODEL_FILE] for model, _ in models]),
@@ -156,12 +212,12 @@ class Scoring(ExitStack):
             "code": content_digest([kind["code"] for kind in kinds]),
         }
 
-    def _loaded(self, cell: Member) -> tuple["CaptionModel", "FeatureCache"]:
+    def _loaded(self, fold: Plan, cell: Member) -> tuple["CaptionModel", "FeatureCache"]:
         from captionbench.core.hardware import pick_device
         from captionbench.decoders.model import load_model
         from captionbench.features.cache import FeatureCache
 
-        model, features = self._plan.model(cell)
+        model, features = fold.model(cell)
         device = pick_device(self._params.runtime.device)
         return load_model(model.folder / MODEL_FILE, device), FeatureCache(features.path)
 

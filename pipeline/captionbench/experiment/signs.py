@@ -10,13 +10,16 @@ import pkgutil
 import platform
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import asdict
 from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from captionbench.captioning.outside import ReadyMade
+from captionbench.core.checkpoints import Checkpoint
+from captionbench.core.errors import UserError
+from captionbench.core.hub import hub_revision
 from captionbench.core.installation import LIBRARY
 from captionbench.core.runtime import AUTO_PRECISION
 from captionbench.core.storage import (
@@ -36,7 +39,7 @@ from captionbench.experiment.params import Params
 from captionbench.experiment.rows import EncoderRow
 from captionbench.features.import_settings import ImportSettings
 from captionbench.reporting.ranking import RANKING_FILE
-from captionbench.scoring.registry import METRICS
+from captionbench.scoring.registry import METRICS, NEED_THE_PARSER, PHOTO_METRICS, judge_of
 from captionbench.scoring.tools import Tools, available_tools
 
 Sign = dict[str, Any]
@@ -56,6 +59,7 @@ class Signs:
     ) -> None:
         self._params, self._layout, self._known_revision = params, layout, known_revision
         self.encoder, self.decoder_kind = cache(self._encoder), cache(self._decoder_kind)
+        self.checkpoint = cache(self._checkpoint)
 
     def fingerprints(self) -> dict[str, Sign]:
         """By file name. DVC starts a stage when its file changes, since a key then may have."""
@@ -68,16 +72,22 @@ class Signs:
         ensembles: Sign = {"rows": {label: asdict(row) for label, row in params.ensembles.items()}}
         if params.ensembles:
             ensembles |= {**scoring, "fitting": self.code_of("ensemble"), "first": params.encoder}
+        runs = {
+            label: [self.outside(label, run) for run in range(row.runs)]
+            for label, row in params.outside.items()
+        }
         ranking = self._layout.home / "metrics" / RANKING_FILE
         page = LIBRARY / "reporting" / "page"
         assets = sorted(file for file in page.iterdir() if file.suffix in (".html", ".css", ".js"))
         return {
             "prepare": self.data,
             **{f"encoders/{label}": self.encoder(label) for label in params.encoders},
+            **{f"encoders/{label}": {"idle": True} for label in params.idle_encoders},
             **{f"decoders/{label}": self._decoder(label) for label in params.decoders},
             **{f"finetune/{label}": self.finetuning(label) for label in tuned},
             "score": {**scoring, **grid, "decoder_code": code},
             "ensembles": ensembles,
+            "outside": {"rows": runs, **(scoring if runs else {})},
             "report": {
                 "code": self._code("captionbench.reporting.report:write_report"),
                 "page": content_digest([file.read_text(encoding="utf-8") for file in assets]),
@@ -86,6 +96,7 @@ class Signs:
                 "encoder": params.encoder,
                 "encoders": list(params.encoders),
                 "ensembles": list(params.ensembles),
+                "outside": [runs, {label: asdict(row) for label, row in params.outside.items()}],
                 **grid,
             },
         }
@@ -122,6 +133,7 @@ class Signs:
         return self._code(
             "captionbench.captioning.recording:write_scored",
             "captionbench.scoring.lines:write_lines",
+            "captionbench.captioning.nearest:copy_from_nearest",
         )
 
     @cached_property
@@ -132,13 +144,35 @@ class Signs:
             "code": self._code("captionbench.scoring.scorer:Scorer", *built_in),
             "java": self.tools.java is not None,
         }
-        signs = {name: dict(shared) for name in METRICS}
-        for name, entry in METRICS.plugins().items():
-            signs[name]["own code"] = self._code(entry.target)
-        spice = self._params.score.spice
-        signs["spice"]["wanted"] = spice == "official"
-        signs["spice_spacy"]["parser"] = self.tools.parser if spice == "spacy" else None
+        signs = {name: dict(shared) for name in self._params.score.keys}
+        for name, sign in signs.items():
+            if name in METRICS.plugins():
+                sign["own code"] = self._code(METRICS[name].target)
+            elif name in NEED_THE_PARSER:
+                sign["parser"] = self.tools.parser
+            elif judge := judge_of(name):
+                sign["own code"] = self._code(*PHOTO_METRICS.values())
+                sign["checkpoint"] = self.checkpoint(judge, "score.metrics").revision
         return signs
+
+    def outside(self, label: str, run: int) -> Sign:
+        row, where = self._params.outside[label], f"variants.{label}"
+        if isinstance(row, ReadyMade):
+            return {
+                **asdict(row),
+                "captioner": self.checkpoint(row.checkpoint, where).signature,
+                "precision": self.precision("auto"),
+                "code": self._code("captionbench.captioning.ready_made:ReadyCaptioner"),
+            }
+        if not (file := self._layout.resolve(row.files[run])).is_file():
+            raise UserError(f"{where}.captions names {file}, which is no file. Check the path.")
+        return {
+            "captioner": file.name,
+            "file": self.files_digest(file.parent, [file.name]),
+            "columns": [row.image_column, row.caption_column],
+            "parameters": row.parameters,
+            "code": self._code("captionbench.scoring.coco_files:read_results"),
+        }
 
     def finetuning(self, label: str) -> Sign:
         settings = {k: v for k, v in asdict(self._params.finetune).items() if k != "decoders"}
@@ -200,6 +234,9 @@ class Signs:
             sign["default of"] = version(origin.source)
         return {"network": origin.model, **sign}
 
+    def _checkpoint(self, name: str, setting: str) -> Checkpoint:
+        return Checkpoint.find(name, self._layout.resolve("."), setting)
+
     def _decoder(self, label: str) -> Sign:
         row = self._params.decoders[label]
         unused = unused_settings(row.name)
@@ -259,15 +296,6 @@ class Signs:
         if (known := read_json_if_whole(file)) is None:
             write_json(file, known := answer())
         return known
-
-
-def hub_revision(repository: str) -> str | None:
-    """The hub's newest, or without a network that of the local cache."""
-    from huggingface_hub import hf_hub_download
-
-    with suppress(Exception):  # of any HTTP client; loading the model will explain it
-        return Path(hf_hub_download(repository, "config.json")).parent.name
-    return None
 
 
 def file_digests(root: Path, names: list[str], memo_folder: Path) -> dict[str, str]:

@@ -1,17 +1,25 @@
 """The stages of dvc.yaml. Each takes its steps from the plan, and links their files into place."""
 
+from itertools import product
 from pathlib import Path
 from threading import Thread
 
 from captionbench.captioning.listing import LISTING_FILE, write_listing
-from captionbench.captioning.members import ENSEMBLE, Member
+from captionbench.captioning.members import Member
 from captionbench.core.errors import warn
-from captionbench.core.storage import link_or_copy, read_json_if_whole, write_json
+from captionbench.core.storage import link_or_copy, read_json_if_whole, write_json, write_text
 from captionbench.decoders.settings import MODEL_FILE
 from captionbench.experiment.adoption import adopt
-from captionbench.experiment.inputs import FEATURES_FILE, SPEED_FILE
-from captionbench.experiment.layout import features_file, lines_folder, model_folder, result_folder
-from captionbench.experiment.making import CURVE_FILE, REMARKS_FILE, SECOND_CURVE_FILE
+from captionbench.experiment.inputs import FEATURES_FILE, fold_folder
+from captionbench.experiment.layout import (
+    features_file,
+    lines_folder,
+    model_folder,
+    nearest_folder,
+    result_folder,
+)
+from captionbench.experiment.making import REMARKS_FILE
+from captionbench.experiment.outside import outside_captions
 from captionbench.experiment.places import as_path
 from captionbench.experiment.plan import Plan
 from captionbench.experiment.scoring import Scoring
@@ -25,6 +33,7 @@ KINDS = {
     "finetune": ("finetune", "extract_tuned"),
     "score": ("caption", "metric", "score", "lines"),
     "ensemble": ("weigh", "caption", "metric", "score"),
+    "outside": ("outside", "metric", "score"),
     "report": (),
 }
 
@@ -39,14 +48,18 @@ class Stages:
     def preflight(self) -> None:
         Thread(target=lambda: self._plan.signs.tools).start()  # It waits for a JVM.
         score = self._params.score.located(self._layout.resolve)
-        if score.spice == "official":  # so that a missing tool is no surprise hours later
+        if "spice" in score.keys:  # so that a missing tool is no surprise hours later
             from captionbench.scoring.official_spice import OfficialSpice
 
             OfficialSpice(score.corenlp, score.spice_cache)
         adopt(self._plan)
+        for side, encoder in product(self._layout.sides, self._params.idle_encoders):
+            (side / "models" / as_path(encoder)).mkdir(
+                parents=True, exist_ok=True
+            )  # DVC asks for it.
         for name, fingerprint in self._plan.signs.fingerprints().items():
             write_json(self._layout.fingerprint(name), fingerprint)
-        if missing_tools := self._plan.signs.tools.warning(score.spice):
+        if missing_tools := self._plan.signs.tools.warning(score.spice, score.keys):
             warn(missing_tools)
 
     def prepare(self) -> None:
@@ -58,24 +71,40 @@ class Stages:
             warn(warning)
 
     def extract(self, encoder: str) -> None:
-        path = self._plan.features(encoder).path
-        link_or_copy(path, features_file(self._side_of(encoder), encoder))
+        file = features_file(self._side_of(encoder), encoder)
+        if encoder in self._params.idle_encoders:
+            write_text(file, "There are no features, as the table has no decoders.\n")
+        else:
+            link_or_copy(self._plan.features(encoder).path, file)
 
     def train(self, encoder: str, decoder: str, seed: int) -> None:
         cell = Member(encoder, decoder, seed)
-        self._plan.get(self._plan.train(cell)).link_into(model_folder(self._side_of(encoder), cell))
+        for fold, folder in self._model_folders(cell):
+            fold.get(fold.train(cell)).link_into(folder)
 
     def finetune(self, encoder: str, decoder: str, seed: int) -> None:
         cell = Member(encoder, decoder, seed)
-        model, features = self._plan.model(cell)
-        model.link_into(folder := model_folder(self._side_of(encoder), cell, tuned=True))
-        link_or_copy(features.path, folder / FEATURES_FILE)
+        for fold, folder in self._model_folders(cell, tuned=True):
+            model, features = fold.model(cell)
+            model.link_into(folder)
+            link_or_copy(features.path, folder / FEATURES_FILE)
 
     def score(self, encoder: str) -> None:
         side = self._side_of(encoder)
         for cell in self._plan.cells(encoder):
             self._plan.get(self._scoring.result(cell)).link_into(result_folder(side, cell))
         self._plan.get(self._scoring.lines()).link_into(lines_folder(side, encoder))
+        if encoder in self._params.encoders:
+            self._plan.get(self._scoring.nearest(encoder)).link_into(nearest_folder(side, encoder))
+
+    def outside(self) -> None:
+        write_json(self._layout.outside / "names.json", list(self._params.outside))
+        for label, row in self._params.outside.items():
+            for run in range(row.runs):
+                folder = self._layout.outside / as_path(label) / f"seed{run}"
+                self._plan.get(self._scoring.outside(label, run)).link_into(folder)
+                captions = outside_captions(self._plan, label, run)
+                self._plan.get(captions).link_into(folder / "written")
 
     def ensemble(self) -> None:
         # Or else DVC would warn of an empty folder.
@@ -83,7 +112,8 @@ class Stages:
         for label, row in self._params.ensembles.items():
             folder, files = self._layout.ensembles / as_path(label), {}
             if row.weights is None:
-                self._plan.get(self._scoring.fitting(label)).link_into(folder / "fitted")
+                fitting = self._scoring.fitting(self._plan.folds[0], label)
+                self._plan.get(fitting).link_into(folder / "fitted")
             self._plan.get(self._scoring.ensemble(label)).link_into(folder)
             for member in read_json_if_whole(folder / "result.json")["model"]["members"]:
                 cell = Member(*map(member.get, Member._fields))
@@ -93,50 +123,15 @@ class Stages:
 
     def report(self) -> str:
         """Fill metrics/, and return the tables' text."""
-        from captionbench.datasets.prepared import read_image_groups
-        from captionbench.datasets.summary import SUMMARY
-        from captionbench.features.records import read_speed
-        from captionbench.reporting.comparison import Cell
-        from captionbench.reporting.evidence import Evidence
-        from captionbench.reporting.ranking import read_ranking
-        from captionbench.reporting.report import write_report
-        from captionbench.scoring.lines import read_lines
-        from captionbench.scoring.results import read_result
+        from captionbench.experiment.gathering import write_metrics
 
-        plan, params, data = self._plan, self._params, self._plan.data
-        folders, curves, later_curves = {}, {}, {}
-        for cell in plan.cells():
-            folders[Cell(*cell)] = plan.get(self._scoring.result(cell)).folder
-            trained = plan.get(plan.train(cell))
-            curves[Cell(*cell)] = trained.folder / CURVE_FILE
-            if plan.is_tuned(cell):
-                phase = Cell(cell.encoder, f"{cell.decoder} fine-tuning", cell.seed)
-                later_curves[phase] = plan.get(plan.finetune(cell)).folder / CURVE_FILE
-            elif SECOND_CURVE_FILE in trained.files:
-                phase = Cell(cell.encoder, f"{cell.decoder} self-critical", cell.seed)
-                later_curves[phase] = trained.folder / SECOND_CURVE_FILE
-        for label in params.ensembles:
-            row = Cell(label, ENSEMBLE, params.seeds[0])
-            folders[row] = plan.get(self._scoring.ensemble(label)).folder
-        timings = {e: plan.features(e).path.with_name(SPEED_FILE) for e in params.encoders}
-        ranking = read_ranking(self._layout.home / "metrics")
-        evidence = Evidence(
-            folders,
-            read_lines(plan.get(self._scoring.lines()).folder),
-            read_image_groups(data.folder / "groups.json"),
-            data.captions(params.score.split),
-            data.captions("train"),
-            data.vocabulary,
-            data.photos,
-            {label: speed for label, file in timings.items() if (speed := read_speed(file))},
-            ranking if ranking and ranking.data == data.training_digest else None,
-        )
-        results = {cell: read_result(folder / "result.json") for cell, folder in folders.items()}
-        summary = {"dir": params.data.dir, **SUMMARY.read_json(data.folder / "summary.json")}
-        metrics = self._layout.metrics
-        return write_report(
-            metrics, results, curves | later_curves, params.encoder, summary, evidence
-        )
+        return write_metrics(self._plan, self._scoring)
+
+    def _model_folders(self, cell: Member, tuned: bool = False) -> list[tuple[Plan, Path]]:
+        """The first fold's model is the cell's own, and the others lie in folders inside it."""
+        first = model_folder(self._side_of(cell.encoder), cell, tuned)
+        folds = enumerate(self._plan.folds)
+        return [(fold, fold_folder(first, number) if number else first) for number, fold in folds]
 
     def _side_of(self, encoder: str) -> Path:
         return self._side or self._layout.sides[encoder != self._params.encoder]

@@ -10,9 +10,10 @@ import numpy as np
 from captionbench.core.storage import content_digest, read_json_if_whole, write_json
 from captionbench.experiment.plan import Plan
 from captionbench.experiment.store import Step
-from captionbench.scoring.registry import METRICS, metric_class
+from captionbench.scoring.registry import metric_class
 from captionbench.scoring.results import (
     STATISTICS_FILE,
+    Findings,
     Statistics,
     read_statistics,
     write_statistics,
@@ -26,7 +27,9 @@ class StoredScorer(Scorer):
     def __init__(self, plan: Plan) -> None:
         settings = plan.params.score.located(plan.layout.resolve)
         tools, tokenizer = plan.signs.tools, plan.data.vocabulary.tokenizer
-        super().__init__(settings.spice, tools, settings.corenlp, settings.spice_cache, tokenizer)
+        spice = (settings.spice, tools, settings.corenlp, settings.spice_cache)
+        base = plan.layout.resolve(".")
+        super().__init__(*spice, tokenizer, settings.keys, plan.params.runtime.device, base)
         self._plan = plan
 
     def score(
@@ -48,14 +51,15 @@ class StoredScorer(Scorer):
 
         def make(name: str, folder: Path, progress: Path) -> None:
             rows = {key: own for key, own in computed().statistics.items() if key == name}
-            write_statistics(folder / STATISTICS_FILE, Statistics(ids, rows))
+            found = {key: own for key, own in computed().findings.items() if key == name}
+            write_statistics(folder / STATISTICS_FILE, Statistics(ids, rows, findings=found))
             write_json(
                 folder / SIGNATURE_FILE,
                 self._signature(list(rows), self._references_of(references, ids)),
             )
 
         steps = {}
-        for name in METRICS if only is None else only:
+        for name in plan.signs.metrics if only is None else only:
             inputs = {"metric": name, "captions": texts, **plan.signs.metrics[name]}
             inputs["tokenizer"] = plan.data.vocabulary.tokenizer
             if metric_class(name).needs_photos:
@@ -63,8 +67,11 @@ class StoredScorer(Scorer):
             steps[name] = Step("metric", inputs, partial(make, name), name)
         rows: dict[str, np.ndarray] = {}
         signature: dict[str, str] = {}
+        findings: Findings = {}
         for step in steps.values():
             folder = plan.store.get(step).folder
-            rows |= read_statistics(folder / STATISTICS_FILE).rows
+            stored = read_statistics(folder / STATISTICS_FILE)
+            rows |= stored.rows
+            findings |= stored.findings
             signature |= read_json_if_whole(folder / SIGNATURE_FILE)
-        return Scores.from_statistics(ids, rows, signature)
+        return Scores.from_statistics(ids, rows, signature, findings)

@@ -13,7 +13,15 @@ GROUPS = {
     "Features": ("extract", "extract_tuned"),
     "Models": ("train", "self_critical", "finetune"),
     "Photos copied from shards": ("photos",),
-    "Data, captions and scores": ("prepare", "caption", "weigh", "metric", "score", "lines"),
+    "Data, captions and scores": (
+        "prepare",
+        "caption",
+        "outside",
+        "weigh",
+        "metric",
+        "score",
+        "lines",
+    ),
 }
 
 

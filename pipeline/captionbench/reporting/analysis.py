@@ -1,29 +1,42 @@
-"""The comparison with its uncertainty: intervals, tests, correlations and reference lines."""
+"""The comparison with its uncertainty: the choice, the verdict, and all that bears on them."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import pandas as pd
 
 from captionbench.core.storage import StoredFormat
 from captionbench.reporting.choice import Choice, choose
-from captionbench.reporting.comparison import Cell, Row, build_comparison, score_columns
+from captionbench.reporting.comparison import Cell, Row, build_comparison, score_columns, trained
 from captionbench.reporting.gains import Gain, gains_of
+from captionbench.reporting.slices import Slice, score_slices
 from captionbench.scoring.correlation import RankCorrelation, rank_correlation
 from captionbench.scoring.lines import Estimates, Lines, beats_the_constant, without_tests
-from captionbench.scoring.results import DECIMALS, CellResult, Statistics
-from captionbench.scoring.significance import Estimate, Resampled, resample_metrics, units_of
+from captionbench.scoring.results import DECIMALS, CellResult, Statistics, commonest
+from captionbench.scoring.significance import Gap, Resampled, resample_metrics, units_of
+from captionbench.scoring.verdict import Verdict, verdict_on
 
 ANALYSIS = StoredFormat("analysis", 1)
 PREDICTORS = {"encoder_params": "parameters", "top5_error": "ImageNet error"}
 
 
 @dataclass(frozen=True)
+class Nearest:
+    """The chosen row's lead over copying from the nearest training photo, as `encoder` sees it."""
+
+    encoder: str
+    lead: Gap
+    p: float
+
+
+@dataclass(frozen=True)
 class Analysis:
     """`table` is the comparison, with the further columns that docs/formats.md lists.
 
-    `correlations` are of CIDEr, by decoder and predictor. `units` counts what is resampled.
+    `correlations` are of CIDEr, by decoder and predictor. `units` counts what is resampled. There
+    is no `verdict` in a table of one row, or if the test split was not scored. `findings` are by
+    metric and row.
     """
 
     table: pd.DataFrame
@@ -34,13 +47,29 @@ class Analysis:
     images: int
     units: int
     gains: list[Gain] = field(default_factory=list)
+    val_images: int = 0
+    val_units: int = 0
+    verdict: Verdict[Row] | None = None
+    nearest: Nearest | None = None
+    slices: dict[str, list[Slice]] = field(default_factory=dict)
+    findings: dict[str, dict[str, dict[str, int]]] = field(default_factory=dict)
+    resampled: Mapping[str, Resampled[Row]] = field(default_factory=dict)
 
     @property
     def beats_the_constant(self) -> bool:
         return beats_the_constant(self.table["cider"], self.lines)
 
+    @property
+    def split(self) -> str:
+        """The one that was scored, in a word to read."""
+        return "validation" if self.table["split"].iloc[0] == "val" else "test"
+
+    def figures(self, row: Row) -> pd.Series:
+        return self.table.set_index(["encoder", "decoder"]).loc[tuple(row)]
+
     def beyond_the_table(self) -> dict[str, Any]:
-        content = {name: value for name, value in asdict(self).items() if name != "table"}
+        content = asdict(replace(self, resampled={}))
+        del content["table"], content["resampled"]
         return _rounded({**content, "lines": without_tests(self.lines)})
 
 
@@ -49,56 +78,78 @@ def analyse(
     statistics: Mapping[Cell, Statistics],
     lines: Lines,
     groups: Mapping[str, str],
+    nearest: Mapping[str, Statistics] | None = None,
+    labels: Mapping[str, Mapping[str, str]] | None = None,
 ) -> Analysis:
+    """`nearest` has that reference line by encoder, and `labels` the slices by column and image."""
     table = build_comparison(results)
     seeds: dict[Row, list[Cell]] = {}
     for cell in results:
         seeds.setdefault(cell.row, []).append(cell)
-    first = next(iter(statistics.values()))
     runs = {row: [statistics[cell] for cell in own] for row, own in seeds.items()}
-    resampled, columns = (
-        resample_metrics(score_columns(table), runs, groups),
-        dict[str, pd.Series](),
-    )
+    resampled = resample_metrics(score_columns(table), runs, groups)
+    columns: dict[str, pd.Series] = {}
     for key in resampled:
-        columns |= _uncertainty(key, resampled[key])
-        spread = [pd.Series(results[c].scores[key] for c in own).std() for own in seeds.values()]
-        columns[f"{key}_sd"] = pd.Series(spread).round(DECIMALS)
+        columns |= _uncertainty(key, resampled[key], list(runs))
+        by_seed = [[results[cell].scores.get(key) for cell in own] for own in seeds.values()]
+        columns[f"{key}_sd"] = pd.DataFrame(by_seed, dtype=float).std(axis=1).round(DECIMALS)
     table = pd.concat([table, pd.DataFrame(columns).dropna(axis=1, how="all")], axis=1)
-    on_test = resampled["cider"] if table["split"].iloc[0] == "test" else None
-    single_models = table[table["members"] == 0]
+    scored, val = resampled["cider"], resampled.get("val_cider", resampled["cider"])
+    on_test = scored if table["split"].iloc[0] == "test" else None
+    choice = choose(table[table["members"] == 0], val, on_test)
+    chosen, copying, nearest = runs[choice.row], None, nearest or {}
+    if encoders := [row.encoder for row in val.ranked(val.scores) if row.encoder in nearest]:
+        copied = nearest[encoders[0]]
+        copying = _against_copying(encoders[0], chosen, copied, groups)
+        floors = {"constant": lines.statistics["constant"], "nearest": copied}
+        lines = replace(lines, statistics=floors | lines.statistics)
     return Analysis(
         table,
-        choose(single_models, resampled["val_cider"], on_test),
-        _correlations(single_models),
+        choice,
+        _correlations(trained(table)),
         lines.estimates(groups),
         lines.constant_caption,
-        len(first.images),
-        len(set(units_of(first.images, groups))),
-        gains_of(results, resampled["cider"], resampled["val_cider"]),
+        len(chosen[0].images),
+        scored.units,
+        gains_of(results, scored, val),
+        len(chosen[0].val_images),
+        len(set(units_of(chosen[0].val_images, groups))),
+        verdict_on(on_test, choice.row) if on_test else None,
+        copying,
+        score_slices(labels or {}, runs, groups, choice.row),
+        {
+            key: {row.name: commonest(own[0].findings[key]) for row, own in runs.items()}
+            for key in chosen[0].findings
+        },
+        resampled,
     )
 
 
-def _uncertainty(key: str, resampled: Resampled[Row]) -> dict[str, pd.Series]:
-    rows = list(resampled.scores)
+def _uncertainty(key: str, resampled: Resampled[Row], rows: Sequence[Row]) -> dict[str, pd.Series]:
+    having = [row for row in rows if row in resampled.scores]
 
-    def tested(alike: str) -> list[Estimate | None]:
-        """Among the rows that have the same `alike`. A row that is alone is not tested."""
-        found: dict[Row, Estimate] = {}
-        for name in {getattr(row, alike) for row in rows}:
-            family = [row for row in rows if getattr(row, alike) == name]
-            found |= resampled.estimates(family) if len(family) > 1 else {}
-        return [found.get(row) for row in rows]
+    def against_the_best(row: Row, alike: str) -> float | None:
+        """Of the rows that have the same `alike`. A row that is alone is not tested."""
+        family = [own for own in having if not alike or getattr(own, alike) == getattr(row, alike)]
+        return resampled.p(resampled.ranked(family)[0], row) if len(family) > 1 else None
 
-    alone = [resampled.estimates([row])[row] for row in rows]
-    return {
-        f"{key}_low": pd.Series([found.low for found in alone]).round(DECIMALS),
-        f"{key}_high": pd.Series([found.high for found in alone]).round(DECIMALS),
-        **{
-            f"{key}_{suffix}": pd.Series([e and e.p for e in tested(alike)], dtype=float).round(4)
-            for suffix, alike in (("p", "decoder"), ("p_decoders", "encoder"))
-        },
+    families = {"p": "decoder", "p_decoders": "encoder"} | ({"p_all": ""} if key == "cider" else {})
+    figures = {
+        row: {
+            f"{key}_low": round(resampled.interval(row)[0], DECIMALS),
+            f"{key}_high": round(resampled.interval(row)[1], DECIMALS),
+            **{f"{key}_{name}": against_the_best(row, alike) for name, alike in families.items()},
+        }
+        for row in having
     }
+    return dict(pd.DataFrame([figures.get(row, {}) for row in rows], dtype=float).round(4).items())
+
+
+def _against_copying(
+    encoder: str, chosen: Sequence[Statistics], copied: Statistics, groups: Mapping[str, str]
+) -> Nearest:
+    pair = resample_metrics(["cider"], {"chosen": chosen, "copied": [copied]}, groups)["cider"]
+    return Nearest(encoder, pair.gap("chosen", "copied"), pair.p("chosen", "copied"))
 
 
 def _correlations(table: pd.DataFrame) -> dict[str, dict[str, RankCorrelation]]:

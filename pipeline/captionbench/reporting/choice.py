@@ -1,4 +1,4 @@
-"""The answer: which encoder and decoder to use. It is chosen on validation alone."""
+"""Which encoder and decoder to use, by validation alone. What is claimed of it is the verdict's."""
 
 from dataclasses import dataclass
 
@@ -34,10 +34,14 @@ class Choice:
     level_encoders: list[str]
     level_decoders: list[str]
 
+    @property
+    def row(self) -> Row:
+        return Row(self.encoder, self.decoder)
+
 
 def choose(table: pd.DataFrame, val: Resampled[Row], test: Resampled[Row] | None) -> Choice:
-    """Among the rows of `table`."""
-    ranked = sorted(map(Row, table["encoder"], table["decoder"]), key=lambda row: -val.scores[row])
+    """Among the rows of `table` that `val` has."""
+    ranked = val.ranked(r for r in map(Row, table["encoder"], table["decoder"]) if r in val.scores)
     best = ranked[0]
     encoders = val.estimates(row for row in ranked if row.decoder == best.decoder)
     decoders = val.estimates(row for row in ranked if row.encoder == best.encoder)

@@ -1,12 +1,15 @@
 """The comparison: one row per encoder and decoder, with the mean over seeds."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from captionbench.scoring.registry import METRICS
+from captionbench.captioning.members import ENSEMBLE
+from captionbench.captioning.outside import OUTSIDE
+from captionbench.reporting.judges import is_judges_own
+from captionbench.scoring.registry import metrics_among
 from captionbench.scoring.results import DECIMALS, CellResult
 
 FINE_TUNED = ", fine-tuned"
@@ -18,11 +21,16 @@ class Row(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f"{self.encoder} with {self.decoder}"
+        if self.decoder == ENSEMBLE:
+            return f"the ensemble {self.encoder}"
+        return self.encoder if self.decoder == OUTSIDE else f"{self.encoder} with {self.decoder}"
 
 
 class Cell(NamedTuple):
-    """An ensemble has its name in the place of the encoder, and the first seed."""
+    """An ensemble or an outside row has its name in the place of the encoder.
+
+    An ensemble has the first seed, and an outside row's files are numbered from 0.
+    """
 
     encoder: str
     decoder: str
@@ -38,14 +46,26 @@ def members_of(result: CellResult) -> list[dict[str, Any]]:
     return result.model.get("members", [])
 
 
+def is_trained(result: CellResult) -> bool:
+    """A single model that this run trained."""
+    return not members_of(result) and result.model.get("decoder") != OUTSIDE
+
+
+def trained(comparison: pd.DataFrame) -> pd.DataFrame:
+    return comparison[(comparison["members"] == 0) & ~comparison["outside"]]
+
+
 def build_comparison(results: Mapping[Cell, CellResult]) -> pd.DataFrame:
     runs: dict[Row, list[CellResult]] = {}
     for cell, result in results.items():
         runs.setdefault(cell.row, []).append(result)
     rows, unalike = [], any(differences(results.items()))
+    keys = score_columns({key for result in results.values() for key in result.scores})
     for (encoder, decoder), seeds in runs.items():
         first = seeds[0]
-        means = pd.DataFrame(run.scores for run in seeds).mean(skipna=False).dropna()
+        means = pd.DataFrame((run.scores for run in seeds), columns=keys).mean(skipna=False)
+        parts = [Row(one["encoder"], one["decoder"]) for one in members_of(first)]
+        seeing = [runs[row][0] for row in parts if row in runs] or [first]
         rows.append(
             {
                 "encoder": encoder,
@@ -55,11 +75,13 @@ def build_comparison(results: Mapping[Cell, CellResult]) -> pd.DataFrame:
                 "decoder_params": first.decoder_params,
                 "top5_error": first.features["top5_error"],
                 "seeds": len(seeds),
-                **{key: round(means[key], DECIMALS) for key in score_columns(means)},
+                **{key: round(means[key], DECIMALS) for key in keys},
                 "split": first.split,
                 "tokenizer": first.scorer["tokenizer"],
                 "self_critical": "self_critical" in first.training,
                 "members": len(members_of(first)),
+                "outside": first.model.get("decoder") == OUTSIDE,
+                "judges_own": any(is_judges_own(one.features, first.scores) for one in seeing),
                 **(_precisions(seeds) if unalike else {}),
             }
         )
@@ -67,18 +89,30 @@ def build_comparison(results: Mapping[Cell, CellResult]) -> pd.DataFrame:
     return pd.DataFrame(rows).astype({"encoder_params": "Int64"})
 
 
-def score_columns(comparison: pd.DataFrame) -> list[str]:
-    return [key for key in (*METRICS, "val_cider") if key in comparison]
+def first_runs(comparison: pd.DataFrame, cells: Iterable[Cell]) -> list[Cell]:
+    """One of each row, from the best down."""
+    first = {cell.row: cell for cell in reversed(list(cells))}
+    return [first[Row(row.encoder, row.decoder)] for row in best_first(comparison).itertuples()]
+
+
+def best_first(comparison: pd.DataFrame) -> pd.DataFrame:
+    """By validation. Rows that have no such score come last."""
+    key = "val_cider" if "val_cider" in comparison else "cider"
+    return comparison.sort_values(key, ascending=False, kind="stable")
+
+
+def score_columns(comparison: Collection[str]) -> list[str]:
+    return metrics_among(comparison) + ["val_cider"] * ("val_cider" in comparison)
 
 
 def scores_of(comparison: pd.DataFrame, encoder: str, best: Row) -> dict[str, dict[str, Any]]:
     """`{decoder: {metric: value}}`, in which the encoder's name is no part of a key.
 
-    Each ensemble follows, under its own name, and then `best` as the recommended model.
+    Ensembles and outside rows follow under their own names, and then `best` as the recommended one.
     """
     keys = score_columns(comparison)
     own = comparison[comparison["encoder"] == encoder].set_index("decoder")
-    rows = pd.concat([own, comparison[comparison["members"] > 0].set_index("encoder")])
+    rows = pd.concat([own, comparison.drop(trained(comparison).index).set_index("encoder")])
     scores = {name: row.dropna().to_dict() for name, row in rows[keys].iterrows()}
     free = "recommended"
     while free in scores:
@@ -91,7 +125,7 @@ def differences(results: Iterable[tuple[Cell, CellResult]]) -> list[str]:
     """A sentence on each way in which single models differ that is neither encoder nor decoder."""
     found: dict[str, dict[str, dict[str, None]]] = {}  # by subject and value, the rows
     for cell, result in results:
-        if members_of(result):
+        if not is_trained(result):
             continue
         facts = {
             "the precision of their features": result.features.get("precision"),

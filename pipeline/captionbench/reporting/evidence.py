@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from captionbench.datasets.vocabulary import Vocabulary
 from captionbench.features.records import Speed
 from captionbench.reporting.comparison import Cell
 from captionbench.reporting.ranking import Ranking
-from captionbench.scoring.lines import Lines
+from captionbench.scoring.lines import Lines, References
 from captionbench.scoring.results import (
     ATTENTION_FILE,
     STATISTICS_FILE,
@@ -21,8 +21,23 @@ from captionbench.scoring.results import (
 
 
 @dataclass(frozen=True)
+class Repeat:
+    """How to make the run again: as it is, and `with_seeds` enough to judge them by."""
+
+    command: str
+    with_seeds: str
+    settings: str
+    commit: str
+    date: str
+
+
+@dataclass(frozen=True)
 class Evidence:
-    """`folders` hold the cells' results. `references` are of the scored split."""
+    """`folders` hold the cells' results. `references` are of the scored split.
+
+    `nearest` is by encoder, and `slices` by column and image. `warnings` are of the data. `folds`
+    has each one's training captions and scored references.
+    """
 
     folders: Mapping[Cell, Path]
     lines: Lines
@@ -33,6 +48,11 @@ class Evidence:
     photos: Mapping[str, Path]
     speeds: Mapping[str, Speed]
     ranking: Ranking | None = None
+    nearest: Mapping[str, Statistics] = field(default_factory=dict)
+    slices: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    warnings: Sequence[str] = ()
+    folds: Sequence[tuple[References, References]] = ()
+    repeat: Repeat | None = None
 
     def statistics(self) -> dict[Cell, Statistics]:
         return {cell: self.statistics_of(cell) for cell in self.folders}

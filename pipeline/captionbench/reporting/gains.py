@@ -10,7 +10,7 @@ from captionbench.scoring.significance import Resampled
 
 @dataclass(frozen=True)
 class Gain:
-    """A row's lead in CIDEr, with the interval and the paired test of that one difference."""
+    """A row's lead in CIDEr, with the interval of that one difference, and the table's p for it."""
 
     encoder: str
     decoder: str
@@ -44,7 +44,7 @@ def gains_of(
             *start,
             next(iter(results.values())).split,
             **asdict(scored.gap(row, start)),
-            p=min(found.p for found in scored.estimates([row, start]).values()),
+            p=scored.p(row, start),
         )
         for row, start in starts.items()
     ]

@@ -17,6 +17,7 @@ from captionbench.reporting.markdown import (
     row_labels,
     row_title,
 )
+from captionbench.reporting.notes import ON_MADE_UP
 
 _SPELT_OUT = {
     "\\": r"\textbackslash{}",
@@ -96,15 +97,19 @@ def _caption(decoder: str, rows: pd.DataFrame, analysis: Analysis) -> str:
     runs = ", one seed" if seeds == 1 else f", mean of {seeds} seeds"
     if rows["members"].any():
         subject, runs = "Ensembles", ""
+    elif rows["outside"].any():
+        subject, runs = "Other captioners", ""
     return (
         f"{subject} on {analysis.images:,} "
         f"{'validation' if split == 'val' else split} images{runs}. Parameters are in millions; "
         f"B-$n$ is BLEU-$n$, {'M is METEOR, ' * ('meteor' in rows)}R-L is ROUGE-L, and "
-        r"$\pm$ is half the 95\% bootstrap interval."
+        r"$\pm$ is half the 95\% interval"
+        + (", over images and seeds." if seeds > 1 else ".")
         + r" The best is bold; underlined scores cannot be told from it by a paired test at 5\%, "
-        "corrected for multiple comparisons."
+        "corrected for all pairs of rows."
         * (len(rows) > 1)
         + " Self-critical models were trained on CIDEr itself." * bool(rows["self_critical"].any())
+        + f" {as_latex(ON_MADE_UP)}" * ("made_up" in rows)
         + r" $^*$With spaCy's parser, and so not the official SPICE." * ("spice_spacy" in rows)
     )
 

@@ -7,16 +7,21 @@ import pandas as pd
 from tabulate import tabulate
 
 from captionbench.reporting.comparison import FINE_TUNED, score_columns
-from captionbench.scoring.registry import METRICS, is_lower_better, metric_class
+from captionbench.scoring.registry import METRICS, is_lower_better, metric_class, metrics_among
 from captionbench.scoring.significance import LEVEL, Estimate
 
 LEVEL_MARK = "†"
-LINE_LABELS = {"constant": "One constant caption", "human": "One human caption"}
+LINE_LABELS = {
+    "constant": "One constant caption",
+    "nearest": "Nearest training photo",
+    "human": "One human caption",
+}
 LOWER_MARK = "↓"
 # The titles of the columns that stand beside the metrics'.
 _OTHER_TITLES = {
     *("Encoder", "Ensemble", "Decoder", "Caption", "System", "Beam", "No.", "p", "Val CIDEr"),
-    *("95% interval", "Seed SD", "Params (M)", "Top-5 error", "Images/s"),
+    *("95% interval", "Seed SD", "Params (M)", "Top-5 error", "Images/s", "Captioner"),
+    *("Model", "Test CIDEr", "Validation CIDEr"),
 }
 
 
@@ -24,7 +29,8 @@ class _Titles(dict[str, str]):
     """By key, as the registry has them now. No two columns get the same."""
 
     def __missing__(self, key: str) -> str:
-        titles = {name: " ".join(metric_class(name).title.split()) or name for name in METRICS}
+        names = metrics_among([*METRICS, key])
+        titles = {name: " ".join(metric_class(name).title.split()) or name for name in names}
         title, earlier = titles[key], list(titles.values())[: list(titles).index(key)]
         if title in _OTHER_TITLES or title in earlier:
             title += f" ({key})"
@@ -61,18 +67,22 @@ def as_text(text: str) -> str:
 
 def row_labels(rows: pd.DataFrame, column: str = "encoder") -> list[str]:
     """The names in `column`, marked for how their models were trained."""
-    tuned_to_cider = rows.get("self_critical", [False] * len(rows))
-    return list(map(encoder_label, rows[column], rows["weights"], tuned_to_cider))
+    flags = (rows.get(name, [False] * len(rows)) for name in ("self_critical", "judges_own"))
+    return list(map(encoder_label, rows[column], rows["weights"], *flags))
 
 
-def encoder_label(encoder: str, weights: str, self_critical: bool = False) -> str:
+def encoder_label(
+    encoder: str, weights: str, self_critical: bool = False, judges_own: bool = False
+) -> str:
     base, tuned, _ = weights.partition(FINE_TUNED)
     flags = ["random weights"] * (base == "random") + ["fine-tuned"] * bool(tuned)
-    flags += ["self-critical"] * self_critical
+    flags += ["self-critical"] * self_critical + ["judge's own"] * judges_own
     return f"{encoder} ({', '.join(flags)})" if flags else encoder
 
 
 def row_title(rows: pd.DataFrame) -> str:
+    if any(rows.get("outside", ())):
+        return "Captioner"
     return "Ensemble" if any(rows.get("members", ())) else "Encoder"
 
 
@@ -85,7 +95,7 @@ def _table(rows: pd.DataFrame) -> str:
         row_title(rows): list(map(as_text, row_labels(rows))),
         "Params (M)": list(map(millions, rows["encoder_params"])),
     }
-    for key in score_columns(rows):
+    for key in score_columns(rows.dropna(axis=1, how="all")):
         columns[TITLES[key]] = marked_scores(rows, key)
         columns |= cider_uncertainty(rows) if key == "cider" else {}
     return markdown_table(columns)
@@ -93,12 +103,13 @@ def _table(rows: pd.DataFrame) -> str:
 
 def lines_markdown(lines: Mapping[str, Mapping[str, Estimate]], constant_caption: str) -> str:
     columns = {"Caption": [LINE_LABELS[name] for name in lines]}
-    for key in (key for key in METRICS if key in lines["constant"]):
+    for key in metrics_among(lines["constant"]):
         found = [line[key] for line in lines.values()]
         columns[TITLES[key]] = [f"{one.score:.1f}" for one in found]
         if key == "cider":
             columns["95% interval"] = [f"{one.low:.1f} to {one.high:.1f}" for one in found]
     remark = f'The constant caption is "{as_text(constant_caption)}".'
+    remark += " The nearest photo's is copied from training." * ("nearest" in lines)
     remark += " The human one has a reference fewer, which lowers its score." * ("human" in lines)
     return f"## Reference lines\n\n{markdown_table(columns)}\n\n{remark}\n"
 
@@ -108,7 +119,13 @@ def marks(rows: pd.DataFrame, key: str, test: str = "p") -> list[str]:
     best = f"{rows[key].min() if is_lower_better(key) else rows[key].max():.1f}"
     p_values = rows.get(f"{key}_{test}", [0] * len(rows))
     return [
-        "best" if f"{value:.1f}" == best else "level" if p >= LEVEL else ""
+        ""
+        if pd.isna(value)
+        else "best"
+        if f"{value:.1f}" == best
+        else "level"
+        if p >= LEVEL
+        else ""
         for value, p in zip(rows[key], p_values, strict=True)
     ]
 

@@ -6,39 +6,48 @@ from typing import Any
 
 from captionbench.datasets.records import BAD_IMAGES, BEYOND_LIMIT
 from captionbench.datasets.settings import DEMO_DIR
-from captionbench.reporting.comparison import FINE_TUNED, Cell, differences, members_of
+from captionbench.reporting.comparison import FINE_TUNED, Cell, differences, is_trained, members_of
+from captionbench.reporting.judges import ON_OWN_JUDGE, is_judges_own
 from captionbench.reporting.markdown import LEVEL_MARK, as_text, on_arrows
 from captionbench.scoring.results import CellResult
 
 ON_UNCERTAINTY = (
-    f"{LEVEL_MARK} cannot be told from the best, by a paired test at 5% for its whole column. The "
-    "test and the intervals cover the choice of images, not of seeds."
+    f"{LEVEL_MARK} cannot be told from the best in its column, at 5% for all pairs of rows "
+    "together. That and the intervals cover the choice of images, and that of seeds where there "
+    "are several."
 )
 ON_FITTED_WEIGHTS = "Weights that are fitted on validation make that score a little high."
 ON_SELF_CRITICAL = (
     "Self-critical rows were trained on CIDEr itself, which flatters them on it. "
     "Check their other metrics too."
 )
+ON_MADE_UP = "Made-up is the share of captions that name a thing which no reference names."
+ON_READY_MADE = (
+    "A ready-made captioner's parameters and speed are those of the whole model. It may have been "
+    "trained on public photos and their captions."
+)
 
 
 def notes_on(results: Sequence[tuple[Cell, CellResult]], data: Mapping[str, Any]) -> list[str]:
     first = results[0][1]
-    seeds = list(dict.fromkeys(str(cell.seed) for cell, _ in results))
-    beams = dict.fromkeys(str(result.search["beam"]) for _, result in results)
+    ours = [(cell, result) for cell, result in results if is_trained(result)]
+    seeds = list(dict.fromkeys(str(cell.seed) for cell, _ in ours))
+    beams = dict.fromkeys(str(result.search["beam"]) for _, result in ours)
     weights = {
         cell.encoder: result.features["weights"].removesuffix(FINE_TUNED)
         for cell, result in results
         if not members_of(result)
     }
+    runs = f"seed {seeds[0]}" if len(seeds) == 1 else f"mean over seeds {', '.join(seeds)}"
+    folds = f"{data['folds']}-fold cross-validation, " if "folds" in data else ""
     name = "the generated demo set" if is_demo(data) else as_text(data["dir"])
     tokenizer = first.scorer["tokenizer"]
     return [
-        f"Data: {name}, {first.split} split, {data['images'][first.split]:,} images"
+        f"Data: {name}, {folds}{first.split} split, {scored_images(data, first.split):,} images"
         + (" (a subset, by data.limit)." if is_subset(data) else "."),
         "Weights: " + as_text("; ".join(f"{label}: {tag}" for label, tag in weights.items())) + ".",
-        f"Beam {', '.join(beams)}; "
-        + (f"seed {seeds[0]}" if len(seeds) == 1 else f"mean over seeds {', '.join(seeds)}")
-        + f"; tokenizer: {tokenizer}"
+        (f"Beam {', '.join(beams)}; {runs}; tokenizer" if ours else "Tokenizer")
+        + f": {tokenizer}"
         + (", a stand-in for PTB." if tokenizer == "regex" else "."),
         *caveats(first, data),
         *map(as_text, [*differences(results), *notes_on_methods(results)]),
@@ -48,10 +57,24 @@ def notes_on(results: Sequence[tuple[Cell, CellResult]], data: Mapping[str, Any]
 
 
 def notes_on_methods(results: Sequence[tuple[Cell, CellResult]]) -> list[str]:
-    """What ensembles and self-critical rows are, where these results have them."""
+    """What some kinds of row are, where these results have them."""
+    prompts = {
+        f'The prompt of {cell.encoder} is "{prompt}".': None
+        for cell, result in results
+        if (prompt := result.model.get("prompt"))
+    }
+    is_judged = any(is_judges_own(result.features, result.scores) for _, result in results)
+    is_ready_made = any("prompt" in result.model for _, result in results)
     fitted = any(result.model.get("fitted") for _, result in results)
     tuned = any("self_critical" in result.training for _, result in results)
-    return notes_on_ensembles(results) + [ON_FITTED_WEIGHTS] * fitted + [ON_SELF_CRITICAL] * tuned
+    return (
+        notes_on_ensembles(results)
+        + [ON_FITTED_WEIGHTS] * fitted
+        + [ON_SELF_CRITICAL] * tuned
+        + [*prompts]
+        + [ON_READY_MADE] * is_ready_made
+        + [ON_OWN_JUDGE] * is_judged
+    )
 
 
 def notes_on_ensembles(results: Iterable[tuple[Cell, CellResult]]) -> list[str]:
@@ -75,6 +98,11 @@ def caveats(result: CellResult, data: Mapping[str, Any]) -> list[str]:
             f"({cut / data['captions']['train']:.1%})."
         )
     return notes
+
+
+def scored_images(data: Mapping[str, Any], split: str) -> int:
+    """In all folds together."""
+    return data.get("scored", data["images"])[split]
 
 
 def data_title(data: Mapping[str, Any]) -> str:

@@ -28,7 +28,10 @@ POINTS_BETWEEN_DECODERS = 2.5
 
 @dataclass(frozen=True)
 class Measure:
-    """`name` is its plot's file name. A value of `column` is shown in multiples of `unit`."""
+    """`name` is its plot's file name. A value of `column` is shown in multiples of `unit`.
+
+    `reading` puts one such value in words.
+    """
 
     name: str
     column: str
@@ -37,16 +40,33 @@ class Measure:
     unit: float = 1
     logarithmic: bool = True
     more_is_better: bool = False
+    reading: str = "{:,.1f}"
 
 
 PARAMETERS = Measure(
-    "parameters", "encoder_params", "Encoder parameters (millions)", "a parameter count", 1e6
+    "parameters",
+    "encoder_params",
+    "Encoder parameters (millions)",
+    "a parameter count",
+    1e6,
+    reading="{:,.1f} million parameters",
 )
 IMAGENET_ERROR = Measure(
-    "imagenet_error", "top5_error", "ImageNet top-5 error (%)", "an ImageNet error", 1, False
+    "imagenet_error",
+    "top5_error",
+    "ImageNet top-5 error (%)",
+    "an ImageNet error",
+    1,
+    False,
+    reading="{:.1f}% top-5 error on ImageNet",
 )
 SPEED = Measure(
-    "speed", "speed", "Extraction speed (images a second)", "a timing", more_is_better=True
+    "speed",
+    "speed",
+    "Extraction speed (images a second)",
+    "a timing",
+    more_is_better=True,
+    reading="{:,.1f} images a second",
 )
 MEASURES = (PARAMETERS, IMAGENET_ERROR, SPEED)
 

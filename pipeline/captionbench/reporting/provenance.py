@@ -24,7 +24,12 @@ def baseline_warning(path: Path, repository: Path) -> str | None:
     except (OSError, subprocess.CalledProcessError, ValueError, LookupError):
         return None  # nothing is committed, so nothing will be compared
     new = PROVENANCE.read_json(path)
-    if (old_data["digest"], old_split) == (new["data"]["digest"], new["cells"][0]["split"]):
+    # Of that split alone, as more training data is a change like any other to compare.
+    digests = [data.get("digests", {}).get(old_split) for data in (old_data, new["data"])]
+    is_alike = old_data["digest"] == new["data"]["digest"] or (
+        all(digests) and len({*digests}) == 1
+    )
+    if is_alike and old_split == new["cells"][0]["split"]:
         return None
     now = "other photos or captions there" if _scored(new) == before else _scored(new)
     return (
@@ -36,4 +41,4 @@ def baseline_warning(path: Path, repository: Path) -> str | None:
 
 def _scored(record: Mapping[str, Any]) -> str:
     data, split = record["data"], record["cells"][0]["split"]
-    return f"{data['images'][split]:,} {split} images of {data['dir']}"
+    return f"{data.get('scored', data['images'])[split]:,} {split} images of {data['dir']}"

@@ -1,92 +1,62 @@
-"""An analysis in plain sentences, for the tables and the page alike."""
+"""What bears on the answer, in plain sentences for the tables and the page alike."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
-import pandas as pd
-
-from captionbench.core.errors import some_of
 from captionbench.reporting.analysis import PREDICTORS, Analysis
-from captionbench.reporting.choice import Rival
+from captionbench.reporting.comparison import Row
 from captionbench.reporting.gains import Gain
+from captionbench.reporting.headline import answer as answer
+from captionbench.reporting.headline import counted
+from captionbench.reporting.phrases import and_list, interval, lead
+from captionbench.reporting.phrases import p_value as p_value
+from captionbench.reporting.slices import Slice
 from captionbench.scoring.correlation import RankCorrelation
-from captionbench.scoring.significance import LEAST_UNITS_TO_TRUST, LEVEL, Gap
-
-
-def answer(analysis: Analysis) -> str:
-    """One sentence."""
-    choice, rival = analysis.choice, analysis.choice.rival
-    rows = analysis.table[analysis.table["members"] == 0].set_index(["encoder", "decoder"])
-    best = rows.loc[choice.encoder, choice.decoder]
-    name, score = f"{choice.encoder} with {choice.decoder}", f"CIDEr {best['val_cider']:.1f}"
-    top = "best" if len(rows) == len(analysis.table) else "the best single model"
-    score += ", which it was trained on" * bool(best["self_critical"])
-    if rival is None:
-        interval = _interval(best["val_cider_low"], best["val_cider_high"])
-        verb = f"is {top}" if len(rows) > 1 else "is the only model, so it is best"
-        return f"{name} {verb} on validation ({score}, {interval}); no other encoder was compared."
-    opening = f"{name} is {top} on validation ({score})"
-    if choice.smallest != choice.encoder:
-        return (
-            f"{opening}, and the smallest encoder that is not measurably worse is "
-            f"{rival.encoder}, {_behind(rival)}."
-        )
-    if rival.p < LEVEL:
-        return (
-            f"{opening}, and every other encoder is measurably worse: the nearest, "
-            f"{rival.encoder}, is {_behind(rival)}."
-        )
-    if pd.notna(best["encoder_params"]):
-        opening += " and the smallest of the leading encoders"
-    return f"{opening}; the runner-up, {rival.encoder}, is {_behind(rival)}, which can be chance."
-
-
-def support(analysis: Analysis) -> list[str]:
-    """What else bears on the answer."""
-    choice, rival, table = analysis.choice, analysis.choice.rival, analysis.table
-    best = table.set_index(["encoder", "decoder"]).loc[choice.encoder, choice.decoder]
-    sentences = []
-    if rival:
-        share = min(choice.share_first, 0.99)
-        sentences.append(
-            f"{choice.encoder} comes first in {'over ' * (share < choice.share_first)}{share:.0%} "
-            "of the resamples of the validation images."
-        )
-    if len(choice.level_encoders) > 1:
-        sentences.append(f"Not measurably worse: {some_of(choice.level_encoders, 8)}.")
-    if choice.level_decoders:
-        others = some_of(choice.level_decoders, 8)
-        sentences.append(f"Under this encoder, {choice.decoder} cannot be told from {others}.")
-    elif (table["encoder"] == choice.encoder).sum() > 1:
-        sentences.append("Under this encoder, every other decoder is measurably worse.")
-    if best["split"] == "test":
-        sentences.append(
-            f"On the test split, which had no part in the choice, it scores {best['cider']:.1f} "
-            f"({_interval(best['cider_low'], best['cider_high'])})"
-            + (f", {_lead(rival.on_test, rival.encoder)}." if rival and rival.on_test else ".")
-        )
-        rows = table[table["decoder"] == choice.decoder]
-        leader = rows.loc[rows["cider"].idxmax()]
-        if rival and leader["encoder"] not in (choice.encoder, rival.encoder):
-            sentences.append(f"The highest there is {leader['encoder']}, at {leader['cider']:.1f}.")
-    if rival and best["seeds"] == 1:
-        sentences.append("Each model was trained once, and another seed would move its score too.")
-    return sentences
+from captionbench.scoring.significance import LEAST_UNITS_TO_TRUST, LEVEL
 
 
 def doubts(analysis: Analysis) -> list[str]:
-    found = []
+    found, nearest = [], analysis.nearest
     if not analysis.beats_the_constant:
         found.append(
             "No model beats one constant caption on CIDEr, so none has shown that it uses the "
             "photo. Train on more images, or check that the captions belong to their photos."
         )
-    if analysis.units < LEAST_UNITS_TO_TRUST:
-        noun = "groups" if analysis.units < analysis.images else "images"
+    if nearest and (nearest.lead.points <= 0 or nearest.p >= LEVEL):
         found.append(
-            f"With only {analysis.units} {noun} scored, the intervals are somewhat too narrow; "
-            f"they hold from about {LEAST_UNITS_TO_TRUST}."
+            "Copying the caption of the nearest training photo does about as well, or better: "
+            f"{analysis.choice.row.name} is {lead(nearest.lead, 'that', nearest.p)}."
+        )
+    few = {}
+    if 0 < analysis.val_units < LEAST_UNITS_TO_TRUST:
+        few["choice"] = counted(analysis.val_images, analysis.val_units, "validation")
+    if analysis.split == "test" and analysis.units < LEAST_UNITS_TO_TRUST:
+        few["verdict"] = counted(analysis.images, analysis.units, "test")
+    if few:
+        rests = " and ".join(f"the {what} rests on only {photos}" for what, photos in few.items())
+        found.append(
+            f"Small sample: {rests}. With under {LEAST_UNITS_TO_TRUST}, luck plays a large part."
         )
     return found
+
+
+def slice_sentence(column: str, slices: Sequence[Slice], chosen: Row) -> str:
+    """Where the winner changes."""
+    changed = [one for one in slices if one.p is not None]
+    real = [
+        f"{one.scores[0].row.name} is better on {one.value} ({p_value(one.p)})"
+        for one in slices
+        if one.p is not None and one.p < LEVEL
+    ]
+    if real:
+        return f"The winner changes with {column}: {'; '.join(real)}."
+    if changed:
+        values = and_list([one.value for one in changed])
+        return f"By {column}, another model leads on {values}, but that can be chance."
+    return f"{chosen.name} leads on every value of {column}."
+
+
+def findings_sentence(found: Mapping[str, int]) -> str:
+    return ", ".join(f"{word} ({count:,})" for word, count in found.items()) or "none"
 
 
 def correlation_sentences(correlations: Mapping[str, RankCorrelation]) -> list[str]:
@@ -108,25 +78,6 @@ def gain_sentences(gains: Iterable[Gain]) -> list[str]:
         sentences.append(
             f"On the {'validation' if gain.split == 'val' else gain.split} split, {row} scores "
             f"{gain.points:+z.1f} CIDEr against {start} "
-            f"({_interval(gain.low, gain.high)}; {p_value(gain.p)})."
+            f"({interval(gain.low, gain.high)}; {p_value(gain.p)})."
         )
     return sentences
-
-
-def p_value(p: float) -> str:
-    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}" if p < 0.1 else f"p = {p:.2f}"
-
-
-def _interval(low: float, high: float) -> str:
-    return f"95% interval {low:z.1f} to {high:z.1f}"
-
-
-def _behind(rival: Rival) -> str:
-    # No interval: that of one difference may leave out zero where the corrected test does not.
-    return f"{rival.on_validation.points:.1f} points behind ({p_value(rival.p)})"
-
-
-def _lead(gap: Gap, other: str) -> str:
-    if gap.points < 0:
-        return f"{-gap.points:.1f} behind {other} ({-gap.high:z.1f} to {-gap.low:z.1f})"
-    return f"{gap.points:.1f} ahead of {other} ({gap.low:z.1f} to {gap.high:z.1f})"

@@ -53,11 +53,13 @@ class Results:
 
     @cached_property
     def best(self) -> "Captioner":
-        """The single model that the report recommends."""
+        """Of the single models that were trained, the best on validation."""
         from captionbench.captioning.captioner import load
 
         if (best := self._best) is None:
-            raise UserError("This run has only models of imported features, which take no photos.")
+            raise UserError(
+                "This run trained no model that takes photos, as imported features do not."
+            )
         return load(best.folder, best.weights, best.search, self._device, plugins=self._plugins)
 
     def __repr__(self) -> str:
@@ -89,9 +91,10 @@ def run(
     """
     changes = {"decoders": decoders, "seeds": seeds, "plugins": plugins or None, **sections}
     if encoders is not None:
-        if not (names := listed(encoders)):
-            raise UserError("encoders is empty. List at least one.")
-        changes |= {"encoder": names[0], "compare": names[1:]}
+        if names := listed(encoders):
+            changes |= {"encoder": names[0], "compare": names[1:]}
+        elif decoders is None or (decoders := listed(decoders)):
+            raise UserError("encoders is empty. List at least one, or make decoders empty too.")
     with opened(source, changes, out) as (values, layout):
         write_params(values, layout)
         with (
@@ -145,9 +148,10 @@ def walk(plan: Plan) -> str:
         stages = Stages(plan, scoring)
         stages.preflight()
         plan.data  # noqa: B018  # Data that is refused leaves the last outputs in place.
-        for folder in (layout.prepared, *layout.sides, layout.ensembles):
+        for folder in (layout.prepared, *layout.sides, layout.ensembles, layout.outside):
             remove_folder(folder)  # The store has what they held.
         stages.prepare()
+        stages.outside()  # first, as a file's faults are quick to find
         for encoder in plan.params.encoders:
             stages.extract(encoder)
             for cell in plan.cells(encoder):
@@ -169,7 +173,7 @@ def _results(plan: Plan, text: str) -> Results:
         if isinstance(row, EncoderRow) and row.extract.weights_on_disk:
             weights = layout.resolve(row.extract.weights)
         # The store's copy, which a later run into the same folder leaves as it is.
-        folder = plan.model(cell)[0].folder
+        folder = plan.folds[0].model(cell)[0].folder
         best = BestModel(folder, params.caption, weights, found["scores"]["val_cider"])
     table = pd.read_csv(layout.metrics / "comparison.csv")
     plugins = tuple(map(layout.plugin, params.plugins))

@@ -108,6 +108,7 @@ def rank_in(
         raise UserError("encoders is empty. List at least one.")
     # The grid is no part of a ranking, so its faults are none either.
     values = {**without_ensembles(values), "encoder": "resnet18", "compare": []}
+    values["decoders"] = values.get("decoders") or ["attention"]
     with planned(values, layout) as first, in_process.random_numbers_restored():
         rows, refused = dict[str, Any](), []
         for label in labels:

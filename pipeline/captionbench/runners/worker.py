@@ -27,7 +27,8 @@ def main(params_file: str, home: str, stage: str, *of: str) -> None:
             plan.features(*of)
         else:
             cell = Member(of[0], of[1], int(of[2]))
-            plan.get(plan.train(cell) if stage == "train" else plan.extract_tuned(cell))
+            for fold in plan.folds:
+                fold.get(fold.train(cell) if stage == "train" else fold.extract_tuned(cell))
 
 
 def _exit_with_the_worker() -> None:

@@ -4,15 +4,19 @@ Each returns what its command prints with `--json`.
 """
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
 from captionbench.core.errors import UserError, did_you_mean, some_of, warn
 from captionbench.core.plugins import plugins_loaded
 from captionbench.core.settings import Tokenizer
+from captionbench.datasets.languages import detect_tokenizer
 from captionbench.datasets.settings import DataSettings
+from captionbench.datasets.words import split_words
 from captionbench.scoring import tools
 from captionbench.scoring.coco_files import (
     ReferenceFile,
@@ -24,10 +28,12 @@ from captionbench.scoring.coco_files import (
     read_results,
 )
 from captionbench.scoring.lines import beats_the_constant, score_lines, without_tests
-from captionbench.scoring.registry import METRICS, metric_class
-from captionbench.scoring.results import Statistics, write_per_image
+from captionbench.scoring.registry import chosen_metrics, judge_of, metric_class
+from captionbench.scoring.results import Statistics, commonest, write_per_image
 from captionbench.scoring.scorer import Scorer, Scores
-from captionbench.scoring.significance import LEAST_UNITS_TO_TRUST, resample_metrics, units_of
+from captionbench.scoring.significance import LEAST_UNITS_TO_TRUST, resample_metrics
+from captionbench.scoring.style import style_remarks, styles_of
+from captionbench.scoring.verdict import verdict_on
 
 AnyPath = str | os.PathLike[str]
 
@@ -38,6 +44,7 @@ class Options(TypedDict, total=False):
     The columns, or paths into records, are those of the references' file and of the results' files.
     """
 
+    metrics: str | Iterable[str] | None
     spice: Literal["spacy", "official", "none"]
     tokenizer: Literal["auto"] | Tokenizer
     corenlp: AnyPath
@@ -62,7 +69,8 @@ def score(
     `references` is a path, `{id: [texts]}` or COCO's dict. `candidates` is a path, `{id: text}` or
     COCO's list. `per_image` names a CSV file to write each image's scores to.
     """
-    return summary_of(score_each(references, candidates, per_image=per_image, **options))
+    scores = score_each(references, candidates, per_image=per_image, **options)
+    return summary_of(scores, with_findings=bool(options.get("metrics")))
 
 
 def score_each(
@@ -80,30 +88,38 @@ def score_each(
         if per_image is not None:
             _prepare_output(Path(per_image), inputs=(references, candidates))
         _warn_of_missing(file, name_of(candidates, "candidates"), captions, "left out")
-        photos, found = _photos(options, file, captions), tools.available_tools()
-        with _scorer(options, found) as scorer:
+        keys = _metrics(options)
+        photos, found = _photos(options, keys, file, captions), tools.available_tools()
+        with _scorer(options, keys, found) as scorer:
             scores = scorer.score(file.captions, captions, photos=photos)
-    _warn_of_absent(options, found, scores.signature)
+        _warn_of_absent(keys, found, scores.signature)
     if per_image is not None:
         write_per_image(Path(per_image), scores.per_image)
     return scores
 
 
-def summary_of(scores: Scores[str]) -> dict[str, Any]:
-    return {**scores.corpus, "signature": scores.signature}
+def summary_of(scores: Scores[str], with_findings: bool = False) -> dict[str, Any]:
+    """Findings come only when metrics are named, as programs take every other key for a number."""
+    findings = {key: commonest(own) for key, own in scores.findings.items() if with_findings}
+    return {
+        **scores.corpus,
+        **({"findings": findings} if findings else {}),
+        "signature": scores.signature,
+    }
 
 
 def compare(
     references: Source,
-    systems: Mapping[str, Source],
+    systems: Mapping[str, Source | Sequence[Source]],
     *,
     group: str | None = None,
     **options: Unpack[Options],
 ) -> dict[str, Any]:
     """Each system's scores with 95% intervals and a paired test against the best, and two lines.
 
-    `systems` has candidates, as `score` takes them, by name. Only the images that all of them have
-    count. `group` is a column or key of the references, whose images are resampled together.
+    `systems` has candidates, as `score` takes them, by name; or a list of such, one for each seed.
+    Only the images that all of them have count.
+    `group` is a column or key of the references, whose images are resampled together.
     """
     if not isinstance(systems, Mapping) or not systems:
         raise UserError('compare has no named systems. Give them as {"name": candidates, ...}.')
@@ -111,32 +127,39 @@ def compare(
         of_references, of_results = _columns(options)
         file = read_references(references, of_references)
         captions = {
-            name: read_results(source, file, f"systems[{name!r}]", of_results)
-            for name, source in systems.items()
+            name: [read_results(run, file, f"systems[{name!r}]", of_results) for run in _runs(own)]
+            for name, own in systems.items()
         }
-        shared = _shared_references(file, captions)
-        groups = read_groups(file, group) if group else {}
-        photos, found = _photos(options, file, shared), tools.available_tools()
-        with _scorer(options, found) as scorer:
+        shared, keys = _shared_references(file, captions), {*_metrics(options), "cider"}
+        groups = read_groups(file, group) if group else file.groups
+        photos, found = _photos(options, keys, file, shared), tools.available_tools()
+        with _scorer(options, keys, found) as scorer:
             scores = {
-                name: scorer.score(shared, {i: own[i] for i in shared}, True, photos)
+                name: [
+                    scorer.score(shared, {i: run[i] for i in shared}, True, photos) for run in own
+                ]
                 for name, own in captions.items()
             }
             lines = score_lines(scorer, shared, shared, photos)
-        first = next(iter(scores.values()))
-        runs = {name: [Statistics(list(shared), own.statistics)] for name, own in scores.items()}
+        first = next(iter(scores.values()))[0]
+        runs = {
+            n: [Statistics(list(shared), s.statistics) for s in own] for n, own in scores.items()
+        }
         resampled = resample_metrics(first.corpus, runs, groups)
         tested = {key: one.estimates(runs) for key, one in resampled.items()}
-        untested = lines.estimates(groups)
+        untested, cider = lines.estimates(groups), resampled["cider"]
+        _warn_of_absent(keys, found, first.signature)
 
-    _warn_of_absent(options, found, first.signature)
-    if (units := len(set(units_of(shared, groups)))) < LEAST_UNITS_TO_TRUST:
+    if cider.units < LEAST_UNITS_TO_TRUST:
         warn(
-            f"With only {units} images or groups, the intervals are somewhat too narrow. Compare "
-            "on more, if you have them."
+            f"With only {cider.units} images or groups, luck plays a large part, and only large "
+            "gaps can be shown. Compare on more, if you have them."
         )
-    if not beats_the_constant(resampled["cider"].scores.values(), untested):
+    if not beats_the_constant(cider.scores.values(), untested):
         warn("No system beats one constant caption on CIDEr. Check that the images' ids agree.")
+    verdict = verdict_on(cider, cider.ranked(runs)[0])
+    split = partial(split_words, tokenizer=detect_tokenizer([*chain(*shared.values())]))
+    styles = styles_of(shared, {name: own[0] for name, own in captions.items()}, split)
     return {
         "systems": {
             name: {
@@ -145,12 +168,27 @@ def compare(
             }
             for name in systems
         },
+        "seeds": {name: len(own) for name, own in captions.items()},
+        "verdict": verdict and asdict(verdict),
+        "style": style_remarks(styles, cider, str),
+        "findings": {
+            key: {name: commonest(own[0].findings[key]) for name, own in scores.items()}
+            for key in first.findings
+        },
         "lines": without_tests(untested),
         "constant_caption": lines.constant_caption,
         "images": len(shared),
-        "units": units,
+        "units": cider.units,
         "signature": first.signature,
     }
+
+
+def _runs(system: Any) -> Sequence[Source]:
+    """A list of COCO's records is one run, and a list of anything else is several."""
+    if not isinstance(system, list | tuple) or not system:
+        return [system]
+    is_record = isinstance(system[0], Mapping) and {"image_id", "caption"} & system[0].keys()
+    return [system] if is_record else system
 
 
 def _plugins_in(options: Options) -> Iterable[AnyPath]:
@@ -174,21 +212,37 @@ def _columns(options: Options) -> tuple[DataSettings, DataSettings]:
     )
 
 
-def _scorer(options: Options, found: tools.Tools) -> Scorer:
+def _metrics(options: Options) -> list[str]:
+    return chosen_metrics(options.get("metrics") or "auto", options.get("spice", "spacy"))
+
+
+def _scorer(options: Options, keys: Collection[str], found: tools.Tools) -> Scorer:
     return Scorer(
         options.get("spice", "spacy"),
         found,
         os.fspath(options.get("corenlp", "auto")),
         os.fspath(options.get("spice_cache", "auto")),
         options.get("tokenizer", "auto"),
+        keys,
     )
 
 
-def _photos(options: Options, file: ReferenceFile, images: Iterable[str]) -> dict[str, Path] | None:
+def _photos(
+    options: Options, keys: Iterable[str], file: ReferenceFile, images: Iterable[str]
+) -> dict[str, Path] | None:
+    seeing = [key for key in keys if metric_class(key).needs_photos]
     if (folder := options.get("photos")) is None:
+        if judged := list(filter(judge_of, seeing)):
+            raise UserError(
+                f"{judged[0]} needs the photos. Name their folder with --photos (in Python, "
+                "photos=)."
+            )
         return None
-    if not any(metric_class(name).needs_photos for name in METRICS.plugins()):
-        warn(f"No metric asks for the photos in {folder}. Give one that does with --plugin.")
+    if not seeing:
+        warn(
+            f"No metric asks for the photos in {folder}. Name one that does with --metric, such as "
+            "photo_ref_match, or give one with --plugin."
+        )
         return None
     return find_photos(Path(folder), file, images)
 
@@ -209,14 +263,15 @@ def _prepare_output(path: Path, inputs: Iterable[Source]) -> None:
 
 
 def _shared_references(
-    file: ReferenceFile, systems: Mapping[str, Mapping[str, str]]
+    file: ReferenceFile, systems: Mapping[str, Sequence[Mapping[str, str]]]
 ) -> dict[str, list[str]]:
-    for name, captions in systems.items():
-        _warn_of_missing(file, name, captions, "left out for every system")
+    having = {name: set(runs[0]).intersection(*runs[1:]) for name, runs in systems.items()}
+    for name, images in having.items():
+        _warn_of_missing(file, name, images, "left out for every system")
     shared = {
         image: texts
         for image, texts in file.captions.items()
-        if all(image in captions for captions in systems.values())
+        if all(image in images for images in having.values())
     }
     if len(shared) < 2:
         raise UserError(
@@ -227,7 +282,7 @@ def _shared_references(
 
 
 def _warn_of_missing(
-    file: ReferenceFile, name: object, captions: Mapping[str, str], fate: str
+    file: ReferenceFile, name: object, captions: Collection[str], fate: str
 ) -> None:
     if missing := [image for image in file.captions if image not in captions]:
         warn(
@@ -236,6 +291,8 @@ def _warn_of_missing(
         )
 
 
-def _warn_of_absent(options: Options, found: tools.Tools, signature: Mapping[str, str]) -> None:
-    if absent := signature.get("left_out") or found.warning(options.get("spice", "spacy")):
+def _warn_of_absent(
+    keys: Collection[str], found: tools.Tools, signature: Mapping[str, str]
+) -> None:
+    if absent := signature.get("left_out") or found.warning("spacy", keys):
         warn(absent)

@@ -7,7 +7,7 @@ and so are COCO's forms and `{id: captions}` when they are already in memory.
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
@@ -25,6 +25,7 @@ from captionbench.datasets.names import (
     stem,
     words_in,
 )
+from captionbench.datasets.prepared import CAPTIONS
 from captionbench.datasets.problems import DataError, Problem, in_terms_of, merged, printable, shown
 from captionbench.datasets.readers.coco import as_records, contradiction, is_coco
 from captionbench.datasets.readers.columns import IMAGE_WORDS
@@ -54,6 +55,7 @@ class ReferenceFile:
     """Ids are held as text, so that 1 and "1" are one image.
 
     Of references in memory, `path` is their name in messages, and `content` is their COCO form.
+    `groups` are those that a run noted in its own prepared references.
     """
 
     path: Path | str
@@ -61,6 +63,7 @@ class ReferenceFile:
     ids_by_file_name: dict[str, set[str]]
     content: Any = None
     columns: DataSettings = _ANY_COLUMNS
+    groups: Mapping[str, str] = field(default_factory=dict)
 
     def image_named(self, name: str) -> str | None:
         """The id of the image that has this id or file name, if it has captions."""
@@ -160,7 +163,9 @@ def read_references(source: Source, columns: DataSettings = _ANY_COLUMNS) -> Ref
     if not (captioned := {image: texts for image, texts in captions.items() if texts}):
         raise UserError(f"{path} has only rejected captions. Give references that have others.")
     in_memory = content if isinstance(path, str) else None
-    return ReferenceFile(path, captioned, dict(ids_by_file_name), in_memory)
+    is_prepared = content.get("format") == CAPTIONS.header["format"]
+    groups = {i["id"]: i["group"] for i in content["images"] if "group" in i} if is_prepared else {}
+    return ReferenceFile(path, captioned, dict(ids_by_file_name), in_memory, groups=groups)
 
 
 def read_results(
@@ -168,8 +173,12 @@ def read_results(
     references: ReferenceFile,
     in_memory: str = "candidates",
     columns: DataSettings = _ANY_COLUMNS,
+    others_too: bool = False,
 ) -> dict[str, str]:
-    """One caption an image, under the id that the references use."""
+    """One caption an image, under the id that the references use.
+
+    With `others_too`, results for images that the references lack are passed over.
+    """
     path = name_of(source, in_memory)
     if isinstance(path, Path):
         content = _read_json(path, _RESULTS_FORM)
@@ -196,7 +205,7 @@ def read_results(
             unknown.append(printable(name))
         else:
             results.append((image, caption))
-    if unknown:
+    if unknown and not (others_too and results):
         raise UserError(
             f"{path}: no reference in {references.path} for {len(unknown)} of {len(given)} "
             f"results: {some_of(unknown)}. Remove them, or use the references' ids (such as "
@@ -419,9 +428,9 @@ def _captions(path: Path | str, entries: list[Any], noun: str, form: str) -> lis
     captions = []
     for number, entry in enumerate(entries, start=1):
         where = f"{path}: {noun} {number}"
-        for field in ("image_id", "caption"):
-            if not isinstance(entry, dict) or field not in entry:
-                raise UserError(f'{where} has no "{field}". {form}')
+        for key in ("image_id", "caption"):
+            if not isinstance(entry, dict) or key not in entry:
+                raise UserError(f'{where} has no "{key}". {form}')
         image, caption = _id_as_text(entry["image_id"], where), entry["caption"]
         if not isinstance(caption, str):
             raise UserError(

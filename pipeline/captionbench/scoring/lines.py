@@ -12,7 +12,7 @@ from captionbench.core.storage import StoredFormat
 from captionbench.datasets.languages import detect_tokenizer
 from captionbench.datasets.words import split_words
 from captionbench.scoring.cider import CiderD
-from captionbench.scoring.registry import METRICS
+from captionbench.scoring.registry import metrics_among
 from captionbench.scoring.results import DECIMALS, Statistics, read_statistics, write_statistics
 from captionbench.scoring.significance import Estimate, resample_metrics
 
@@ -65,9 +65,7 @@ class Lines:
         """Neither line is tested."""
         found = {}
         for name, own in self.statistics.items():
-            resampled = resample_metrics(
-                filter(METRICS.__contains__, own.rows), {name: [own]}, groups
-            )
+            resampled = resample_metrics(metrics_among(own.rows), {name: [own]}, groups)
             found[name] = {key: one.estimates([name])[name] for key, one in resampled.items()}
         return found
 

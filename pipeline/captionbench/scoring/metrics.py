@@ -43,6 +43,10 @@ class Metric:
         """A number for each image or, with an `aggregate` of its own, a row of numbers."""
         raise NotImplementedError
 
+    def findings(self, captions: Captions) -> Sequence[Sequence[str]]:
+        """For each image, words that explain its score. Reports show the commonest."""
+        return ()
+
     @staticmethod
     def aggregate(totals: "np.ndarray") -> "np.ndarray":
         """The score, which is shown × 100, from the statistics of some images added up.

@@ -1,10 +1,13 @@
 """The metrics by name: the built-in ones in the order of the papers' tables, then plug-ins."""
 
 import inspect
-from collections.abc import Callable
+import pkgutil
+import re
+from collections.abc import Callable, Iterable
+from itertools import chain
 from typing import TypeVar
 
-from captionbench.core.errors import UserError
+from captionbench.core.errors import UserError, did_you_mean
 from captionbench.core.registry import Entry, Registry
 from captionbench.scoring.metrics import Metric
 
@@ -22,14 +25,23 @@ METRICS.update(
     spice=Entry("captionbench.scoring.official_spice:OfficialSpice"),
     spice_spacy=Entry("captionbench.scoring.spice.scorer:SpacySpice"),
 )
-METRIC_KEYS = tuple(METRICS)  # the built-in ones
+METRIC_KEYS = tuple(METRICS)  # those of the papers
+METRICS.update(made_up=Entry("captionbench.scoring.made_up:MadeUp"))
+NEED_THE_PARSER = frozenset({"spice_spacy", "made_up"})
+# Their keys are KIND:CHECKPOINT, so that no checkpoint's score passes for another's.
+PHOTO_METRICS = {
+    "photo_match": "captionbench.scoring.photo_match:PhotoMatch",
+    "photo_ref_match": "captionbench.scoring.photo_match:PhotoRefMatch",
+}
+DEFAULT_JUDGE = "google/siglip2-base-patch16-224"
 # What stands beside the metrics in the tables, the studies, per_image.csv and the JSON outputs.
 _TAKEN = {
     *("encoder", "weights", "decoder", "encoder_params", "decoder_params", "top5_error", "seeds"),
     *("val_cider", "split", "tokenizer", "self_critical", "members", "speed", "position"),
     *("extract_precision", "train_precision", "beam", "label", "image_id", "name", "signature"),
+    *("auto", "bleu", "findings", "outside", "judges_own", *PHOTO_METRICS),
 }
-_TAKEN_ENDINGS = ("_low", "_high", "_p", "_p_decoders", "_sd")
+_TAKEN_ENDINGS = ("_low", "_high", "_p", "_p_decoders", "_p_all", "_sd")
 
 
 def register_metric(name: str) -> Callable[[MetricClass], MetricClass]:
@@ -51,7 +63,39 @@ def register_metric(name: str) -> Callable[[MetricClass], MetricClass]:
 
 
 def metric_class(name: str) -> type[Metric]:
+    if checkpoint := judge_of(name):
+        return pkgutil.resolve_name(PHOTO_METRICS[name.partition(":")[0]]).by(checkpoint)
     return METRICS[name].load()
+
+
+def judge_of(key: str) -> str:
+    """The checkpoint of a metric that sees the photo. Empty for any other key."""
+    kind, _, checkpoint = key.partition(":")
+    return checkpoint if kind in PHOTO_METRICS and not key.endswith(_TAKEN_ENDINGS) else ""
+
+
+def metrics_among(keys: Iterable[str]) -> list[str]:
+    """Those that name a metric, in the order of the tables."""
+    keys = list(keys)
+    return [key for key in METRICS if key in keys] + sorted(set(filter(judge_of, keys)))
+
+
+def chosen_metrics(names: str | Iterable[str], spice: str = "spacy") -> list[str]:
+    """The keys that `score.metrics` or `--metric` stands for. `spice` settles what `auto` has."""
+    by_spice = {"spacy": NEED_THE_PARSER, "official": {"spice"}}
+    unwanted = {*chain(*by_spice.values())} - {*by_spice.get(spice, ())}
+    short = {"auto": METRICS.keys() - unwanted, "bleu": METRIC_KEYS[:4]}
+    short |= {kind: [f"{kind}:{DEFAULT_JUDGE}"] for kind in PHOTO_METRICS}
+    keys: list[str] = []
+    for name in [names] if isinstance(names, str) else names:
+        keys += short.get(name) or [re.sub(r":hf[:/]", ":", name)]  # as encoders are spelt
+        if not metrics_among(keys[-1:]):
+            known = [*METRICS, *short]
+            raise UserError(
+                f"A metric must be one of {', '.join(known)}, not '{name}'. "
+                f"{did_you_mean(name, known)} Name a checkpoint as in photo_match:ORG/MODEL."
+            )
+    return metrics_among(keys)
 
 
 def is_lower_better(key: str) -> bool:

@@ -2,7 +2,8 @@
 
 import csv
 import json
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,18 +13,23 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from captionbench.core.errors import UserError
-from captionbench.core.storage import StoredFormat, as_cell, renamed_when_whole
+from captionbench.core.storage import StoredFormat, as_cell, link_or_copy, renamed_when_whole
 
 RESULT = StoredFormat("result", 1)
 STATISTICS, STATISTICS_FILE = StoredFormat("statistics", 1), "statistics.safetensors"
 ATTENTION, ATTENTION_FILE = StoredFormat("attention", 1), "attention.safetensors"
 DECIMALS = 3  # of a score in a table
+MOST_FINDINGS = 8
+Findings = dict[str, list[list[str]]]  # by metric, some words for each image
 WordMaps = tuple[Sequence[str], np.ndarray]  # a caption's words, and (words, regions)
 
 
 @dataclass(frozen=True)
 class CellResult:
-    """`scores` has the metrics and `val_cider`. The other fields say how they were made."""
+    """`scores` has the metrics, and `val_cider` unless an outside file has no such captions.
+
+    The other fields say how they were made.
+    """
 
     scores: dict[str, float]
     decoder_params: int
@@ -50,6 +56,7 @@ class Statistics:
     images: list[str]
     rows: dict[str, np.ndarray]
     val_images: list[str] = field(default_factory=list)
+    findings: Findings = field(default_factory=dict)
 
     def images_of(self, key: str) -> list[str]:
         return self.val_images if key == "val_cider" else self.images
@@ -57,18 +64,25 @@ class Statistics:
 
 def write_statistics(path: Path, statistics: Statistics) -> None:
     description = {"images": statistics.images, "val_images": statistics.val_images}
-    _write(path, STATISTICS, description, statistics.rows)
+    _write(path, STATISTICS, {**description, "findings": statistics.findings}, statistics.rows)
 
 
 def read_statistics(path: Path) -> Statistics:
     description, rows = _read(path, STATISTICS)
-    return Statistics(description["images"], rows, description["val_images"])
+    findings = description.get("findings", {})
+    return Statistics(description["images"], rows, description["val_images"], findings)
+
+
+def commonest(findings: Iterable[Iterable[str]]) -> dict[str, int]:
+    """Of one metric's findings, with the number of images that have each."""
+    counts = Counter(word for words in findings for word in dict.fromkeys(words))
+    return dict(counts.most_common(MOST_FINDINGS))
 
 
 def write_attention(path: Path, maps: Mapping[str, WordMaps]) -> None:
     """As bytes, with 255 for each word's largest weight."""
     weights = np.nan_to_num(np.concatenate([weights for _, weights in maps.values()]))
-    scaled = 255 * weights / weights.max(axis=1, keepdims=True).clip(min=1e-12)
+    scaled = 255.0 * weights / weights.max(axis=1, keepdims=True).clip(min=1e-12)
     words = [[image, words] for image, (words, _) in maps.items()]
     _write(path, ATTENTION, {"words": words}, {"weights": scaled.round().astype(np.uint8)})
 
@@ -78,6 +92,13 @@ def read_attention(path: Path) -> dict[str, WordMaps]:
     ends = np.cumsum([len(words) for _, words in description["words"]])
     parts = zip(description["words"], np.split(arrays["weights"], ends[:-1]), strict=True)
     return {image: (words, weights) for (image, words), weights in parts}
+
+
+def join_attention(parts: Sequence[Path], path: Path) -> None:
+    if len(parts) == 1:
+        link_or_copy(parts[0], path)
+    else:
+        write_attention(path, {i: own for part in parts for i, own in read_attention(part).items()})
 
 
 def _write(

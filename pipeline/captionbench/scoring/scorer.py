@@ -2,10 +2,10 @@
 
 import importlib.metadata
 import itertools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Self, TypeVar, get_args
 
@@ -19,7 +19,15 @@ from captionbench.scoring.meteor import METEOR_VERSION, Meteor
 from captionbench.scoring.metrics import Captions, Metric
 from captionbench.scoring.ngram_metrics import Cider
 from captionbench.scoring.official_spice import OfficialSpice
-from captionbench.scoring.registry import METRICS, metric_class
+from captionbench.scoring.photo_match import judges_for
+from captionbench.scoring.registry import (
+    METRICS,
+    NEED_THE_PARSER,
+    chosen_metrics,
+    metric_class,
+    metrics_among,
+)
+from captionbench.scoring.results import Findings
 from captionbench.scoring.tokenizers import PtbTokenizer, StandInTokenizer, UnicodeTokenizer
 from captionbench.scoring.tools import Tools, available_tools
 from captionbench.scoring.totals import checked_statistics, score_of
@@ -34,12 +42,14 @@ class Scores(Generic[ImageId]):
     """Values are ×100. A metric that was not computed is absent.
 
     `statistics`, if asked for, has for each metric a row an image, which `totals.score_of` sums.
+    `findings` has, for a metric that names what it counts, those words for each image.
     """
 
     corpus: dict[str, float]
     per_image: dict[ImageId, dict[str, float]]
     signature: dict[str, str]
     statistics: dict[str, np.ndarray] = field(default_factory=dict, compare=False)
+    findings: Findings = field(default_factory=dict, compare=False)
 
     @classmethod
     def from_statistics(
@@ -47,15 +57,17 @@ class Scores(Generic[ImageId]):
         ids: Sequence[ImageId],
         statistics: Mapping[str, np.ndarray],
         signature: Mapping[str, str],
+        findings: Findings | None = None,
     ) -> "Scores[ImageId]":
         """`statistics` has a row for each of `ids`. What is no registered metric is left out."""
-        rows = {key: statistics[key] for key in METRICS if key in statistics}
+        rows = {key: statistics[key] for key in metrics_among(statistics)}
         each = {key: score_of(key, own).tolist() for key, own in rows.items()}
         return cls(
             {key: float(score_of(key, own.sum(axis=0))) for key, own in rows.items()},
             {image: {key: each[key][row] for key in rows} for row, image in enumerate(ids)},
             dict(signature),
             rows,
+            findings or {},
         )
 
 
@@ -97,7 +109,8 @@ class Scorer:
 
     Metrics whose tool is missing are left out in silence: print `Tools.warning` once yourself.
     Official SPICE is the exception: it is only run when asked for, so its absence is an error.
-    With `tokenizer="auto"`, each set of references gets the one that suits it.
+    With `tokenizer="auto"`, each set of references gets the one that suits it. `metrics` is as
+    `score.metrics`. A checkpoint that it names runs on `device`, and a folder is under `base`.
     """
 
     def __init__(
@@ -107,14 +120,19 @@ class Scorer:
         corenlp: str = "auto",
         spice_cache: str = "auto",
         tokenizer: str = "auto",
+        metrics: str | Iterable[str] = "auto",
+        device: str = "auto",
+        base: Path = Path(),
     ) -> None:
         _check_choice("SPICE", spice, SPICE_CHOICES)
         _check_choice("The tokenizer", tokenizer, TOKENIZER_CHOICES)
         self._wanted_tokenizer: Any = tokenizer
-        self._wanted_spice, self._given_tools = spice, tools
+        self._given_tools = tools
+        self._chosen = partial(chosen_metrics, metrics, spice)  # A plug-in may be loaded later.
         self._metrics: dict[type[Metric], Metric] = {}
-        if spice == "official":
+        if "spice" in self._chosen():
             self._metrics[OfficialSpice] = OfficialSpice(corenlp, spice_cache)
+        self._judges = judges_for(self._chosen(), base, device)
         self._meteor: Meteor | None = None
         self._meteor_thread = ThreadPoolExecutor(max_workers=1)
         self._references: dict[tuple[tuple[str, ...], ...], _References] = {}
@@ -133,7 +151,7 @@ class Scorer:
 
     def warm_up(self) -> None:
         """Start METEOR now and return at once, so that it loads during the caller's own work."""
-        if self._wanted_tokenizer in ("auto", "ptb"):
+        if self._wanted_tokenizer in ("auto", "ptb") and "meteor" in self._chosen():
             self._start_meteor()
 
     def score(
@@ -148,16 +166,17 @@ class Scorer:
 
         `only` names the metrics to compute, of those that apply. No other's tool is started.
         """
-        for name in only or ():
-            _check_choice("A metric", name, list(METRICS))
+        asked = self._chosen() if only is None else chosen_metrics(only)
         ids = _ids_to_score(references, results)
         known = self._references_of(references, ids)
-        wanted = (name for name in METRICS if only is None or name in only)
+        wanted = (name for name in self._chosen() if name in asked)
         names = [name for name in wanted if self._applies(name, known, photos is not None)]
         if "meteor" in names:  # It loads while the tokenizer runs.
             self._start_meteor()
-        rows = self._compute(names, known.beside(ids, results), photos or {}) if names else {}
-        scores = Scores.from_statistics(ids, rows, self._signature(names, known))
+        rows, findings = dict[str, np.ndarray](), Findings()
+        if names:
+            rows, findings = self._compute(names, known.beside(ids, results), photos or {})
+        scores = Scores.from_statistics(ids, rows, self._signature(names, known), findings)
         return scores if statistics else replace(scores, statistics={})
 
     def cider(
@@ -202,9 +221,9 @@ class Scorer:
         if name == "meteor":
             return english and self._tools.java is not None
         if name == "spice":
-            return english and self._wanted_spice == "official"
-        if name == "spice_spacy":
-            return english and self._wanted_spice == "spacy" and bool(self._tools.parser)
+            return english
+        if name in NEED_THE_PARSER:
+            return english and bool(self._tools.parser)
         if name == "cider" and len(references.texts) == 1:
             why = (
                 "CIDEr is absent: it weighs words by how rare they are across images, so on one "
@@ -224,19 +243,31 @@ class Scorer:
 
     def _compute(
         self, names: Sequence[str], captions: Captions, photos: Mapping[Any, Path]
-    ) -> dict[str, np.ndarray]:
-        meteor, returned = None, {}
+    ) -> tuple[dict[str, np.ndarray], Findings]:
+        meteor, returned, findings = None, {}, {}
         if "meteor" in names and self._meteor:  # The JVM works while Python computes the rest.
             meteor = self._meteor_thread.submit(self._meteor.statistics, captions)
         for name in (name for name in names if name != "meteor"):
-            kind = metric_class(name)
-            given = _with_photos(name, captions, photos) if kind.needs_photos else captions
-            if kind not in self._metrics:
-                self._metrics[kind] = kind()
-            returned[name] = self._metrics[kind].statistics(given)
+            metric = self._metric(name)
+            given = _with_photos(name, captions, photos) if metric.needs_photos else captions
+            returned[name] = metric.statistics(given)
+            if found := metric.findings(given):
+                findings[name] = [list(map(str, own)) for own in found]
         if meteor:
             returned["meteor"] = meteor.result()
-        return {name: checked_statistics(name, returned[name], captions.ids) for name in names}
+        rows = {name: checked_statistics(name, returned[name], captions.ids) for name in names}
+        return rows, findings
+
+    def _metric(self, name: str) -> Metric:
+        kind: Any = metric_class(name)
+        if kind not in self._metrics:
+            if name in self._judges:
+                self._metrics[kind] = kind(self._judges[name])
+            else:
+                self._metrics[kind] = (
+                    kind(self._metric("spice_spacy")) if name == "made_up" else kind()
+                )
+        return self._metrics[kind]
 
     def _signature(self, names: Sequence[str], references: _References) -> dict[str, str]:
         signature = {
@@ -248,12 +279,15 @@ class Scorer:
             signature["left_out"] = references.left_out
         if "meteor" in names:
             signature["meteor"] = METEOR_VERSION
-        if "spice_spacy" in names:
+        if NEED_THE_PARSER.intersection(names):
             signature["spice_parser"] = str(self._tools.parser)
         if "spice" in names:
             signature["spice"] = "1.0"
-        plugins = {name: METRICS[name].plugin for name in names}
-        return signature | {f"metric_{name}": file for name, file in plugins.items() if file}
+        sources = {name: entry.plugin for name, entry in METRICS.plugins().items()}
+        sources |= {name: judge.checkpoint.signature for name, judge in self._judges.items()}
+        return signature | {
+            f"metric_{name}": str(sources[name]) for name in names if name in sources
+        }
 
 
 def _with_photos(name: str, captions: Captions, photos: Mapping[Any, Path]) -> Captions:

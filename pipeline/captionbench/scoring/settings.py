@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 
+from captionbench.scoring.registry import chosen_metrics, metrics_among
+
 
 @dataclass(frozen=True)
 class ScoreSettings:
@@ -12,6 +14,12 @@ class ScoreSettings:
     spice: Literal["spacy", "official", "none"] = "spacy"
     corenlp: str = "auto"
     spice_cache: str = "auto"
+    metrics: str | tuple[str, ...] = "auto"
+
+    @property
+    def keys(self) -> list[str]:
+        """Of the metrics. CIDEr is always one, since models are chosen by it."""
+        return metrics_among([*chosen_metrics(self.metrics, self.spice), "cider"])
 
     def located(self, resolve: Callable[[str], Path]) -> Self:
         """With its paths made absolute."""

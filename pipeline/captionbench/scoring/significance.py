@@ -1,7 +1,8 @@
-"""How far scores would move on other images like these, and which differences exceed that."""
+"""How far scores would move with other photos and seeds, and which differences exceed that."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, chain, combinations, pairwise
 from typing import Generic, TypeVar
 
@@ -10,11 +11,13 @@ import numpy as np
 from captionbench.scoring.registry import is_lower_better
 from captionbench.scoring.results import Statistics
 from captionbench.scoring.totals import score_of
+from captionbench.scoring.uncertainty import LEVEL as LEVEL
+from captionbench.scoring.uncertainty import Error, Luck, holm, lucks_of, paired_p
 
 RESAMPLES = 4000
-LEVEL = 0.05
-LEAST_UNITS_TO_TRUST = 100  # with fewer, the intervals are too narrow
+LEAST_UNITS_TO_TRUST = 100  # With fewer, only large gaps show, and intervals are a little narrow.
 _DRAWS_AT_ONCE = 1 << 22
+_DEVIATIONS_IN_A_MARGIN = 1.959964
 Name = TypeVar("Name", bound=Hashable)
 
 
@@ -43,30 +46,81 @@ class Gap:
 
 @dataclass(frozen=True)
 class Resampled(Generic[Name]):
-    """Systems' scores on all images, and on each of the same resamples of them."""
+    """A table of systems: their scores on all images, and on each of the same resamples of them.
+
+    A system's `shares` are (runs, units): each unit's part in each run's score, by the jackknife.
+    Every test is corrected for all pairs of the table, whichever of them are then looked at.
+    """
 
     scores: dict[Name, float]
     draws: dict[Name, np.ndarray]
-    lower_is_better: bool = False
+    lower_is_better: bool
+    shares: dict[Name, np.ndarray]
+
+    @property
+    def units(self) -> int:
+        return next(iter(self.shares.values())).shape[1]
+
+    def ranked(self, names: Iterable[Name]) -> list[Name]:
+        """From the best down."""
+        return sorted(names, key=self.scores.__getitem__, reverse=not self.lower_is_better)
 
     def estimates(self, names: Iterable[Name]) -> dict[Name, Estimate]:
         """Each is tested against the best of these."""
-        names = list(names)
-        scores, draws = np.array([self.scores[name] for name in names]), self._stacked(names)
-        sign = -1 if self.lower_is_better else 1
-        p_values = _against_the_best(sign * scores, sign * draws)
-        columns = zip(names, scores, *_middle(draws), p_values, strict=True)
-        return {name: Estimate(*map(float, figures)) for name, *figures in columns}
+        best = self.ranked(names := list(names))[0]
+        return {
+            name: Estimate(self.scores[name], *self.interval(name), self.p(best, name))
+            for name in names
+        }
+
+    def interval(self, name: Name) -> tuple[float, float]:
+        """The resamples give it its shape. It is then stretched for few units, and for seeds."""
+        score, draws = self.scores[name], self.draws[name]
+        margin = Error.of(self.shares[name].mean(axis=0), [self._lucks[name]]).margin()
+        reach = np.array([-margin, margin])
+        if (spread := _DEVIATIONS_IN_A_MARGIN * draws.std()) > 1e-6:
+            middle = np.quantile(draws, [LEVEL / 2, 1 - LEVEL / 2]) - score
+            reach = middle * max(1, margin / spread)
+        low, high = (score + reach).tolist()
+        return max(0.0, low) if draws.min() >= 0 else low, high
+
+    def p(self, first: Name, second: Name) -> float:
+        return 1.0 if first == second else self._p_values[frozenset((first, second))]
+
+    def p_alone(self, first: Name, second: Name) -> float:
+        """Not corrected, for a comparison that was settled on beforehand."""
+        return paired_p(*self._pair(first, second))
+
+    def beats(self, first: Name, second: Name) -> bool:
+        return self.p(first, second) < LEVEL and self.ranked([first, second])[0] == first
+
+    def error(self, first: Name, second: Name) -> Error:
+        return Error.of(*self._pair(first, second))
 
     def gap(self, first: Name, second: Name) -> Gap:
-        low, high = _middle(self.draws[first] - self.draws[second])
-        return Gap(self.scores[first] - self.scores[second], float(low), float(high))
+        points = self.scores[first] - self.scores[second]
+        margin = self.error(first, second).margin()
+        return Gap(points, points - margin, points + margin)
 
     def share_first(self, name: Name, among: Iterable[Name]) -> float:
         """How often it is highest, of the resamples. Systems that tie share the place."""
         draws = self._stacked(among)
         top = draws.max(axis=1) - 1e-9
         return float(((self.draws[name] >= top) / (draws >= top[:, None]).sum(axis=1)).mean())
+
+    def _pair(self, first: Name, second: Name) -> tuple[np.ndarray, list[Luck]]:
+        differences = self.shares[first].mean(axis=0) - self.shares[second].mean(axis=0)
+        return differences, [self._lucks[first], self._lucks[second]]
+
+    @cached_property
+    def _lucks(self) -> dict[Name, Luck]:
+        return dict(zip(self.shares, lucks_of(list(self.shares.values())), strict=True))
+
+    @cached_property
+    def _p_values(self) -> dict[frozenset[Name], float]:
+        pairs = list(combinations(self.scores, 2))
+        corrected = holm(np.array([self.p_alone(*pair) for pair in pairs]))
+        return dict(zip(map(frozenset, pairs), corrected.tolist(), strict=True))
 
     def _stacked(self, names: Iterable[Name]) -> np.ndarray:
         return np.column_stack([self.draws[name] for name in names])
@@ -87,28 +141,28 @@ def resample(
     units = _summed_by_group(np.stack([*chain(*systems.values())], axis=1), groups)
     scores = score_of(key, units.sum(axis=0))
     draws = score_of(key, _resampled_totals(units, resamples, seed))  # (resamples, runs)
+    shares = _jackknifed(key, units, scores)
     ends = accumulate(map(len, systems.values()), initial=0)
     runs = {name: slice(*span) for name, span in zip(systems, pairwise(ends), strict=True)}
     return Resampled(
         {name: float(scores[own].mean()) for name, own in runs.items()},
         {name: draws[:, own].mean(axis=1) for name, own in runs.items()},
         is_lower_better(key),
+        {name: shares[own] for name, own in runs.items()},
     )
 
 
 def resample_metrics(
     keys: Iterable[str], systems: Mapping[Name, Sequence[Statistics]], groups: Mapping[str, str]
 ) -> dict[str, Resampled[Name]]:
-    """`resample` for each of `keys`, from each system's runs. `groups` is by image."""
-    first = next(iter(systems.values()))[0]
-    return {
-        key: resample(
-            key,
-            {name: [run.rows[key] for run in runs] for name, runs in systems.items()},
-            units_of(first.images_of(key), groups),
-        )
-        for key in keys
-    }
+    """`resample` for each of `keys`, of the systems that have it. `groups` is by image."""
+    found = {}
+    for key in keys:
+        having = {name: runs for name, runs in systems.items() if all(key in r.rows for r in runs)}
+        images = next(iter(having.values()))[0].images_of(key)
+        rows = {name: [run.rows[key] for run in runs] for name, runs in having.items()}
+        found[key] = resample(key, rows, units_of(images, groups))
+    return found
 
 
 def estimate(
@@ -128,8 +182,12 @@ def units_of(images: Iterable[str], groups: Mapping[str, str] | None) -> list[tu
     return [(True, groups[i]) if groups and i in groups else (False, i) for i in images]
 
 
-def _middle(draws: np.ndarray) -> np.ndarray:
-    return np.quantile(draws, [LEVEL / 2, 1 - LEVEL / 2], axis=0)
+def _jackknifed(key: str, units: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """(runs, units), with each run's score as its mean. For a plain mean, the units' own scores."""
+    if len(units) < 2:
+        return scores[:, None]
+    without = score_of(key, units.sum(axis=0) - units)
+    return (scores + (len(units) - 1) * (without.mean(axis=0) - without)).T
 
 
 def _summed_by_group(statistics: np.ndarray, groups: Sequence[Hashable] | None) -> np.ndarray:
@@ -142,7 +200,6 @@ def _summed_by_group(statistics: np.ndarray, groups: Sequence[Hashable] | None) 
 
 
 def _resampled_totals(units: np.ndarray, resamples: int, seed: int) -> np.ndarray:
-    """Every system gets the same draws, which is what makes the test a paired one."""
     random, count = np.random.default_rng(seed), len(units)
     step, parts = max(1, _DRAWS_AT_ONCE // count), []
     for start in range(0, resamples, step):
@@ -151,23 +208,3 @@ def _resampled_totals(units: np.ndarray, resamples: int, seed: int) -> np.ndarra
         times_drawn = np.bincount(draws.ravel(), minlength=rows * count).reshape(rows, count)
         parts.append(np.tensordot(times_drawn.astype(float), units, axes=1))
     return np.concatenate(parts)
-
-
-def _against_the_best(scores: np.ndarray, resampled: np.ndarray) -> np.ndarray:
-    """P-values from the largest standardised difference between any two systems.
-
-    Any two, and not only those with the best, since the best was picked on these same images.
-    """
-    noise = resampled - scores
-    largest = np.zeros(len(noise))
-    for first, second in combinations(noise.T, 2):
-        difference = first - second
-        largest = np.maximum(largest, np.abs(difference) / _spread(difference))
-    best = scores.argmax()
-    gaps = (scores[best] - scores) / _spread(noise[:, [best]] - noise)
-    return (1 + (largest[:, None] >= gaps - 1e-3).sum(axis=0)) / (1 + len(largest))
-
-
-def _spread(differences: np.ndarray) -> np.ndarray:
-    """With a floor above rounding errors, for two systems that wrote the same captions."""
-    return np.maximum(differences.std(axis=0), 1e-6)

@@ -12,8 +12,14 @@ from captionbench.datasets.readers.entries import (
     Reading,
     cell_text,
     is_set,
+    labels_in,
 )
 from captionbench.datasets.readers.nested import needs_a_path
+
+_OF_THE_FORMAT = (
+    *("id", "image_id", "caption", "file_name", "filename", "width", "height", "license"),
+    *("coco_url", "flickr_url", "date_captured", *REJECTION_FLAGS),
+)
 
 
 def is_coco(content: Any) -> bool:
@@ -69,6 +75,7 @@ def read(name: str, content: dict[str, Any], reading: Reading) -> CaptionFile:
     file = CaptionFile(name, "coco-json")
     images = _images_by_id(file, content.get("images") or [])
     split_key, group_key = reading.settings.split_column or "split", reading.settings.group_column
+    asked = reading.settings.label_columns
     for number, annotation in enumerate(content["annotations"], 1):
         place = f"annotation {number}"
         if not isinstance(annotation, dict) or not annotation.keys() >= {"image_id", "caption"}:
@@ -91,6 +98,11 @@ def read(name: str, content: dict[str, Any], reading: Reading) -> CaptionFile:
                 if reading.settings.own_splits
                 else None,
                 cell_text(fields.get(group_key)),
+                labels=labels_in(
+                    (key, value)
+                    for key, value in fields.items()
+                    if key in asked or key not in (*_OF_THE_FORMAT, split_key, group_key)
+                ),
             )
         )
     return file

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from captionbench.core.errors import some_of
-from captionbench.datasets.names import has_photo_suffix, split_called, words_in
+from captionbench.datasets.limits import LABEL_COLUMNS
+from captionbench.datasets.names import has_photo_suffix, plain_heading, split_called, words_in
 from captionbench.datasets.problems import DataError, Problem, refusal, shown
 from captionbench.datasets.readers.entries import (
     REJECTION_FLAGS,
@@ -51,7 +52,7 @@ _COUNTING = {"first", "second", "third", "fourth", "fifth", "other", "extra", "a
 class Columns:
     """Places in a row, after whose end come the `nested` columns.
 
-    `other_prose` could hold captions too, and is not read.
+    `other_prose` could hold captions too, and is not read. `labels` are by heading.
     """
 
     image: int
@@ -61,6 +62,7 @@ class Columns:
     group: int | None
     flags: list[int]
     nested: dict[int, Nested]
+    labels: dict[str, int]
 
 
 class ColumnChooser:
@@ -73,7 +75,7 @@ class ColumnChooser:
         rows = [
             [*map(unpacked, row[: len(header)]), *[None] * (len(header) - len(row))] for row in rows
         ]
-        asked = [*settings.caption_column_names, settings.image_column]
+        asked = [*settings.caption_column_names, settings.image_column, *settings.label_columns]
         found = nested_columns(header, rows, [*asked, settings.split_column, settings.group_column])
         self._nested = dict(enumerate(found, len(header)))
         self._header = header + [column.heading for column in found]
@@ -101,9 +103,13 @@ class ColumnChooser:
         others = [place for place in prose if not self._repeats(place, captions)]
         if settings.group_column and group is None and captions:
             raise self._no_column(settings.group_column, "group")
+        unasked = [p for p in free if p not in (*captions, *flags) and self._repeats_itself(p)]
+        labels = {self._header[place]: place for place in unasked[:LABEL_COLUMNS]}
+        labels |= {n: p for n in settings.label_columns if (p := self._named(n)) is not None}
         split = split if settings.own_splits else None
-        used = {p: self._nested[p] for p in (image, split, group, *captions) if p in self._nested}
-        return Columns(image, captions, others, split, group, flags, used)
+        read = (image, split, group, *captions, *labels.values())
+        used = {place: self._nested[place] for place in read if place in self._nested}
+        return Columns(image, captions, others, split, group, flags, used, labels)
 
     def label(self, places: Sequence[int]) -> str:
         return some_of([shown(self._header[p]) if self._header[p] else p + 1 for p in places], 12)
@@ -251,6 +257,10 @@ class ColumnChooser:
             f"data.caption_columns, such as {self.label(prose or inner) or shown(start + 'KEY')}.",
         )
 
+    def _repeats_itself(self, place: int) -> bool:
+        values = list(map(cell_text, self._values[place]))
+        return 1 < len(set(values)) <= len(values) / 2
+
     def _varies(self, place: int) -> bool:
         values = list(map(str, self._values[place]))
         return len(set(values)) >= min(5, len(values) / 2)
@@ -303,10 +313,6 @@ class ColumnChooser:
     def _mostly(self, place: int, fits: Callable[[object], object]) -> bool:
         values = self._values[place]
         return 2 * sum(bool(fits(value)) for value in values) > len(values)
-
-
-def plain_heading(heading: str) -> str:
-    return re.sub(r"[\W_]", "", heading.casefold())
 
 
 def _last_part(value: object) -> str:

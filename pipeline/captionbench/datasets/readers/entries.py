@@ -4,11 +4,12 @@ import ast
 import json
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from sys import intern
 from typing import Any, Literal, NamedTuple
 
-from captionbench.datasets.limits import CAPTION_CHARACTERS
+from captionbench.datasets.limits import CAPTION_CHARACTERS, LABEL_CHARACTERS
 from captionbench.datasets.names import split_called
 from captionbench.datasets.problems import DataError, Place, Problem, shown
 from captionbench.datasets.readers.nested import looks_structured, text_in, unpacked
@@ -42,7 +43,10 @@ class Reading:
 
 
 class Entry(NamedTuple):
-    """One mention of an image. `near` is the folder that the file gives for it, if any."""
+    """One mention of an image. `near` is the folder that the file gives for it, if any.
+
+    `labels` are its other columns, as headings and values.
+    """
 
     image: str
     captions: tuple[str, ...]
@@ -51,6 +55,7 @@ class Entry(NamedTuple):
     group: str = ""
     near: str = ""
     held: Held | None = None
+    labels: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass
@@ -169,6 +174,15 @@ def cell_text(value: object) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return (shown(value) if isinstance(value, list | dict) else str(value)).strip()
+
+
+def labels_in(fields: Iterable[tuple[object, object]]) -> tuple[tuple[str, str], ...]:
+    """Those that hold a short, plain value."""
+    plain = ((key, value) for key, value in fields if not isinstance(value, list | dict | Held))
+    texts = ((str(key), clean(cell_text(value))) for key, value in plain if key)
+    return tuple(
+        (intern(key), intern(text)) for key, text in texts if 0 < len(text) <= LABEL_CHARACTERS
+    )
 
 
 def is_flag(value: object) -> bool:

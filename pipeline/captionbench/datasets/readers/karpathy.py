@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from captionbench.datasets.readers.entries import CaptionFile, Entry, Reading, cell_text
+from captionbench.datasets.readers.entries import CaptionFile, Entry, Reading, cell_text, labels_in
 
 
 def is_karpathy(content: Any) -> bool:
@@ -15,6 +15,8 @@ def is_karpathy(content: Any) -> bool:
 def read(name: str, content: dict[str, Any], reading: Reading) -> CaptionFile:
     file = CaptionFile(name, "karpathy-json")
     split_key, group_key = reading.settings.split_column or "split", reading.settings.group_column
+    unlabelled = {"filename", "file_name", "filepath", "imgid", "cocoid", split_key, group_key}
+    unlabelled -= {*reading.settings.label_columns}
     for number, image in enumerate(content["images"], 1):
         place = f"image {number}"
         fields = image if isinstance(image, dict) else {}
@@ -32,6 +34,7 @@ def read(name: str, content: dict[str, Any], reading: Reading) -> CaptionFile:
                 else None,
                 cell_text(fields.get(group_key)),
                 cell_text(fields.get("filepath")),
+                labels=labels_in(pair for pair in fields.items() if pair[0] not in unlabelled),
             )
         )
     return file

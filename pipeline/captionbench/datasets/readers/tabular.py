@@ -7,6 +7,7 @@ from typing import Any
 from captionbench.datasets.limits import COLUMNS
 from captionbench.datasets.names import (
     has_photo_suffix,
+    plain_heading,
     split_called,
     without_caption_number,
     words_in,
@@ -19,10 +20,16 @@ from captionbench.datasets.readers.columns import (
     TEXT_WORDS,
     ColumnChooser,
     Columns,
-    plain_heading,
 )
 from captionbench.datasets.readers.delimited import ROWS_TO_JUDGE_BY, Row, check_width
-from captionbench.datasets.readers.entries import CaptionFile, Entry, Reading, cell_text, is_set
+from captionbench.datasets.readers.entries import (
+    CaptionFile,
+    Entry,
+    Reading,
+    cell_text,
+    is_set,
+    labels_in,
+)
 from captionbench.datasets.readers.nested import ANSWERERS, only, unpacked
 from captionbench.datasets.shards import Held
 
@@ -217,7 +224,8 @@ def _add_entry(file: CaptionFile, place: Place, cells: list[Any], columns: Colum
     elif image := without_caption_number(cell_text(image)):
         split = None if columns.split is None else file.split_in(cells[columns.split], place)
         group = "" if columns.group is None else cell_text(cells[columns.group])
-        file.entries.append(Entry(image, captions, place, split, group, held=held))
+        labels = labels_in((heading, cells[own]) for heading, own in columns.labels.items())
+        file.entries.append(Entry(image, captions, place, split, group, held=held, labels=labels))
     elif captions and any(set(path.steps) & ANSWERERS for path in columns.nested.values()):
         file.warning(place, "It is a conversation without an image, so it is left out.")
     elif captions:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from textwrap import shorten
 from typing import Literal
 
 from torch import Tensor, nn
@@ -47,10 +46,6 @@ def read_checkpoint(file: Path) -> dict[str, Tensor]:
 
     state = load_state_dict(str(file), weights_only=True)
     return {_OLD_DENSENET.sub(r"\1", key): value for key, value in state.items()}
-
-
-def cause_of(error: Exception) -> str:
-    return f"{type(error).__name__}: {shorten(str(error), 300, placeholder=' ...')}"
 
 
 def load_checked(network: nn.Module, state: dict[str, Tensor], heads: Collection[str]) -> None:

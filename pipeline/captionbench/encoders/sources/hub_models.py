@@ -2,8 +2,6 @@
 
 import inspect
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from math import isqrt
 from pathlib import Path
 from typing import Any
@@ -13,8 +11,9 @@ from PIL import Image
 from torch import Tensor
 
 from captionbench.core.errors import UserError, some_of
+from captionbench.core.hub import cause_of, quiet_transformers
 from captionbench.encoders.backbone import Backbone, tokens_as_map
-from captionbench.encoders.sources.common import Built, Request, cause_of
+from captionbench.encoders.sources.common import Built, Request
 
 QUERY_COUNTS = ("num_queries", "num_detection_tokens")
 # The parts of a detector that only its object queries use.
@@ -60,7 +59,7 @@ class HubBackbone(Backbone):
             for key, value in self.network.state_dict().items()
             if self.trained_pooler or "pooler." not in key
         }
-        with _quiet():
+        with quiet_transformers():
             self.network.save_pretrained(stem, state_dict=state)
             self.processor.save_pretrained(stem)
         return stem
@@ -79,7 +78,7 @@ def build(request: Request) -> Built:
     import transformers
 
     place = str(request.weights) if isinstance(request.weights, Path) else request.model
-    with _quiet():
+    with quiet_transformers():
         network, missing = _load(place, request)
         processor = transformers.AutoImageProcessor.from_pretrained(place, trust_remote_code=False)
         size, mean, std = _observe(processor, request.model)
@@ -203,19 +202,6 @@ def _try_out(backbone: HubBackbone, model: str, size: int) -> None:
             f"it gives no regions for a photo of {size} pixels alone ({cause_of(error)})",
             "If the size is at fault, change extract.size. Or choose",
         ) from error
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Its warnings are of the text model, or of weights that `_load` checks itself."""
-    from transformers import logging
-
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
 
 
 def _unusable(model: str, cause: str, advice: str = "Choose") -> UserError:

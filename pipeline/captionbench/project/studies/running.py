@@ -25,7 +25,7 @@ from captionbench.project.studies.beam_plot import plot_beams
 from captionbench.project.studies.definition import Study
 from captionbench.project.studies.paper_figures import beside, read_figures
 from captionbench.project.studies.tables import examples_markdown, notes_on_settings, study_markdown
-from captionbench.reporting.comparison import Cell, build_comparison, members_of
+from captionbench.reporting.comparison import Cell, build_comparison, is_trained
 from captionbench.reporting.gains import Gain
 from captionbench.reporting.markdown import as_text, encoder_label
 from captionbench.reporting.notes import ON_UNCERTAINTY, notes_on
@@ -133,7 +133,7 @@ def _examples(
         image: _link(paths[image], folder) for image in shuffled(references)[: study.examples]
     }
     captions = {}
-    single_models = (cell for cell, result in results.items() if not members_of(result))
+    single_models = (cell for cell, result in results.items() if is_trained(result))
     for cell in sorted(single_models, key=lambda cell: list(params.decoders).index(cell.decoder)):
         if cell.seed == params.seeds[0]:
             file = (

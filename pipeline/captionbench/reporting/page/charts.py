@@ -8,17 +8,13 @@ import pandas as pd
 from matplotlib.ticker import Locator, LogLocator, MaxNLocator
 
 from captionbench.core.errors import some_of
-from captionbench.reporting.comparison import Cell
-from captionbench.reporting.plots import MEASURES, Measure, pareto_front, placed
+from captionbench.reporting.comparison import Row
+from captionbench.reporting.phrases import interval
+from captionbench.reporting.plots import MEASURES, Measure, placed
+from captionbench.scoring.significance import Resampled
 
-CURVES = {
-    "val_cider": "Validation CIDEr (greedy)",
-    "val_loss": "Validation loss",
-    "train_loss": "Training loss",
-}
-MOST_TICKS, MOST_POINTS_A_CURVE = 6, 100
+MOST_TICKS = 6
 MOST_NAMED_POINTS = 8  # More are numbered, since a name among them would seem to be any one's.
-COLOURS, DASHES = 8, 4  # as many as page.css has
 
 
 class Axis:
@@ -76,70 +72,57 @@ class Chart:
     remark: str = ""
 
 
-def score_charts(rows: pd.DataFrame) -> list[Chart]:
+def score_charts(rows: pd.DataFrame, val: Resampled[Row]) -> list[Chart]:
     """For one decoder, with `rows` in the order of its table. They share their vertical axis."""
-    y = Axis([*rows["cider"], *rows["cider_low"], *rows["cider_high"]])
-    return [_score_chart(rows, measure, y) for measure in MEASURES if len(placed(rows, measure))]
+    y = Axis([*rows["val_cider"], *rows["val_cider_low"], *rows["val_cider_high"]])
+    measures = (measure for measure in MEASURES if len(placed(rows, measure)) > 1)
+    return [_score_chart(rows, val, measure, y) for measure in measures]
 
 
-def _score_chart(rows: pd.DataFrame, measure: Measure, y: Axis) -> Chart:
-    shown, front = placed(rows, measure), pareto_front(rows, measure)
+def _score_chart(rows: pd.DataFrame, val: Resampled[Row], measure: Measure, y: Axis) -> Chart:
+    shown = placed(rows, measure).sort_values(measure.column)
     values = shown[measure.column] / measure.unit
-    x = Axis(values, measure.logarithmic)
+    x, is_crowded = Axis(values, measure.logarithmic), len(rows) > MOST_NAMED_POINTS
     numbers = {index: number for number, index in enumerate(rows.index, 1)}
-    crowded = len(rows) > MOST_NAMED_POINTS
+    names = dict(zip(shown.index, map(Row, shown["encoder"], shown["decoder"]), strict=True))
+    costs = {names[i]: -value if measure.more_is_better else value for i, value in values.items()}
     points = {
-        row.Index: Point(
-            str(numbers[row.Index]) if crowded else row.encoder,
-            f"{row.encoder}: CIDEr {row.cider:.1f} ({row.cider_low:.1f} to {row.cider_high:.1f}) "
-            f"at {values[row.Index]:,.1f}",
+        names[row.Index]: Point(
+            str(numbers[row.Index]) if is_crowded else row.encoder,
+            f"{row.encoder}: validation CIDEr {row.val_cider:.1f} "
+            f"({interval(row.val_cider_low, row.val_cider_high)}), "
+            + measure.reading.format(values[row.Index]),
             x.place(values[row.Index]),
-            y.place(row.cider),
-            y.place(row.cider_low),
-            y.place(row.cider_high),
-            row.Index in front.index,
+            y.place(row.val_cider),
+            y.place(row.val_cider_low),
+            y.place(row.val_cider_high),
+            is_unbeaten(names[row.Index], costs, val),
         )
-        for row in shown.sort_values(measure.column).itertuples()
+        for row in shown.itertuples()
     }
-    steps = [points[index] for index in front.index]
+    front = steps_up(costs, val)
+    steps = [points[row] for row in front]
     ends = [*(point.x for point in steps[1:]), 0 if measure.more_is_better else 100]
     corners = " ".join(f"{p.x},{p.y} {end},{p.y}" for p, end in zip(steps, ends, strict=True))
     absent = list(rows["encoder"].drop(shown.index))
     remark = f"Not shown, for want of {measure.noun}: {some_of(absent, 3)}." if absent else ""
-    if crowded:
-        remark = f"Numbered as in the table. On the front: {', '.join(front['encoder'])}. {remark}"
-    line = Line("", corners, "front")
+    if is_crowded:
+        on_line = ", ".join(row.encoder for row in front)
+        remark = f"Numbered as in the table. On the line: {on_line}. {remark}"
     title = measure.title + ", log scale" * measure.logarithmic
-    return Chart(title, "CIDEr", x, y, [line], list(points.values()), remark)
+    lines = [Line("", corners, "front")]
+    return Chart(title, "Validation CIDEr", x, y, lines, list(points.values()), remark)
 
 
-def curve_charts(curves: Mapping[Cell, pd.DataFrame]) -> dict[str, list[Chart]]:
-    """By decoder. An encoder keeps its colour throughout, for all its seeds."""
-    encoders = dict.fromkeys(cell.encoder for cell in curves)
-    styles = {
-        name: f"colour{place % COLOURS} dash{place // COLOURS % DASHES}"
-        for place, name in enumerate(encoders)
-    }
-    charts: dict[str, list[Chart]] = {}
-    for decoder in dict.fromkeys(cell.decoder for cell in curves):
-        own = {cell: _thinned(one) for cell, one in curves.items() if cell.decoder == decoder}
-        together = pd.concat(own.values())
-        x, charts[decoder] = Axis(together["epoch"], whole_numbers=True), []
-        for key, title in CURVES.items():
-            y = Axis(together[key])
-            lines = [
-                Line(cell.encoder, _corners(x, y, one["epoch"], one[key]), styles[cell.encoder])
-                for cell, one in own.items()
-            ]
-            charts[decoder].append(Chart("Epoch", title, x, y, lines))
-    return charts
+def is_unbeaten(row: Row, costs: Mapping[Row, float], table: Resampled[Row]) -> bool:
+    """By any row that costs no more."""
+    return not any(costs[other] <= costs[row] and table.beats(other, row) for other in costs)
 
 
-def _thinned(curve: pd.DataFrame) -> pd.DataFrame:
-    """Counted from the end, which is kept."""
-    return curve.iloc[:: -math.ceil(len(curve) / MOST_POINTS_A_CURVE)].iloc[::-1]
-
-
-def _corners(x: Axis, y: Axis, epochs: pd.Series, values: pd.Series) -> str:
-    corners = [f"{x.place(a):.1f},{y.place(b):.1f}" for a, b in zip(epochs, values, strict=True)]
-    return " ".join(corners * 2 if len(corners) == 1 else corners)  # which draws a dot
+def steps_up(costs: Mapping[Row, float], table: Resampled[Row]) -> list[Row]:
+    """From the cheapest on, each row that is measurably better than the last."""
+    front: list[Row] = []
+    for row in sorted(table.ranked(costs), key=costs.__getitem__):
+        if not front or table.beats(row, front[-1]):
+            front.append(row)
+    return front

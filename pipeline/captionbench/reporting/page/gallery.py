@@ -28,6 +28,7 @@ class Caption:
     cider: float
     resize: str
     parts: list[tuple[str, str]]
+    made_up: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -48,11 +49,13 @@ class Gallery:
         evidence: Evidence,
     ) -> None:
         self._results, self._captions, self._evidence = results, captions, evidence
-        self._ciders = {}
+        self._ciders, self._made_up = {}, {}
         for cell in results:
             found = evidence.statistics_of(cell)
             scores = score_of("cider", found.rows["cider"])
             self._ciders[cell] = dict(zip(found.images, scores, strict=True))
+            made_up = found.findings.get("made_up", ())
+            self._made_up[cell] = dict(zip(found.images, made_up, strict=False))
 
     def shelves(self, count: int) -> dict[str, list[Card]]:
         """`count` photos of each kind, or fewer where the split is small. None is shown twice."""
@@ -86,8 +89,8 @@ class Gallery:
             maps = evidence.attention_of(cell) if resize else {}
             for image, card in cards.items():
                 parts = _parts(self._captions[cell][image], maps.get(image))
-                model = f"{cell.encoder} · {cell.decoder}"
-                card.captions.append(Caption(model, self._ciders[cell][image], resize, parts))
+                cider, made_up = self._ciders[cell][image], self._made_up[cell].get(image, ())
+                card.captions.append(Caption(cell.row.name, cider, resize, parts, made_up))
         return cards
 
 

@@ -3,12 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
+from captionbench.core.errors import some_of
+from captionbench.decoders.registry import DECODERS, unused_settings
 from captionbench.features.records import Speed
-from captionbench.reporting.comparison import FINE_TUNED, Cell, members_of
+from captionbench.reporting.comparison import FINE_TUNED, Cell, is_trained, members_of
+from captionbench.reporting.notes import caveats
 from captionbench.reporting.page.tables import Entry, Table, number, table_of
 from captionbench.scoring.results import CellResult
 
 LIBRARIES = ("timm", "torchvision", "transformers", "pretrainedmodels", "torch")
+LATER_PHASES = ("self_critical", "finetune")
+OUTCOMES = ("best", "seed", "val_loss_still_falling")  # which the section on training has
 
 
 def data_facts(data: Mapping[str, Any], result: CellResult) -> dict[str, str]:
@@ -19,10 +24,12 @@ def data_facts(data: Mapping[str, Any], result: CellResult) -> dict[str, str]:
     )
     tools = {name: text for name, text in result.scorer.items() if name != "left_out"}
     return {
-        "Data": "; ".join(splits),
+        "Data": f"{data.get('folds')} folds, of which the first has " * ("folds" in data)
+        + "; ".join(splits),
         "Captions": f"{data['annotation_format']}, digest {data['digest']}",
         "Vocabulary": f"{data['vocabulary']:,} words, from the training split alone",
         "Scorer": ", ".join(f"{name} {text}" for name, text in tools.items()),
+        **({"Note": " ".join(notes)} if (notes := caveats(result, data)) else {}),
     }
 
 
@@ -34,13 +41,15 @@ def encoders_table(results: Mapping[Cell, CellResult], speeds: Mapping[str, Spee
         record, speed = result.features, speeds.get(cell.encoder)
         preprocessing = record.get("preprocessing") or {}
         rows[cell.encoder] = {
-            "Encoder": cell.encoder,
+            "Name": cell.encoder,
             "Weights": record["weights"].removesuffix(FINE_TUNED),
             "Pixels": number(preprocessing.get("size"), ".0f"),
             "Resizing": preprocessing.get("resize", ""),
             "Grid, at most": number(record.get("grid"), ".0f"),
-            "Precision": record.get("precision") or "",
-            "Timed on": f"{speed.device}; {speed.images:,} images" if speed else "",
+            "Precision": record.get("precision") or result.model.get("precision", ""),
+            "Timed on": speed.device + f"; {speed.images:,} images" * bool(speed.images)
+            if speed
+            else "",
             "Libraries": ", ".join(
                 f"{name} {record[name]}" for name in LIBRARIES if name in record
             ),
@@ -48,30 +57,36 @@ def encoders_table(results: Mapping[Cell, CellResult], speeds: Mapping[str, Spee
     return table_of(list(rows.values()))
 
 
-def models_table(results: Mapping[Cell, CellResult]) -> Table:
+def recipes_table(results: Mapping[Cell, CellResult]) -> Table:
+    """A column for each decoder, with a number for every `auto`."""
+    rows: dict[str, dict[str, dict[str, None]]] = {}  # by setting and decoder, its values
+    for cell, result in results.items():
+        if is_trained(result):
+            unused = (
+                unused_settings(kind)
+                if (kind := result.model.get("decoder", "")) in DECODERS
+                else ()
+            )
+            model = {key: value for key, value in result.model.items() if key not in unused}
+            sections = {"model": model, "train": result.training, "caption": result.search}
+            for name, value in {
+                **_flat(sections),
+                "parameters": f"{result.decoder_params:,}",
+            }.items():
+                rows.setdefault(name, {}).setdefault(cell.decoder, {})[value] = None
     return table_of(
-        [_model(cell, result) for cell, result in results.items() if not members_of(result)]
+        [
+            {"A setting": name, **{decoder: some_of([*own], 3) for decoder, own in values.items()}}
+            for name, values in rows.items()
+        ]
     )
 
 
-def _model(cell: Cell, result: CellResult) -> dict[str, Entry | str]:
-    model, training, search = result.model, result.training, result.search
-    kind = model.get("decoder", cell.decoder)
-    return {
-        "Encoder": cell.encoder,
-        "Decoder": cell.decoder if kind == cell.decoder else f"{cell.decoder} ({kind})",
-        "Seed": number(cell.seed, ".0f"),
-        "CIDEr": number(result.scores["cider"]),
-        "Params (M)": number(result.decoder_params, unit=1e6),
-        "Width": number(model.get("hidden_size"), ".0f"),
-        "Dropout": number(model.get("dropout"), ".2g"),
-        "Epoch kept": number(training.get("best", {}).get("epoch"), ".0f"),
-        "Of": number(training.get("epochs"), ".0f"),
-        "Batch": number(training.get("batch_images"), ".0f"),
-        "Rate": number(training.get("learning_rate"), "g"),
-        "Precision": training.get("precision", ""),
-        "Fine-tuned": "yes" * result.features["weights"].endswith(FINE_TUNED),
-        "Self-critical epochs": number(training.get("self_critical", {}).get("epochs"), ".0f"),
-        "Beam": number(search["beam"], ".0f"),
-        "Length penalty": number(search.get("length_penalty"), "g"),
-    }
+def _flat(settings: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
+    flat: dict[str, str] = {}
+    for key, value in settings.items():
+        if key not in OUTCOMES and isinstance(value, Mapping):
+            flat |= _flat(value, f"{key}." if key in LATER_PHASES else f"{prefix}{key}.")
+        elif key not in OUTCOMES:
+            flat[prefix + key] = f"{value:g}" if isinstance(value, float) else str(value)
+    return flat

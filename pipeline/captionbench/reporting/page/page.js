@@ -41,14 +41,14 @@ function makeBrowsable(items, show, hide) {
   });
 }
 
-// Names go where they cover no point and no other name, those of the Pareto front first.
+// Names go where they cover no point and no other name, those of unbeaten encoders first.
 function placeNames(plot) {
   const points = [...all(".point.on-front", plot).reverse(), ...all(".point:not(.on-front)", plot)];
-  const taken = all("circle", plot).map((circle) => circle.getBBox());
+  const taken = all(".dot", plot).map((circle) => circle.getBBox());
   const overlap = (a, b) =>
     a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
   const { width } = plot.getBoundingClientRect();
-  const spots = [["end", -6, -7], ["start", 6, -7], ["start", 6, 14], ["end", -6, 14], ["middle", 0, -10]];
+  const spots = [["end", -7, -8], ["start", 7, -8], ["start", 7, 15], ["end", -7, 15], ["middle", 0, -11]];
   for (const point of points) {
     const name = point.querySelector("text");
     const boxAt = ([anchor, dx, dy]) => {
@@ -66,7 +66,7 @@ function placeNames(plot) {
   }
 }
 
-// The photo is darkened where the weights are low, and where the encoder's crop left it out.
+// High weights glow, which shows on a dark photo too. The rest is shaded, as is what a crop left out.
 function showAttention(word, canvas, resize) {
   const weights = Uint8Array.from(atob(word.dataset.map), (letter) => letter.charCodeAt(0));
   const side = Math.round(Math.sqrt(weights.length));
@@ -74,15 +74,17 @@ function showAttention(word, canvas, resize) {
   const { naturalWidth: width, naturalHeight: height } = canvas.previousElementSibling;
   const light = Object.assign(document.createElement("canvas"), { width: side, height: side });
   const pixels = new ImageData(side, side);
-  weights.forEach((weight, region) => (pixels.data[4 * region + 3] = weight));
+  weights.forEach((weight, region) => pixels.data.set([255, 150, 0, weight], 4 * region));
   light.getContext("2d").putImageData(pixels, 0, 0);
   const square = { crop: Math.min(width, height), pad: Math.max(width, height) }[resize];
   const [across, down] = [square ?? width, square ?? height];
   const pen = Object.assign(canvas, { width, height, hidden: false }).getContext("2d");
-  pen.fillStyle = "rgb(0 0 0 / 85%)";
+  pen.fillStyle = "rgb(0 0 0 / 60%)";
   pen.fillRect(0, 0, width, height);
-  pen.globalCompositeOperation = "destination-out";
-  pen.drawImage(light, (width - across) / 2, (height - down) / 2, across, down);
+  for (const [globalCompositeOperation, globalAlpha] of [["destination-out", 1], ["source-over", 0.5]]) {
+    Object.assign(pen, { globalCompositeOperation, globalAlpha });
+    pen.drawImage(light, (width - across) / 2, (height - down) / 2, across, down);
+  }
 }
 
 function pickOut(button) {
@@ -94,6 +96,19 @@ function pickOut(button) {
   }
 }
 
+// Not every browser opens a folded part for a link into it.
+function unfoldTarget() {
+  const target = document.getElementById(location.hash.slice(1));
+  const part = target?.closest("details");
+  if (!part || part.open) return;
+  part.open = true;
+  target.scrollIntoView();
+}
+
+document.documentElement.classList.add("with-scripts");
+if (matchMedia("(min-width: 60rem)").matches) all("[data-open-when-wide]").forEach((part) => (part.open = true));
+addEventListener("hashchange", unfoldTarget);
+unfoldTarget();
 for (const button of all("th button")) button.addEventListener("click", () => sortBy(button.parentElement));
 for (const button of all(".legend button")) button.addEventListener("click", () => pickOut(button));
 for (const readout of all(".readout")) {

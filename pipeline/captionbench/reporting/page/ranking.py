@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from captionbench.core.progress import duration
+from captionbench.reporting.comparison import trained as trained_rows
 from captionbench.reporting.markdown import encoder_label
 from captionbench.reporting.page.tables import Entry, number, table_of
 from captionbench.reporting.ranking import Ranking
@@ -13,7 +14,7 @@ from captionbench.reporting.ranking import Ranking
 
 def ranking_section(ranking: Ranking, comparison: pd.DataFrame) -> dict[str, Any]:
     """A trained row counts only if it had the weights that were ranked."""
-    singles = comparison[comparison["members"] == 0].to_dict("records")
+    singles = trained_rows(comparison).to_dict("records")
     ranked = {(row.encoder, row.weights) for row in ranking.scored}
     trained: dict[str, dict[str, float]] = {}
     for row in (row for row in singles if (row["encoder"], row["weights"]) in ranked):
@@ -23,7 +24,10 @@ def ranking_section(ranking: Ranking, comparison: pd.DataFrame) -> dict[str, Any
             "Encoder": encoder_label(row.encoder, row.weights),
             "Place": Entry(row.places, place),
             "Score": Entry(f"{row.score:z.1f}", row.score, f"{row.low:z.1f} to {row.high:z.1f}"),
-            **{f"Val CIDEr, {name}": number(own.get(row.encoder)) for name, own in trained.items()},
+            **{
+                f"Validation CIDEr, {name}": number(own.get(row.encoder))
+                for name, own in trained.items()
+            },
             "Photos": number(row.photos, ",.0f"),
             "Params (M)": number(row.parameters, unit=1e6),
             "Images/s": number(row.photos_per_second, ",.1f"),

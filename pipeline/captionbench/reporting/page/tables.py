@@ -1,7 +1,9 @@
 """Tables as the page's template draws them, and that of one decoder's scores."""
 
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 
@@ -21,6 +23,13 @@ class Entry:
     value: float | None = None
     detail: str = ""
     mark: str = ""
+
+    @classmethod
+    def within(cls, value: float, low: float, high: float, mark: str = "") -> "Entry":
+        """A score above its interval."""
+        return cls(
+            f"{value:z.1f}", value, f"{low:z.1f}{'–' if low >= 0 else ' to '}{high:z.1f}", mark
+        )
 
 
 @dataclass(frozen=True)
@@ -56,42 +65,50 @@ def table_of(
     return Table(filled, *([[entry(r, t) for t in filled] for r in part] for part in (rows, foot)))
 
 
-def scores_table(rows: pd.DataFrame, lines: Mapping[str, Mapping[str, Estimate]]) -> Table:
-    others = [key for key in score_columns(rows) if key not in LEADING]
-    marked = {key: marks(rows, key) for key in score_columns(rows)}
+def titles_for(split: str) -> Mapping[str, str]:
+    """Both of CIDEr's columns say which photos they are of."""
+    return ChainMap({"val_cider": "Validation CIDEr", "cider": f"{split.title()} CIDEr"}, TITLES)
+
+
+def scores_table(
+    rows: pd.DataFrame, lines: Mapping[str, Mapping[str, Estimate]], split: str
+) -> Table:
+    marked, titles = {key: marks(rows, key) for key in score_columns(rows)}, titles_for(split)
     title, labels = row_title(rows), row_labels(rows)
     body: list[dict[str, Entry | str]] = []
     for place, row in enumerate(rows.to_dict("records")):
         scores = {
-            key: _score(row[key], row[f"{key}_low"], row[f"{key}_high"], marked[key][place])
-            for key in marked
+            key: score_entry(row, key, marked[key][place] * (len(rows) > 1)) for key in marked
         }
         body.append(
             {
                 title: labels[place],
                 "No.": number(place + 1 if len(rows) > MOST_NAMED_POINTS else None, ".0f"),
-                **{TITLES[key]: scores[key] for key in LEADING},
-                "p": _p(row.get("cider_p"), row["cider"] == rows["cider"].max()),
+                **{titles[key]: scores.get(key, "") for key in LEADING},
+                "p": p_entry(row.get("cider_p") if row["cider"] < rows["cider"].max() else None),
                 "Seed SD": number(row.get("cider_sd")),
-                **{TITLES[key]: scores[key] for key in others},
+                **{titles[key]: scores[key] for key in scores if key not in LEADING},
                 "Params (M)": number(row["encoder_params"], unit=1e6),
-                "Top-5 error": number(row["top5_error"]),
-                "Images/s": number(row["speed"], ",.1f"),
+                "ImageNet top-5 error (%)": number(row["top5_error"]),
+                "Images/s": number(row["speed"], ",.1f" if row["speed"] >= 1 else ".2f"),
             }
         )
     foot = [
         {title: LINE_LABELS[name]}
-        | {TITLES[key]: _score(e.score, e.low, e.high) for key, e in found.items()}
+        | {titles[key]: Entry.within(e.score, e.low, e.high) for key, e in found.items()}
         for name, found in lines.items()
     ]
     return table_of(body, foot)
 
 
-def _score(value: float, low: float, high: float, mark: str = "") -> Entry:
-    return Entry(f"{value:.1f}", value, f"{low:.1f}–{high:.1f}", mark)
+def score_entry(figures: Mapping[Any, Any], key: str, mark: str = "") -> Entry:
+    """From a row of the comparison. Empty if the row lacks that score."""
+    if pd.isna(figures.get(key)):
+        return Entry("")
+    return Entry.within(figures[key], figures[f"{key}_low"], figures[f"{key}_high"], mark)
 
 
-def _p(p: float | None, is_best: bool) -> Entry:
-    if p is None or pd.isna(p) or is_best:
+def p_entry(p: float | None) -> Entry:
+    if p is None or pd.isna(p):
         return Entry("")
     return Entry("<0.001" if p < 0.001 else f"{p:.3f}", p)

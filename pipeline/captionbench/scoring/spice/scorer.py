@@ -20,7 +20,8 @@ class SpacySpice(Metric):
 
     def __init__(self) -> None:
         self._model = EnglishModel()
-        self._synonyms = Synonyms.from_meteor_jar()
+        self.synonyms = Synonyms.from_meteor_jar()
+        self._words: dict[str, Sequence[Word]] = {}
         self._graphs: dict[str, Graph] = {}
 
     def statistics(self, captions: Captions) -> list[float]:
@@ -30,12 +31,12 @@ class SpacySpice(Metric):
         """The F1 of each candidate's tuples against those of its references, from 0 to 1."""
         if len(references) != len(candidates):
             raise ValueError(f"{len(candidates)} candidates for {len(references)} reference sets")
-        self._parse(chain(candidates, *references))
+        self.parse(chain(candidates, *references))
         return [
             f1_score(
                 self._graphs[candidate],
                 [self._graphs[caption] for caption in captions],
-                self._synonyms,
+                self.synonyms,
             )
             for captions, candidate in zip(references, candidates, strict=True)
         ]
@@ -46,13 +47,21 @@ class SpacySpice(Metric):
 
     def chances(self, caption: str) -> dict[Fact, float]:
         """Every tuple that a caption is scored on, with how much it counts, up to 1."""
-        self._parse([caption])
+        self.parse([caption])
         return dict(self._graphs[caption])
 
-    def _parse(self, captions: Iterable[str]) -> None:
+    def objects(self, caption: str) -> list[str]:
+        """The things that it names, without official SPICE's misreadings."""
+        self.parse([caption])
+        graph = scene_graph(group_phrases(self._words[caption]))
+        return [fact[0] for fact, chance in graph.items() if len(fact) == 1 and chance >= 0.5]
+
+    def parse(self, captions: Iterable[str]) -> None:
+        """Many at once, which is faster than each when it is first needed."""
         unseen = [caption for caption in dict.fromkeys(captions) if caption not in self._graphs]
         for caption, tokens in zip(unseen, self._model.tag(unseen), strict=True):
-            self._graphs[caption] = _mean_graph(classify_words(tokens, self._model.lexicon))
+            self._words[caption] = classify_words(tokens, self._model.lexicon)
+            self._graphs[caption] = _mean_graph(self._words[caption])
 
 
 def _mean_graph(words: Sequence[Word]) -> Graph:

@@ -1,0 +1,71 @@
+"""Rows that are not trained here: a file of captions, or a ready-made captioner."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from captionbench.core.errors import UserError
+from captionbench.core.settings import check_range
+
+OUTSIDE = "outside"  # stands for the decoder in such a row
+
+
+@dataclass(frozen=True)
+class CaptionFiles:
+    """Several files are runs of one system, such as its seeds. `speed` is in photos a second."""
+
+    captions: str | tuple[str, ...]
+    image_column: str = "auto"
+    caption_column: str = "auto"
+    parameters: int | None = None
+    speed: float | None = None
+
+    def __post_init__(self) -> None:
+        if not self.files:
+            raise UserError("captions is empty. Name a file with one caption a photo.")
+        for name in ("parameters", "speed"):
+            if (value := getattr(self, name)) is not None:
+                check_range(name, value, 1e-9, 1e15)
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return (self.captions,) if isinstance(self.captions, str) else self.captions
+
+    @property
+    def runs(self) -> int:
+        return len(self.files)
+
+
+@dataclass(frozen=True)
+class ReadyMade:
+    """A Hugging Face model that writes about a photo. `processor` has options for its processor."""
+
+    captioner: str
+    prompt: str | None = None
+    max_tokens: int = 64
+    processor: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        check_range("max_tokens", self.max_tokens, 1, 1000)
+
+    @property
+    def checkpoint(self) -> str:
+        return re.sub("^hf[:/]", "", self.captioner)
+
+    @property
+    def runs(self) -> int:
+        return 1
+
+
+OutsideRow = CaptionFiles | ReadyMade
+
+
+def describe_outside(source: str, parameters: int | None, how: Mapping[str, Any]) -> dict[str, Any]:
+    """As `CaptionModel.description`. The whole model counts as the encoder."""
+    return {
+        "decoder_params": 0,
+        "features": {"weights": source, "parameters": parameters, "top5_error": None},
+        "model": {"decoder": OUTSIDE, **how},
+        "training": {},
+    }

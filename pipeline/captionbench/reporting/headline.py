@@ -1,0 +1,144 @@
+"""The answer in plain words: what to use, and what the test photos say of that."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from captionbench.captioning.outside import OUTSIDE
+from captionbench.reporting.analysis import Analysis
+from captionbench.reporting.comparison import Row
+from captionbench.reporting.phrases import and_list, interval, lead, ordinal, what_it_takes
+from captionbench.scoring.verdict import Verdict
+
+SMALLER_BY, FASTER_BY = 1.1, 1.2  # A lesser difference is not worth a word.
+
+
+def answer(analysis: Analysis, rates: Mapping[str, float] | None = None) -> str:
+    """One recommendation. `rates` are the encoders' speeds, which only the page may show."""
+    best, verdict = analysis.choice.row, analysis.verdict
+    if len(analysis.table) == 1:
+        return f"{best.name} is the only model, so nothing is compared."
+    if verdict is None:
+        return (
+            f"{best.name} is best on validation. There is no verdict yet, as the test photos were "
+            "not scored: set score.split to test."
+        )
+    better, level = (_single(analysis, rows) for rows in (verdict.better, verdict.level))
+    if better:
+        return (
+            f"Validation chose {best.name}, but the test photos disagree: {better[0].name} is "
+            "better there, by more than chance explains."
+        )
+    if not level and not _single(analysis, verdict.worse):
+        return (
+            f"{best.name} is the only single model. On the test photos it comes {_place(verdict)}."
+        )
+    if not level:
+        single = " single" * bool(analysis.table["members"].any())
+        return f"Use {best.name}. On the test photos it beats every other{single} model."
+    behind = f" There, {best.name} comes {_place(verdict)}." * (verdict.place > 1)
+    return f"{_close_call(analysis, level)}; {_tie_break(analysis, level, rates or {})}.{behind}"
+
+
+def finding(analysis: Analysis) -> str:
+    """The figures behind the answer, and the photos that they rest on."""
+    best, verdict = analysis.choice.row, analysis.verdict
+    own, sentences = analysis.figures(best), []
+    tuned = ", which it was trained on" * bool(own["self_critical"])
+    if analysis.val_images:
+        photos = counted(analysis.val_images, analysis.val_units, "validation")
+        chose = "scores" if len(analysis.table) == 1 else "was chosen for its"
+        sentences.append(f"{best.name} {chose} {own['val_cider']:.1f} CIDEr{tuned} on {photos}.")
+    if analysis.split == "test":
+        photos = counted(analysis.images, analysis.units, "test")
+        subject = "it" if analysis.val_images else best.name
+        against = f", {lead(verdict.gap, verdict.rival.name, verdict.p)}" if verdict else ""
+        sentences.append(
+            f"On {photos} {subject} scores {own['cider']:.1f} "
+            f"({interval(own['cider_low'], own['cider_high'])}){against}."
+        )
+    if verdict and not analysis.val_images:
+        sentences.append("With no validation captions, the highest was taken; p allows for that.")
+    return " ".join(sentences)
+
+
+def limits(analysis: Analysis) -> str:
+    """What the verdict is about, and what it would take to show the gap."""
+    if not (verdict := analysis.verdict):
+        return ""
+    rows = [verdict.pick, verdict.rival]
+    is_ours = any(row.decoder != OUTSIDE for row in rows)
+    seeds = max(int(analysis.figures(row)["seeds"]) for row in rows)
+    about = f"The verdict allows for both the choice of photos and the luck of {seeds} seeds."
+    if seeds == 1:
+        about = "The verdict allows for the choice of photos."
+    if seeds == 1 and is_ours:
+        about = (
+            "With one seed, the verdict is about these two trained models: another training run "
+            "could turn it round."
+        )
+    return f"{about} {what_it_takes(verdict, analysis.units, analysis.units < analysis.images)}"
+
+
+def wants_seeds(analysis: Analysis) -> bool:
+    ours = analysis.table[analysis.table["decoder"] != OUTSIDE]
+    return bool(analysis.verdict and len(ours) and ours["seeds"].max() == 1)
+
+
+def counted(images: int, units: int, split: str) -> str:
+    return f"{images:,} {split} photos" + f" in {units:,} groups" * (units < images)
+
+
+def _single(analysis: Analysis, rows: list[Row]) -> list[Row]:
+    return [row for row in rows if not analysis.figures(row)["members"]]
+
+
+def _place(verdict: Verdict[Row]) -> str:
+    rows = 1 + len(verdict.better) + len(verdict.level) + len(verdict.worse)
+    return f"{ordinal(verdict.place)} of {rows}"
+
+
+def _close_call(analysis: Analysis, level: list[Row]) -> str:
+    """What is settled, and what is not."""
+    best, rows = analysis.choice.row, [analysis.choice.row, *level]
+    singles = analysis.table[analysis.table["members"] == 0]
+    too_close = "are too close to call on the test photos"
+    for settled, open_one in (("decoder", "encoder"), ("encoder", "decoder")):
+        name = getattr(best, settled)
+        if best.decoder != OUTSIDE and all(getattr(row, settled) == name for row in level):
+            names = [getattr(row, open_one) for row in rows]
+            is_all = len(names) == (singles[settled] == name).sum()
+            use = f"Use {name}. " * (singles[settled].nunique() > 1)
+            return f"{use}The {open_one}s {'' if is_all else f'{and_list(names)} '}{too_close}"
+    if len(rows) == 2:
+        return f"There is no clear winner. {best.name} and {level[0].name} {too_close}"
+    some = f"All {len(rows)}" if len(rows) == len(singles) else f"{len(rows)} of the {len(singles)}"
+    return f"There is no clear winner. {some} models {too_close}"
+
+
+def _tie_break(analysis: Analysis, level: list[Row], rates: Mapping[str, float]) -> str:
+    """The smallest encoder that neither split finds worse, or else the best on validation."""
+    best = analysis.choice.row
+    small = Row(analysis.choice.smallest, best.decoder)
+    small = small if small in level else best
+    others = [row for row in (best, *level) if row.decoder == best.decoder and row != small]
+    is_one_table = all(row.decoder == best.decoder for row in level)
+    name = small.encoder if is_one_table else small.name
+    was_best = "was best on validation" if analysis.val_images else "scores highest"
+    if not others or not (size := _relative_size(*map(analysis.figures, (small, others[0])))):
+        if all(row.encoder == best.encoder for row in level):
+            return f"take {best.decoder}, which {was_best}"
+        return f"take {best.encoder if is_one_table else best.name}, which {was_best}"
+    faster = rates.get(small.encoder, 0) > FASTER_BY * rates.get(others[0].encoder, float("inf"))
+    merits = f"is {size} of {others[0].encoder}" + " and faster" * faster
+    return f"take {name}, which {f'{was_best} and ' * (small == best)}{merits}"
+
+
+def _relative_size(small: Any, other: Any) -> str:
+    """Empty unless it is known to be smaller."""
+    sizes = small["encoder_params"], other["encoder_params"]
+    if any(map(pd.isna, sizes)) or SMALLER_BY * sizes[0] > sizes[1]:
+        return ""
+    share = sizes[0] / sizes[1]
+    return "half the size" if 0.45 <= share <= 0.55 else f"{max(share, 0.01):.0%} of the size"

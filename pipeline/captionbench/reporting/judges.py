@@ -1,0 +1,24 @@
+"""Rows that a metric which sees the photo may favour, as their encoder is that metric's own."""
+
+import re
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import Any
+
+from captionbench.scoring.registry import judge_of
+
+ON_OWN_JUDGE = (
+    'A row marked "judge\'s own" has the encoder that a photo metric judges with, or a close '
+    "relative of it. That metric may favour it."
+)
+
+
+def is_judges_own(features: Mapping[str, Any], scores: Mapping[str, float]) -> bool:
+    """By the parts of their names, since timm and the hub spell one checkpoint differently."""
+    own = _parts(f"{features.get('encoder')} {features['weights']}")
+    judges = (_parts(PurePath(judge_of(key)).name) for key in scores if judge_of(key))
+    return any(judge <= own for judge in judges)
+
+
+def _parts(name: str) -> set[str]:
+    return set(re.findall(r"[a-z0-9]+", name.lower().replace("siglip2", "siglip v2")))

@@ -1,0 +1,89 @@
+"""What held-out photos say of one system against the rest of its table, and what more they need."""
+
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import comb
+from typing import Generic
+
+from scipy.special import stdtrit
+
+from captionbench.scoring.significance import Gap, Name, Resampled
+from captionbench.scoring.uncertainty import LEVEL, Error
+
+POWER = 0.8
+MOST_UNITS, MOST_RUNS = 1_000_000, 100
+
+
+@dataclass(frozen=True)
+class Needs:
+    """To show a gap four times in five. Each is None where nothing within reach would do.
+
+    `smallest_gap` is what the present data can show. For the gap that was seen, it takes `units`
+    with the present seeds, or `seeds` with the present units.
+    """
+
+    smallest_gap: float | None
+    units: int | None
+    seeds: int | None
+
+
+@dataclass(frozen=True)
+class Verdict(Generic[Name]):
+    """On `pick`. The other systems are measurably `better`, `level` with it, or measurably `worse`.
+
+    Each list begins with its best. `rival` is the best of all the others; `gap` is the pick's lead
+    over it. `seeds` is the fewer runs of those two.
+    """
+
+    pick: Name
+    place: int
+    better: list[Name]
+    level: list[Name]
+    worse: list[Name]
+    rival: Name
+    gap: Gap
+    p: float
+    seeds: int
+    needs: Needs
+
+
+def verdict_on(scored: Resampled[Name], pick: Name) -> Verdict[Name] | None:
+    """None in a table of one. It holds however the pick was made, as all pairs are tested."""
+    ranked = scored.ranked([pick, *(name for name in scored.scores if name != pick)])
+    if not (others := [name for name in ranked if name != pick]):
+        return None
+    better = [name for name in others if scored.beats(name, pick)]
+    worse = [name for name in others if scored.beats(pick, name)]
+    rival, error = others[0], scored.error(pick, others[0])
+    gap = scored.gap(pick, rival)
+    return Verdict(
+        pick,
+        ranked.index(pick) + 1,
+        better,
+        [name for name in others if name not in better and name not in worse],
+        worse,
+        rival,
+        gap,
+        scored.p(pick, rival),
+        min(luck.runs for luck in error.lucks),
+        _needs(error, abs(gap.points), LEVEL / comb(len(ranked), 2)),
+    )
+
+
+def _needs(error: Error, gap: float, level: float) -> Needs:
+    def smallest(one: Error) -> float | None:
+        if 2.0 ** (1 - one.units) >= level:  # the least p that an exact test can give
+            return None
+        return one.margin(level) + float(stdtrit(one.freedom, POWER)) * one.size
+
+    def least(counts: range, at: Callable[[int], Error]) -> int | None:
+        place = bisect_left(counts, True, key=lambda n: (smallest(at(n)) or gap + 1) <= gap)
+        return counts[place] if place < len(counts) else None
+
+    runs = max(luck.runs for luck in error.lucks)
+    return Needs(
+        smallest(error),
+        least(range(error.units, MOST_UNITS), lambda units: error.with_more(units, runs)),
+        least(range(runs, MOST_RUNS * (runs > 1)), lambda own: error.with_more(error.units, own)),
+    )
