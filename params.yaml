@@ -19,10 +19,11 @@ data:
   caption_columns: auto
   splits: auto  # the data's own; or hash, or a column
   group: none  # a column, such as patient, whose images stay in one split
+  tokenizer: auto  # ptb, words, characters or whitespace
   folds: none  # or a number, such as 5: cross-validation, which scores every photo once
   stratify: none  # a column whose values get equal shares of the splits or folds that are made
-  slices: auto  # or the columns to give scores by, or none
-  tokenizer: auto  # ptb, words, characters or whitespace
+  # The columns to give scores by: auto, none, or a list.
+  slices: auto
 
 extract:
   weights: pretrained  # pretrained, random, or a folder of weight files
@@ -75,10 +76,11 @@ caption:
 
 score:
   split: test  # val while tuning
-  metrics: auto  # or a list, such as [auto, photo_ref_match] or [bleu4, cider]
   spice: spacy  # spacy, official or none
   corenlp: auto
   spice_cache: auto
+  # auto, or a list, such as [auto, photo_ref_match] or [bleu4, cider].
+  metrics: auto
 
 # Where it runs. A change here re-runs nothing, unless `auto` then picks another precision.
 runtime:

@@ -122,7 +122,12 @@ def write_toy_report(
         warnings=[f"A warning about {text}."],
         repeat=Repeat("captionbench run x", "dvc exp run -S x", f"text: {text}", "abc123", "today"),
     )
-    data = {"dir": name, "images": {"test": images}, "captions": {"test": 2 * images}, **(data or {})}
+    data = {
+        "dir": name,
+        "images": {"test": images},
+        "captions": {"test": 2 * images},
+        **(data or {}),
+    }
     data |= {"annotation_format": "table", "digest": "0", "vocabulary": 7}
     write_report(folder / "metrics", results, curves, next(iter(encoders)), data, evidence)
     return folder / "metrics"

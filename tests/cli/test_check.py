@@ -21,7 +21,9 @@ def test_it_shows_what_is_read(check):
     found = json.loads(check("photos", "--json").stdout)
     assert found["images"] == {"train": 4, "val": 2, "test": 2}
     assert found["captions"] == {"train": 8, "val": 4, "test": 4}
-    assert (found["ok"], found["problems"], found["tokenizer"]) == (True, [], "ptb")
+    (warning,) = found["problems"]
+    assert warning["message"].startswith("Models are chosen on 2 validation photos and judged on 2")
+    assert (found["ok"], found["near_duplicates"], found["tokenizer"]) == (True, [], "ptb")
     result = check("photos")
     assert result.exit_code == 0
     assert "Format: csv (a.csv; images in 'image', captions in 'caption')" in result.stdout

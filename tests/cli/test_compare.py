@@ -3,6 +3,7 @@ import json
 import pytest
 from typer.testing import CliRunner
 
+import captionbench as cb
 from captionbench.cli import app
 from captionbench.scoring import tools
 from data_folders import write_files
@@ -80,3 +81,25 @@ def test_only_shared_images_count_and_a_useless_system_gets_a_warning(compare, t
     assert "a.json is given twice" in compare(files=["a.json", "./a.json"]).stderr
     write_files(tmp_path, {"a.json": results(bool, range(99, 120))})
     assert "1 image(s) in common" in compare(files=["a.json", "b.json"]).stderr
+
+
+def test_with_one_run_each_the_verdict_is_about_those_models(compare):
+    text = compare(files=["runs/good/out.json", "runs/*poor*|/out.json"]).stdout
+    assert text.startswith("good/out.json has the best CIDEr, by more than chance explains.")
+    assert "the verdict is about these two trained models" in text
+
+
+def test_seeds_are_given_as_a_list_or_a_folder_and_their_luck_counts(compare, tmp_path):
+    def right_in(tenths):
+        return results(lambda n: n % 10 < tenths)
+
+    files = {f"a/seed{n}/captions.json": right_in(own) for n, own in enumerate((9, 5, 6))}
+    write_files(tmp_path, files | {f"b{n}.json": right_in(own) for n, own in enumerate((4, 7, 5))})
+    found = json.loads(compare("--json", files=["a", "theirs=b0.json,b1.json,b2.json"]).stdout)
+    assert found["seeds"] == {"a": 3, "theirs": 3}
+    assert (found["verdict"]["pick"], found["verdict"]["level"]) == ("a", ["theirs"])
+    assert found["verdict"]["needs"]["seeds"] > 10
+    assert "by more than chance" in compare(files=["a/seed0", "b0.json"]).stdout
+    runs = {"a": list(files.values()), "theirs": [tmp_path / f"b{n}.json" for n in range(3)]}
+    assert cb.compare(REFERENCES, runs)["verdict"] == found["verdict"]
+    assert "runs holds no seed*/captions.json" in compare(files=["a", "runs"]).stderr

@@ -1,17 +1,21 @@
 import json
+import re
 import shutil
 import subprocess
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from captionbench.reporting.analysis import analyse
-from captionbench.reporting.comparison import Cell
+from captionbench.reporting.comparison import Cell, Row
+from captionbench.reporting.headline import answer, finding, limits
+from captionbench.reporting.page.charts import is_unbeaten, steps_up
 from captionbench.reporting.page.diversity import Diversity, diversity_of
 from captionbench.reporting.page.gallery import agreement
 from captionbench.reporting.plots import PARAMETERS, SPEED, pareto_front
-from captionbench.reporting.wording import answer
+from captionbench.reporting.wording import doubts, slice_sentence
 from captionbench.scoring.correlation import rank_correlation
 from captionbench.scoring.lines import Lines
 from captionbench.scoring.results import CellResult, Statistics
@@ -38,16 +42,23 @@ def metrics(tmp_path_factory):
     )
 
 
-def analysed(values, sizes=None, groups=None):
-    """From each encoder's CIDEr by image."""
+def analysed(values, sizes=None, groups=None, on_test=None, labels=None):
+    """From each row's CIDEr by image. A row is an encoder, or an encoder and a decoder."""
     results, statistics = {}, {}
-    for encoder, own in values.items():
-        cell, ids = Cell(encoder, "nic", 0), list(map(str, range(len(own))))
-        scores = dict.fromkeys(["cider", "val_cider"], 100 * own.mean())
-        record = {"weights": "v1", "parameters": (sizes or {}).get(encoder), "top5_error": None}
+    for row, own in values.items():
+        cell, ids = Cell(*[*row.split(), "nic"][:2], 0), list(map(str, range(len(own))))
+        by_key = {"cider": (on_test or {}).get(row, own), "val_cider": own}
+        scores = {key: 100 * each.mean() for key, each in by_key.items()}
+        record = {"weights": "v1", "parameters": (sizes or {}).get(cell[0]), "top5_error": None}
         results[cell] = CellResult(scores, 1, "test", record, {}, {}, {}, {"tokenizer": "ptb"})
-        statistics[cell] = Statistics(ids, dict.fromkeys(scores, mean_statistics(own)), ids)
-    return analyse(results, statistics, Lines("", {"constant": statistics[cell]}), groups or {})
+        statistics[cell] = Statistics(ids, {k: mean_statistics(v) for k, v in by_key.items()}, ids)
+    lines = Lines("", {"constant": statistics[cell]})
+    return analyse(results, statistics, lines, groups or {}, labels=labels)
+
+
+def near(score, seed):
+    noise = np.random.default_rng(seed).uniform(-0.3, 0.3, 100)
+    return noise - noise.mean() + score / 100
 
 
 def test_the_answer_is_chosen_on_validation(metrics):
@@ -57,46 +68,116 @@ def test_the_answer_is_chosen_on_validation(metrics):
         "attention",
         "small",
     )
-    assert (choice["level_encoders"], choice["level_decoders"]) == (["small"], [])
+    assert (choice["level_encoders"], choice["level_decoders"]) == (["small"], ["nic"])
     assert choice["rival"]["on_validation"]["points"] == 0.3
     assert choice["rival"]["on_test"]["points"] == 2
     assert 0.5 < choice["share_first"] < 0.9
-    assert (
-        (metrics / "comparison.md")
-        .read_text()
-        .splitlines()[2]
-        .startswith(
-            "a_b with attention is best on validation (CIDEr 56.0), and the smallest encoder "
-            "that is not measurably worse is small, 0.3 points behind (p = "
-        )
+    assert (metrics / "comparison.md").read_text().splitlines()[2] == (
+        "Validation chose a_b with attention, but the test photos disagree: huge with attention is "
+        "better there, by more than chance explains."
     )
 
 
 @pytest.mark.parametrize(
-    ("behind", "sizes", "words"),
+    ("scores", "on_test", "words"),
     [
-        (0.2, {"a": 9, "b": 1}, "every other encoder is measurably worse: the nearest, b, is 20.0"),
+        ({"a": 60, "b": 40}, {}, "Use a with nic. On the test photos it beats every other model."),
         (
-            0.001,
-            {"a": 1, "b": 9},
-            "smallest of the leading encoders; the runner-up, b, is 0.1 points",
+            {"a": 60, "b": 40},  # What validation shows is no claim.
+            {"b": 61},
+            "The encoders are too close to call on the test photos; take a, which was best on "
+            "validation. Validation's choice, a with nic, comes 2nd of 2 on the test photos.",
         ),
-        (0.001, {"b": 9}, "(CIDEr 65.0); the runner-up, b"),
+        (
+            {"a": 60, "b": 59.9},
+            {"b": 40},
+            "Use a with nic. On the test photos it beats every other model.",
+        ),
+        (
+            {"a": 30, "b": 30, "a attention": 60, "b attention": 59},
+            {},
+            "Use attention. The encoders are too close to call on the test photos; take b, which "
+            "is half the size of a and faster.",
+        ),
+        (
+            {"a": 59, "b": 60, "c": 20},
+            {},
+            "The encoders b and a are too close to call on the test photos; take b, which was best "
+            "on validation and is half the size of a and faster.",
+        ),
+        (
+            {"a": 59, "b": 30, "a attention": 60, "b attention": 30},
+            {},
+            "Use a. The decoders are too close to call on the test photos; take attention, which "
+            "was best on validation.",
+        ),
+        (
+            {"a": 30, "b": 59, "a attention": 60, "b attention": 30},
+            {},
+            "There is no clear winner. a with attention and b with nic are too close to call on "
+            "the test photos; take a with attention, which was best on validation.",
+        ),
+        ({"a": 60}, {}, "a with nic is the only model, so nothing is compared."),
     ],
 )
-def test_the_answer_when_no_smaller_encoder_will_do(behind, sizes, words):
-    best = np.linspace(0.3, 1, 100)
-    assert words in answer(analysed({"a": best, "b": best[::-1] - behind}, sizes))
+def test_the_answer_claims_only_what_the_test_photos_show(scores, on_test, words):
+    values, tested = (
+        {row: near(score, list(scores).index(row)) for row, score in own.items()}
+        for own in (scores, on_test)
+    )
+    analysis = analysed(values, {"a": 24, "b": 12}, on_test=tested)
+    assert answer(analysis, {"a": 5, "b": 10}) == words
+
+
+def test_the_figures_behind_the_answer_and_its_limits():
+    analysis = analysed({"a": near(60, 0)[:50], "b": near(58, 1)[:50]})
+    assert finding(analysis).startswith("a with nic was chosen for its 58.7 CIDEr on 50 validation")
+    assert "which can be chance (p = " in finding(analysis)
+    assert "the verdict is about these two trained models" in limits(analysis)
+    assert re.search(
+        r"can reliably show is [\d.]+ points\..* take about [\d,]+ test", limits(analysis)
+    )
+    assert "rests on only 50 validation photos" in doubts(analysis)[-1]
+    few = analysed({"a": near(90, 0)[:4], "b": near(30, 1)[:4]})
+    assert "too close to call" in answer(few)
+    assert "4 photos are too few to show any gap" in limits(few)
+
+
+def test_slices_tell_where_the_winner_changes():
+    kinds = {str(n): "sea" if n < 30 else "rare" if n < 32 else "land" for n in range(100)}
+    values = {"a": near(60, 0), "b": near(40, 1) + 0.5 * (np.arange(100) < 30)}
+    halves = {str(n): str(n % 2) for n in range(100)}
+    slices = analysed(values, labels={"kind": kinds, "half": halves}).slices
+    land, sea, rare = slices["kind"]
+    assert (land.images, land.p, land.scores[0].encoder, rare.scores) == (68, None, "a", [])
+    assert sea.scores[0].low < 100 * values["b"][:30].mean() == pytest.approx(sea.scores[0].score)
+    chosen = Row("a", "nic")
+    assert slice_sentence("kind", slices["kind"], chosen) == (
+        "The winner changes with kind: b with nic is better on sea (p < 0.001)."
+    )
+    assert "is better" not in slice_sentence("half", slices["half"], chosen)
+
+
+def test_the_charts_front_steps_up_only_for_a_clear_gain():
+    scores = {"a": 40, "b": 41, "c": 60, "d": 59, "e": 30}
+    val = analysed({row: near(own, own) for row, own in scores.items()}).resampled["val_cider"]
+    costs = {row: cost for cost, row in enumerate(val.scores)}
+    assert [row.encoder for row in steps_up(costs, val)] == ["a", "c"]
+    assert [row.encoder for row in costs if not is_unbeaten(row, costs, val)] == ["e"]
 
 
 def test_the_csv_has_intervals_tests_and_the_spread_over_seeds(metrics):
     table = pd.read_csv(metrics / "comparison.csv").set_index(["decoder", "encoder"])
     nic = table.loc["nic"]
     # Of a difficulty that the seeds share, and noise that they halve; each has variance 75.
-    margin = 1.96 * ((75 + 75 / 2) / 200) ** 0.5
+    photos = (75 + 75 / 2) / 200
+    # The seeds' scores have variance 2, some of it that noise. Ten rows give 5 degrees of freedom.
+    variance = photos + (2 - 75 / 200) / 2
+    margin = stats.t.ppf(0.975, variance**2 * 5) * variance**0.5
     assert (nic["cider_high"] - nic["cider_low"]).mean() == pytest.approx(2 * margin, rel=0.1)
     assert list(nic.index[nic["cider_p"] >= 0.05]) == ["huge", "vast"]
-    assert (nic["cider_p_decoders"] < 0.001).all()
+    assert nic["cider_p_decoders"].between(0.05, 0.5).all()  # 5 points, on two unsteady seeds
+    assert (nic["cider_p_all"] < 0.05).sum() == 3
     assert set(nic["cider_sd"]) == {1.414}
     assert list(json.loads((metrics / "scores.json").read_text())["nic"]) == [
         "rouge_l",
@@ -163,7 +244,7 @@ def test_the_pareto_front():
 
 def test_diversity_and_agreement():
     captions = [("a", "dog"), ("a", "dog"), ("a", "red", "cat"), ("hen",)]
-    assert diversity_of(captions, {("hen",), ("fox",)}) == Diversity(0.75, 0.25, 5, 2)
+    assert diversity_of(captions, [{("hen",), ("fox",)}] * 4) == Diversity(0.75, 0.25, 5, 2)
     assert agreement(captions[:3]) == pytest.approx((1 + 1 / 4 + 1 / 4) / 3)
 
 
@@ -176,7 +257,7 @@ def test_the_files_for_papers(metrics):
     assert b"/Type3" not in (metrics / "paper/speed.pdf").read_bytes()
     assert "<image" not in (metrics / "paper/speed.svg").read_text()
     tables = (metrics / "paper/tables.tex").read_text()
-    assert r"a\_b & 25.0 & \textbf{45.0} & 51.0\,{\scriptsize$\pm$1." in tables
+    assert r"a\_b & 25.0 & \textbf{45.0} & 51.0\,{\scriptsize$\pm$2." in tables
     assert r"\underline{60.8}" in tables
 
 

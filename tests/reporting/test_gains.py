@@ -7,9 +7,10 @@ import pytest
 
 from captionbench.reporting.analysis import analyse
 from captionbench.reporting.comparison import Cell
+from captionbench.reporting.headline import answer, finding
 from captionbench.reporting.latex import comparison_latex
 from captionbench.reporting.markdown import row_labels
-from captionbench.reporting.wording import answer, gain_sentences
+from captionbench.reporting.wording import gain_sentences
 from captionbench.scoring.lines import Lines
 from captionbench.scoring.results import CellResult, Statistics
 from captionbench.scoring.totals import mean_statistics
@@ -61,8 +62,10 @@ def test_a_gain_of_nearly_nothing_has_no_minus_sign(analysis):
 
 
 def test_the_answer_is_a_single_model_and_says_that_it_is_tuned_to_the_metric(analysis):
-    assert answer(analysis).startswith(
-        "a with tuned is the best single model on validation (CIDEr 55.0, which it was trained on"
+    assert (
+        answer(analysis)
+        == "Use a with tuned. On the test photos it beats every other single model."
     )
+    assert "55.0 CIDEr, which it was trained on" in finding(analysis)
     assert row_labels(analysis.table)[1:3] == ["a", "a (self-critical)"]
     assert comparison_latex(analysis).count("trained on CIDEr itself") == 2

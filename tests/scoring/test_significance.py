@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from benchmarks.calibration import simulate
 from captionbench.scoring.lines import constant_caption, one_against_the_others
 from captionbench.scoring.significance import estimate
 from captionbench.scoring.totals import mean_statistics
@@ -16,8 +15,13 @@ def skewed(random, *shape):
 def test_intervals_cover_95_percent_and_equal_systems_differ_in_5(systems):
     random = np.random.default_rng(0)
     values = skewed(random, 3000, 1) * skewed(random, 3000, 6) ** 0.5
-    pool = np.stack([values, np.ones_like(values)], axis=2)
-    covered, different = simulate("cider", pool, 250, systems, trials=600, resamples=400)
+    covered = different = 0
+    for trial in range(600):  # Each system picks one of an image's six captions by chance.
+        drawn, picks = random.integers(3000, size=250), random.integers(6, size=(systems, 250))
+        rows = {str(n): mean_statistics(values[drawn, own]) for n, own in enumerate(picks)}
+        found = estimate("cider", rows, resamples=400, seed=trial).values()
+        covered += np.mean([one.low <= 100 * values.mean() <= one.high for one in found]) / 600
+        different += any(one.is_worse for one in found) / 600
     assert 0.93 <= covered <= 0.97
     assert 0.025 <= different <= 0.075
 

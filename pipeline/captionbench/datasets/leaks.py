@@ -1,10 +1,13 @@
 """What the test split shares with training, and whether the splits are large enough to judge by."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from statistics import fmean
 from typing import Any
 
 from captionbench.core.errors import some_of
+from captionbench.datasets.drawing import Placing
+from captionbench.datasets.matching import Subject
+from captionbench.datasets.problems import Problem
 from captionbench.datasets.records import Dataset
 from captionbench.datasets.vocabulary import Vocabulary
 
@@ -29,22 +32,39 @@ def leaks_of(dataset: Dataset, vocabulary: Vocabulary) -> dict[str, Any]:
     }
 
 
+def copy_problems(
+    copies: Iterable[list[str]], subjects: Mapping[str, Subject], placing: Placing
+) -> list[Problem]:
+    return [
+        subjects[names[-1]].problem(
+            f"{' and '.join(f'{name} ({placing[name]})' for name in names[:10])} are the same "
+            "photo in different splits, as it is or resized or saved again. Remove all but one, or "
+            "set data.splits to hash, which keeps them together.",
+            fatal=False,
+        )
+        for names in copies
+        if len({placing[name] for name in names}) > 1
+    ]
+
+
 def leak_concerns(summary: Mapping[str, Any]) -> list[str]:
-    """The summary of an earlier release lacks some figures, and then they are not told."""
-    found = []
-    if across := summary.get("photos_in_two_splits"):
-        examples = some_of([" and ".join(names[:3]) for names in across], 3)
-        found.append(
-            f"{len(across):,} photo(s) are in more than one split, as they are or resized or saved "
-            f"again: {examples}. A model that has seen a photo scores far too high on it. Remove "
-            "the copies, or set data.splits to hash, which keeps them together."
-        )
-    if (share := summary.get("test_captions_in_training", 0)) >= REPEATED_CAPTIONS_TO_TELL:
-        found.append(
-            f"{share:.0%} of the test captions stand word for word in training, so copying scores "
-            "well here. Judge the models against the nearest training photo's caption."
-        )
-    return found
+    """For the top of a report. The summary of an earlier release lacks some of the figures."""
+    if not (across := summary.get("photos_in_two_splits")):
+        return caption_leak(summary)
+    examples = some_of([" and ".join(names[:3]) for names in across], 2)
+    return [
+        f"{len(across):,} photo(s) are in more than one split, as they are or resized or saved "
+        f"again: {examples}. A model scores far too high on a photo that it has seen.",
+        *caption_leak(summary),
+    ]
+
+
+def caption_leak(summary: Mapping[str, Any]) -> list[str]:
+    share = summary.get("test_captions_in_training", 0)
+    return [
+        f"{share:.0%} of the test captions stand word for word in training, so copying scores "
+        "well here. Judge the models against the nearest training photo's caption."
+    ] * (share >= REPEATED_CAPTIONS_TO_TELL)
 
 
 def size_concerns(summary: Mapping[str, Any]) -> list[str]:

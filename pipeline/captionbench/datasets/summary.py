@@ -8,7 +8,7 @@ from typing import Any
 
 from captionbench.core.storage import StoredFormat, content_digest
 from captionbench.datasets.languages import is_in_latin_letters
-from captionbench.datasets.leaks import leak_concerns, leaks_of, size_concerns
+from captionbench.datasets.leaks import caption_leak, leaks_of, size_concerns
 from captionbench.datasets.problems import printable, shown
 from captionbench.datasets.records import Dataset
 from captionbench.datasets.settings import DataSettings
@@ -142,7 +142,7 @@ def _unit(summary: dict[str, Any]) -> str:
 
 def concerns(summary: dict[str, Any]) -> list[str]:
     """What makes scores misleading without making them impossible."""
-    found, captions = leak_concerns(summary) + size_concerns(summary), summary["captions"]["train"]
+    found, captions = caption_leak(summary) + size_concerns(summary), summary["captions"]["train"]
     if summary["captions_not_split"] > 0.01 * captions:
         found.append(
             f"{summary['captions_not_split']:,} training captions are in a script without spaces, "

@@ -10,6 +10,7 @@ from captionbench.datasets.folder import DataFolder, scan_folder
 from captionbench.datasets.inspection import MISSING, fault, usable_images
 from captionbench.datasets.joins import photo_tables
 from captionbench.datasets.labels import named_column, slices_of
+from captionbench.datasets.leaks import copy_problems
 from captionbench.datasets.matching import Matcher, Subject
 from captionbench.datasets.problems import DataError, Problem, refusal, shown
 from captionbench.datasets.readers import sidecars
@@ -70,9 +71,11 @@ def survey(root: Path, settings: DataSettings, workers: int, limit: int | None =
 
     images, copies = usable_images(folder, wanted, workers, settings.skip_bad_images, problems)
     usable = [placed[image.id] for image in images]
+    placings = _placings(usable, copies, drawn, settings, problems)
+    problems += copy_problems(copies, placed, placings[0])
     folds: list[BySplit] = [
         {split: {s.id: s.captions for s in usable if placing[s.id] == split} for split in SPLITS}
-        for placing in _placings(usable, copies, drawn, settings, problems)
+        for placing in placings
     ]
     slices = slices_of(usable, settings, problems) if usable else {}
     if not any(problem.fatal for problem in problems):
@@ -160,7 +163,7 @@ def _placings(
         problems.append(Problem("", None, message, fatal=False))
     elif settings.stratum_column and free:
         strata = named_column(free, settings.stratum_column, "stratify", problems)
-    # Where nearly all photos are copies they cannot stay together, and the summary says so.
+    # Where nearly all photos are copies they cannot stay together, and a warning says so.
     for together in (copies, []):
         units, moved = units_of(free, together, strata), False
         if settings.fold_count:

@@ -39,7 +39,7 @@ from captionbench.experiment.params import Params
 from captionbench.experiment.rows import EncoderRow
 from captionbench.features.import_settings import ImportSettings
 from captionbench.reporting.ranking import RANKING_FILE
-from captionbench.scoring.registry import METRICS, NEED_THE_PARSER, PHOTO_METRICS, judge_of
+from captionbench.scoring.registry import METRICS, NEED_THE_PARSER, PHOTO_METRICS, checkpoints_of
 from captionbench.scoring.tools import Tools, available_tools
 
 Sign = dict[str, Any]
@@ -150,9 +150,9 @@ class Signs:
                 sign["own code"] = self._code(METRICS[name].target)
             elif name in NEED_THE_PARSER:
                 sign["parser"] = self.tools.parser
-            elif judge := judge_of(name):
+            elif judges := checkpoints_of(name):
                 sign["own code"] = self._code(*PHOTO_METRICS.values())
-                sign["checkpoint"] = self.checkpoint(judge, "score.metrics").revision
+                sign["revisions"] = [self.checkpoint(j, "score.metrics").revision for j in judges]
         return signs
 
     def outside(self, label: str, run: int) -> Sign:

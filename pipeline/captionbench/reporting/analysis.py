@@ -91,8 +91,9 @@ def analyse(
     columns: dict[str, pd.Series] = {}
     for key in resampled:
         columns |= _uncertainty(key, resampled[key], list(runs))
-        by_seed = [[results[cell].scores.get(key) for cell in own] for own in seeds.values()]
-        columns[f"{key}_sd"] = pd.DataFrame(by_seed, dtype=float).std(axis=1).round(DECIMALS)
+        by_seed = ([results[cell].scores.get(key) for cell in own] for own in seeds.values())
+        spread = [pd.Series(scores, dtype=float).std() for scores in by_seed]
+        columns[f"{key}_sd"] = pd.Series(spread).round(DECIMALS)
     table = pd.concat([table, pd.DataFrame(columns).dropna(axis=1, how="all")], axis=1)
     scored, val = resampled["cider"], resampled.get("val_cider", resampled["cider"])
     on_test = scored if table["split"].iloc[0] == "test" else None

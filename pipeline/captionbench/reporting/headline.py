@@ -37,7 +37,9 @@ def answer(analysis: Analysis, rates: Mapping[str, float] | None = None) -> str:
     if not level:
         single = " single" * bool(analysis.table["members"].any())
         return f"Use {best.name}. On the test photos it beats every other{single} model."
-    behind = f" There, {best.name} comes {_place(verdict)}." * (verdict.place > 1)
+    behind = f" Validation's choice, {best.name}, comes {_place(verdict)} on the test photos." * (
+        verdict.place > 1
+    )
     return f"{_close_call(analysis, level)}; {_tie_break(analysis, level, rates or {})}.{behind}"
 
 
@@ -45,7 +47,7 @@ def finding(analysis: Analysis) -> str:
     """The figures behind the answer, and the photos that they rest on."""
     best, verdict = analysis.choice.row, analysis.verdict
     own, sentences = analysis.figures(best), []
-    tuned = ", which it was trained on" * bool(own["self_critical"])
+    tuned = ", which it was trained on," * bool(own["self_critical"])
     if analysis.val_images:
         photos = counted(analysis.val_images, analysis.val_units, "validation")
         chose = "scores" if len(analysis.table) == 1 else "was chosen for its"

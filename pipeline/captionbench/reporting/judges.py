@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
-from captionbench.scoring.registry import judge_of
+from captionbench.scoring.registry import checkpoints_of
 
 ON_OWN_JUDGE = (
     'A row marked "judge\'s own" has the encoder that a photo metric judges with, or a close '
@@ -16,7 +16,7 @@ ON_OWN_JUDGE = (
 def is_judges_own(features: Mapping[str, Any], scores: Mapping[str, float]) -> bool:
     """By the parts of their names, since timm and the hub spell one checkpoint differently."""
     own = _parts(f"{features.get('encoder')} {features['weights']}")
-    judges = (_parts(PurePath(judge_of(key)).name) for key in scores if judge_of(key))
+    judges = (_parts(PurePath(name).name) for key in scores for name in checkpoints_of(key)[:1])
     return any(judge <= own for judge in judges)
 
 

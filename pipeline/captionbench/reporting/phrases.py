@@ -7,7 +7,6 @@ from captionbench.scoring.significance import LEVEL, Gap
 from captionbench.scoring.verdict import Verdict
 
 MOST_NAMED = 4
-_ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth")
 
 
 def p_value(p: float) -> str:
@@ -46,7 +45,8 @@ def what_it_takes(verdict: Verdict[Any], units: int, grouped: bool) -> str:
 
 
 def ordinal(place: int) -> str:
-    return _ORDINALS[place - 1] if place <= len(_ORDINALS) else f"in place {place}"
+    ending = {1: "st", 2: "nd", 3: "rd"}.get(0 if 10 < place % 100 < 14 else place % 10, "th")
+    return f"{place}{ending}"
 
 
 def and_list(names: Sequence[str]) -> str:

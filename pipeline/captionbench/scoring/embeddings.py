@@ -1,4 +1,4 @@
-"""Photos and texts as a CLIP or SigLIP checkpoint's unit vectors. Each is embedded only once."""
+"""Photos and texts as a checkpoint's unit vectors. Each is embedded only once."""
 
 import sqlite3
 from collections.abc import Callable, Sequence
@@ -36,6 +36,10 @@ class Embeddings:
     def of_texts(self, texts: Sequence[str]) -> np.ndarray:
         return self._kept("text", list(map(content_digest, texts)), texts, self._embed_texts)
 
+    def of_sentences(self, texts: Sequence[str]) -> np.ndarray:
+        """By a model of text alone, where the other two take one of CLIP's or SigLIP's kind."""
+        return self._kept("sentence", [*map(content_digest, texts)], texts, self._embed_sentences)
+
     def _kept(
         self, noun: str, keys: list[str], items: Sequence[Any], embed: Callable[[list[Any]], Any]
     ) -> np.ndarray:
@@ -59,13 +63,13 @@ class Embeddings:
         return np.stack([vectors[key] for key in keys])
 
     def _embed_photos(self, photos: list[Path]) -> list[bytes]:
-        network, processor = self._model
+        network, processor = self._model_that_sees(True)
         images = [open_photo(photo, LEAST_SIDE) for photo in photos]
         inputs = processor(images=images, return_tensors="pt")
         return _unit_vectors(network.get_image_features, inputs.to(network.device))
 
     def _embed_texts(self, texts: list[str]) -> list[bytes]:
-        network, processor = self._model
+        network, processor = self._model_that_sees(True)
         # SigLIP was trained on lower case, and reads the last place of a text at its full length.
         is_siglip = network.config.model_type.startswith("siglip")
         inputs = processor(
@@ -79,13 +83,30 @@ class Embeddings:
             inputs.pop("attention_mask", None)
         return _unit_vectors(network.get_text_features, inputs.to(network.device))
 
+    def _embed_sentences(self, texts: list[str]) -> list[bytes]:
+        network, tokenizer = self._model_that_sees(False)
+        inputs = tokenizer(texts, padding=True, truncation=True, return_tensors="pt")
+
+        def summed(**inputs: Any) -> Any:
+            return (network(**inputs).last_hidden_state * inputs["attention_mask"][..., None]).sum(
+                1
+            )
+
+        return _unit_vectors(summed, inputs.to(network.device))
+
+    def _model_that_sees(self, sees: bool) -> tuple[Any, Any]:
+        network, processor = self._model
+        if sees and not (hasattr(network, "logit_scale") and hasattr(network, "get_text_features")):
+            raise self.checkpoint.unusable("it is not of CLIP's or SigLIP's kind")
+        if not sees and (not hasattr(processor, "vocab_size") or network.config.is_encoder_decoder):
+            raise self.checkpoint.unusable("it is no sentence encoder")
+        return network, processor
+
     @cached_property
     def _model(self) -> tuple[Any, Any]:
         from captionbench.core.hardware import pick_device
 
         network, processor = self.checkpoint.load("AutoModel")
-        if not hasattr(network, "logit_scale") or not hasattr(network, "get_text_features"):
-            raise self.checkpoint.unusable("it is not of CLIP's or SigLIP's kind")
         return network.to(pick_device(self._device)), processor
 
 

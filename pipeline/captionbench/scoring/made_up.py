@@ -11,6 +11,7 @@ NO_THINGS = {
     *("background", "foreground", "distance", "area", "view", "scene", "setting", "day", "night"),
     *("group", "bunch", "couple", "pair", "lot", "number", "set", "piece", "one", "other", "each"),
     *("image", "photo", "photograph", "picture", "camera", "close", "something", "object"),
+    *("trick", "game", "time", "way"),
 }
 # Its synonyms know no wider terms, and captions differ most in how they name people.
 _CHILDREN = {"child", "kid", "boy", "girl", "baby", "toddler"}

@@ -14,7 +14,7 @@ import numpy as np
 from captionbench.core.checkpoints import Checkpoint
 from captionbench.scoring.embeddings import Embeddings
 from captionbench.scoring.metrics import Captions, Metric
-from captionbench.scoring.registry import judge_of
+from captionbench.scoring.registry import checkpoints_of
 
 PHOTO_WEIGHT, REFERENCE_WEIGHT = 2.5, 0.5  # docs/scoring.md says where they are from.
 
@@ -30,33 +30,47 @@ class PhotoMatch(Metric):
     @cache
     def by(cls, checkpoint: str) -> type["PhotoMatch"]:
         """With the checkpoint in its title."""
-        return type(cls.__name__, (cls,), {"title": f"{cls.noun} ({Path(checkpoint).name})"})
+        names = "+".join(Path(name).name for name in checkpoint.split("+"))
+        return type(cls.__name__, (cls,), {"title": f"{cls.noun} ({names})"})
 
     def statistics(self, captions: Captions) -> np.ndarray:
-        cosines = self._candidates(captions) * self._judge.of_photos(captions.photos)
-        return PHOTO_WEIGHT * cosines.sum(axis=1)
-
-    def _candidates(self, captions: Captions) -> np.ndarray:
-        """An empty caption scores 0, as on every metric."""
-        is_written = np.array([bool(text.strip()) for text in captions.candidates])
-        return self._judge.of_texts(captions.candidates) * is_written[:, None]
+        texts, photos = (
+            self._judge.of_texts(captions.candidates),
+            self._judge.of_photos(captions.photos),
+        )
+        return PHOTO_WEIGHT * (texts * photos).sum(axis=1) * _is_written(captions)
 
 
 class PhotoRefMatch(PhotoMatch):
+    """A sentence encoder reads the references: it is better at that than the judge, and faster."""
+
     noun = "Photo+ref match"
 
+    def __init__(self, judge: Embeddings, reader: Embeddings) -> None:
+        super().__init__(judge)
+        self._reader = reader
+
     def statistics(self, captions: Captions) -> np.ndarray:
-        vectors = iter(self._judge.of_texts([*chain(*captions.references)]))
-        means = [np.mean([*islice(vectors, len(texts))], axis=0) for texts in captions.references]
-        cosines = (self._candidates(captions) * means).sum(axis=1)
-        return super().statistics(captions) + REFERENCE_WEIGHT * cosines
+        references = iter(self._reader.of_sentences([*chain(*captions.references)]))
+        pairs = zip(
+            self._reader.of_sentences(captions.candidates), captions.references, strict=True
+        )
+        best = [
+            max(own @ other for other in islice(references, len(texts))) for own, texts in pairs
+        ]
+        return super().statistics(captions) + REFERENCE_WEIGHT * _is_written(captions) * best
 
 
-def judges_for(keys: Iterable[str], base: Path, device: str) -> dict[str, Embeddings]:
-    """By key, for those that name a checkpoint. No network is loaded yet."""
+def judges_for(keys: Iterable[str], base: Path, device: str) -> dict[str, list[Embeddings]]:
+    """By key, for those that name checkpoints. No network is loaded yet."""
 
     @cache
     def judge(name: str) -> Embeddings:
         return Embeddings(Checkpoint.find(name, base, "A metric that sees the photo"), device)
 
-    return {key: judge(judge_of(key)) for key in keys if judge_of(key)}
+    return {key: list(map(judge, checkpoints_of(key))) for key in keys if checkpoints_of(key)}
+
+
+def _is_written(captions: Captions) -> np.ndarray:
+    """An empty caption scores 0, as on every metric."""
+    return np.array([bool(text.strip()) for text in captions.candidates])

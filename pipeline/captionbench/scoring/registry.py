@@ -34,6 +34,7 @@ PHOTO_METRICS = {
     "photo_ref_match": "captionbench.scoring.photo_match:PhotoRefMatch",
 }
 DEFAULT_JUDGE = "google/siglip2-base-patch16-224"
+DEFAULT_READER = "sentence-transformers/all-MiniLM-L6-v2"
 # What stands beside the metrics in the tables, the studies, per_image.csv and the JSON outputs.
 _TAKEN = {
     *("encoder", "weights", "decoder", "encoder_params", "decoder_params", "top5_error", "seeds"),
@@ -72,6 +73,13 @@ def judge_of(key: str) -> str:
     """The checkpoint of a metric that sees the photo. Empty for any other key."""
     kind, _, checkpoint = key.partition(":")
     return checkpoint if kind in PHOTO_METRICS and not key.endswith(_TAKEN_ENDINGS) else ""
+
+
+def checkpoints_of(key: str) -> list[str]:
+    """The judge; and with references their reader, which a key may name after a +."""
+    judge, _, reader = judge_of(key).partition("+")
+    with_references = key.startswith("photo_ref_match:")
+    return [judge, *[reader or DEFAULT_READER] * with_references] if judge else []
 
 
 def metrics_among(keys: Iterable[str]) -> list[str]:

@@ -262,7 +262,7 @@ class Scorer:
         kind: Any = metric_class(name)
         if kind not in self._metrics:
             if name in self._judges:
-                self._metrics[kind] = kind(self._judges[name])
+                self._metrics[kind] = kind(*self._judges[name])
             else:
                 self._metrics[kind] = (
                     kind(self._metric("spice_spacy")) if name == "made_up" else kind()
@@ -284,7 +284,8 @@ class Scorer:
         if "spice" in names:
             signature["spice"] = "1.0"
         sources = {name: entry.plugin for name, entry in METRICS.plugins().items()}
-        sources |= {name: judge.checkpoint.signature for name, judge in self._judges.items()}
+        for name, judges in self._judges.items():
+            sources[name] = "+".join(judge.checkpoint.signature for judge in judges)
         return signature | {
             f"metric_{name}": str(sources[name]) for name in names if name in sources
         }

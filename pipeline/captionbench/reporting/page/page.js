@@ -109,7 +109,11 @@ document.documentElement.classList.add("with-scripts");
 if (matchMedia("(min-width: 60rem)").matches) all("[data-open-when-wide]").forEach((part) => (part.open = true));
 addEventListener("hashchange", unfoldTarget);
 unfoldTarget();
-for (const button of all("th button")) button.addEventListener("click", () => sortBy(button.parentElement));
+for (const button of all("th button")) {
+  button.addEventListener("click", () => sortBy(button.parentElement));
+  // A browser would leave it half under the fixed column.
+  button.addEventListener("focus", () => button.scrollIntoView({ block: "nearest", inline: "nearest" }));
+}
 for (const button of all(".legend button")) button.addEventListener("click", () => pickOut(button));
 for (const readout of all(".readout")) {
   const plot = readout.parentElement.querySelector(".plot");
