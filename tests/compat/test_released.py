@@ -1,12 +1,14 @@
 """A project that release 0.1 made and ran, with that release's module paths and names."""
 
 import importlib
+import io
 import json
 import pkgutil
 import subprocess
 from importlib.util import find_spec
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import captionbench as cb
@@ -60,8 +62,17 @@ def test_it_runs_as_it_is_and_upgraded_with_nothing_made_again(tmp_path, warm):
     assert project.run("captionbench", "plan", environment={}).startswith("Nothing would run")
     assert work(project.dvc("repro", environment={})) == (0, [])
     assert project.stored() == files
-    assert json.loads(project.read("metrics/scores.json")).items() > scores.items()
-    assert project.read("metrics/comparison.csv") == table
+    now = json.loads(project.read("metrics/scores.json"))
+    assert all(now[row].items() >= own.items() for row, own in scores.items())
+    # The intervals and tests were too bold on so few photos. All else is as it was.
+    before, after = (
+        pd.read_csv(io.StringIO(t)) for t in (table, project.read("metrics/comparison.csv"))
+    )
+    assert set(before) <= set(after)
+    same = [key for key in before if not key.endswith(("_low", "_high", "_p_decoders"))]
+    pd.testing.assert_frame_equal(after[same], before[same])
+    assert (after["cider_low"] <= before["cider_low"]).all()
+    assert (after["cider_high"] >= before["cider_high"]).all()
     assert ("Extraction speed" in timing) == ("Images/s" in project.read("metrics/report.html"))
 
     given = json.loads(project.read("data/ensembles/together/captions.json"))

@@ -101,12 +101,38 @@ def test_exp_run_metrics_diff_and_moving_encoders(project):
     shown = project.dvc(*shlex.split(command))
     assert f"{best} with nic" in shown
     assert max(map(len, shown.splitlines())) <= 100
+    name = project.dvc("exp", "list", "--name-only").split()[-1]
+    options = ["--json", "--metric", "cider"]
+    output = project.run("captionbench", "compare", "HEAD", name, *options)
+    systems = json.loads(output[output.index("{") :])["systems"]
+    assert {system: own["cider"]["score"] for system, own in systems.items()} == {
+        f"HEAD ({FIRST} with nic)": pytest.approx(old, abs=1e-3),
+        f"{name} ({SECOND} with nic)": pytest.approx(table.loc[SECOND, "cider"], abs=1e-3),
+    }
+    refused = project.run("captionbench", "compare", "workspace", "no-such", succeeds=False)
+    assert "'no-such' is no file, and no experiment or commit" in refused
 
     project.edit_params({"encoder": FIRST, "compare": [FIRST, SECOND]})
     output = project.dvc("repro")
     assert (work(output), captioned(output)) == ((0, []), set())
     moved = pd.read_csv(project.root / "metrics/comparison.csv", index_col="encoder")
     pd.testing.assert_frame_equal(moved.sort_index(), table.sort_index())
+
+
+def test_a_table_of_outside_rows_alone_extracts_and_trains_nothing(project):
+    references = json.loads(project.read("data/prepared/test.json"))["annotations"]
+    (project.root / "theirs.json").write_text(json.dumps(references[::5]))
+    project.edit_params({"decoders": [], "variants": {"theirs": {"captions": "theirs.json"}}})
+    project.edit_params({"encoder": "resnet152", "compare": ["resnet101"]})
+    project.add_photos("train", 2)
+    output = project.dvc("repro")
+    assert work(output) == (0, [])
+    assert "committed scores" not in output  # as only training photos were added
+    first = json.loads(project.read("metrics/scores.json"))
+    assert list(first) == ["theirs", "recommended"]
+    (project.root / "theirs.json").write_text(json.dumps(references[1::5]))
+    assert stages_run(project.dvc("repro")) == {"report"}
+    assert json.loads(project.read("metrics/scores.json")) != first
 
 
 def test_a_ranking_leads_to_an_experiment_and_is_on_its_page(project):

@@ -59,7 +59,7 @@ def notes_on(results: Sequence[tuple[Cell, CellResult]], data: Mapping[str, Any]
 def notes_on_methods(results: Sequence[tuple[Cell, CellResult]]) -> list[str]:
     """What some kinds of row are, where these results have them."""
     prompts = {
-        f'The prompt of {cell.encoder} is: {prompt}': None
+        f"The prompt of {cell.encoder} is: {prompt}": None
         for cell, result in results
         if (prompt := result.model.get("prompt"))
     }
