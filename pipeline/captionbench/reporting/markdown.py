@@ -61,7 +61,7 @@ def comparison_markdown(
 
 def as_text(text: str) -> str:
     """Escape what Markdown would take for mark-up. An underscore inside a word is not."""
-    special = r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])"
+    special = r"[\\`*\[\]>|&~$]|<(?! )|(?<![^\W_])_|_(?![^\W_])"
     return re.sub(special, r"\\\g<0>", " ".join(text.split()))
 
 
