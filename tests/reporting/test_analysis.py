@@ -2,6 +2,7 @@ import json
 import re
 import shutil
 import subprocess
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from scipy import stats
 from captionbench.reporting.analysis import analyse
 from captionbench.reporting.comparison import Cell, Row
 from captionbench.reporting.headline import answer, finding, limits
-from captionbench.reporting.page.charts import is_unbeaten, steps_up
+from captionbench.reporting.page.charts import clearly_beats, is_unbeaten, steps_up
 from captionbench.reporting.page.diversity import Diversity, diversity_of
 from captionbench.reporting.page.gallery import agreement
 from captionbench.reporting.plots import PARAMETERS, SPEED, pareto_front
@@ -160,10 +161,11 @@ def test_slices_tell_where_the_winner_changes():
 
 def test_the_charts_front_steps_up_only_for_a_clear_gain():
     scores = {"a": 40, "b": 41, "c": 60, "d": 59, "e": 30}
-    val = analysed({row: near(own, own) for row, own in scores.items()}).resampled["val_cider"]
-    costs = {row: cost for cost, row in enumerate(val.scores)}
-    assert [row.encoder for row in steps_up(costs, val)] == ["a", "c"]
-    assert [row.encoder for row in costs if not is_unbeaten(row, costs, val)] == ["e"]
+    values = {row: near(own, own) for row, own in scores.items()} | {"f": near(90, 0)}
+    beats = partial(clearly_beats, analysed(values, on_test={"f": near(61, 0)}))
+    costs = {Row(row, "nic"): cost for cost, row in enumerate(values)}
+    assert [row.encoder for row in steps_up(costs, beats)] == ["a", "c"]
+    assert [row.encoder for row in costs if not is_unbeaten(row, costs, beats)] == ["e"]
 
 
 def test_the_csv_has_intervals_tests_and_the_spread_over_seeds(metrics):

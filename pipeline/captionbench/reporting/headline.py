@@ -31,14 +31,13 @@ def answer(analysis: Analysis, rates: Mapping[str, float] | None = None) -> str:
             "better there, by more than chance explains."
         )
     if not level and not _single(analysis, verdict.worse):
-        return (
-            f"{best.name} is the only single model. On the test photos it comes {_place(verdict)}."
-        )
+        return f"{best.name} is the only single model. On the test photos it comes {_place(analysis, verdict)}."
     if not level:
         single = " single" * bool(analysis.table["members"].any())
         return f"Use {best.name}. On the test photos it beats every other{single} model."
-    behind = f" Validation's choice, {best.name}, comes {_place(verdict)} on the test photos." * (
-        verdict.place > 1
+    behind = (
+        f" Validation's choice, {best.name}, comes {_place(analysis, verdict)} on the test photos."
+        * (verdict.place > 1)
     )
     return f"{_close_call(analysis, level)}; {_tie_break(analysis, level, rates or {})}.{behind}"
 
@@ -96,9 +95,9 @@ def _single(analysis: Analysis, rows: list[Row]) -> list[Row]:
     return [row for row in rows if not analysis.figures(row)["members"]]
 
 
-def _place(verdict: Verdict[Row]) -> str:
-    rows = 1 + len(verdict.better) + len(verdict.level) + len(verdict.worse)
-    return f"{ordinal(verdict.place)} of {rows}"
+def _place(analysis: Analysis, verdict: Verdict[Row]) -> str:
+    rows = len(analysis.table)
+    return f"{ordinal(verdict.place)} of {rows}" + " rows" * bool(analysis.table["members"].any())
 
 
 def _close_call(analysis: Analysis, level: list[Row]) -> str:
@@ -127,7 +126,9 @@ def _tie_break(analysis: Analysis, level: list[Row], rates: Mapping[str, float])
     others = [row for row in (best, *level) if row.decoder == best.decoder and row != small]
     is_one_table = all(row.decoder == best.decoder for row in level)
     name = small.encoder if is_one_table else small.name
-    was_best = "was best on validation" if analysis.val_images else "scores highest"
+    key = "val_cider" if analysis.val_images else "cider"
+    is_tied = any(analysis.figures(row)[key] == analysis.figures(best)[key] for row in level)
+    was_best = f"was {'joint ' * is_tied}best" + " on validation" * bool(analysis.val_images)
     if not others or not (size := _relative_size(*map(analysis.figures, (small, others[0])))):
         if all(row.encoder == best.encoder for row in level):
             return f"take {best.decoder}, which {was_best}"

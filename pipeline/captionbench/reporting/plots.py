@@ -101,6 +101,7 @@ def write_vector_plots(comparison: pd.DataFrame, folder: Path) -> None:
             figure = score_figure(comparison, measure, "")
             for path in paths:
                 save_figure(figure, path)
+                figure.set_layout_engine("none")  # Laying it out takes longer than drawing it.
 
 
 def score_figure(comparison: pd.DataFrame, measure: Measure, title: str) -> Figure:

@@ -1,18 +1,19 @@
 """The page's charts. Places are percentages, so a chart fits any width with text of one size."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 import pandas as pd
 from matplotlib.ticker import Locator, LogLocator, MaxNLocator
 
 from captionbench.core.errors import some_of
+from captionbench.reporting.analysis import Analysis
 from captionbench.reporting.comparison import Row
 from captionbench.reporting.phrases import interval
 from captionbench.reporting.plots import MEASURES, Measure, placed
-from captionbench.scoring.significance import Resampled
 
+Beats = Callable[[Row, Row], bool]
 MOST_TICKS = 6
 MOST_NAMED_POINTS = 8  # More are numbered, since a name among them would seem to be any one's.
 
@@ -72,15 +73,21 @@ class Chart:
     remark: str = ""
 
 
-def score_charts(rows: pd.DataFrame, val: Resampled[Row]) -> list[Chart]:
+def clearly_beats(analysis: Analysis, first: Row, second: Row) -> bool:
+    """It is higher on the charts, and the scored photos bear that out, as the headline asks."""
+    val = analysis.resampled["val_cider"].scores
+    return val[first] > val[second] and analysis.resampled["cider"].beats(first, second)
+
+
+def score_charts(rows: pd.DataFrame, beats: Beats) -> list[Chart]:
     """For one decoder, with `rows` in the order of its table. They share their vertical axis."""
     y = Axis([*rows["val_cider"], *rows["val_cider_low"], *rows["val_cider_high"]])
     measures = (measure for measure in MEASURES if len(placed(rows, measure)) > 1)
-    return [_score_chart(rows, val, measure, y) for measure in measures]
+    return [_score_chart(rows, beats, measure, y) for measure in measures]
 
 
-def _score_chart(rows: pd.DataFrame, val: Resampled[Row], measure: Measure, y: Axis) -> Chart:
-    shown = placed(rows, measure).sort_values(measure.column)
+def _score_chart(rows: pd.DataFrame, beats: Beats, measure: Measure, y: Axis) -> Chart:
+    shown = placed(rows, measure).sort_values(measure.column, kind="stable")
     values = shown[measure.column] / measure.unit
     x, is_crowded = Axis(values, measure.logarithmic), len(rows) > MOST_NAMED_POINTS
     numbers = {index: number for number, index in enumerate(rows.index, 1)}
@@ -96,11 +103,11 @@ def _score_chart(rows: pd.DataFrame, val: Resampled[Row], measure: Measure, y: A
             y.place(row.val_cider),
             y.place(row.val_cider_low),
             y.place(row.val_cider_high),
-            is_unbeaten(names[row.Index], costs, val),
+            is_unbeaten(names[row.Index], costs, beats),
         )
         for row in shown.itertuples()
     }
-    front = steps_up(costs, val)
+    front = steps_up(costs, beats)
     steps = [points[row] for row in front]
     ends = [*(point.x for point in steps[1:]), 0 if measure.more_is_better else 100]
     corners = " ".join(f"{p.x},{p.y} {end},{p.y}" for p, end in zip(steps, ends, strict=True))
@@ -114,15 +121,15 @@ def _score_chart(rows: pd.DataFrame, val: Resampled[Row], measure: Measure, y: A
     return Chart(title, "Validation CIDEr", x, y, lines, list(points.values()), remark)
 
 
-def is_unbeaten(row: Row, costs: Mapping[Row, float], table: Resampled[Row]) -> bool:
+def is_unbeaten(row: Row, costs: Mapping[Row, float], beats: Beats) -> bool:
     """By any row that costs no more."""
-    return not any(costs[other] <= costs[row] and table.beats(other, row) for other in costs)
+    return not any(costs[other] <= costs[row] and beats(other, row) for other in costs)
 
 
-def steps_up(costs: Mapping[Row, float], table: Resampled[Row]) -> list[Row]:
-    """From the cheapest on, each row that is measurably better than the last."""
+def steps_up(costs: Mapping[Row, float], beats: Beats) -> list[Row]:
+    """From the cheapest on, each row that beats the last. Of equal costs, the first comes first."""
     front: list[Row] = []
-    for row in sorted(table.ranked(costs), key=costs.__getitem__):
-        if not front or table.beats(row, front[-1]):
+    for row in sorted(costs, key=costs.__getitem__):
+        if not front or beats(row, front[-1]):
             front.append(row)
     return front

@@ -76,7 +76,10 @@ def recipes_table(results: Mapping[Cell, CellResult]) -> Table:
                 rows.setdefault(name, {}).setdefault(cell.decoder, {})[value] = None
     return table_of(
         [
-            {"A setting": name, **{decoder: some_of([*own], 3) for decoder, own in values.items()}}
+            {
+                "Setting or size": name,
+                **{decoder: some_of([*own], 3) for decoder, own in values.items()},
+            }
             for name, values in rows.items()
         ]
     )

@@ -28,9 +28,10 @@ def overview_table(analysis: Analysis) -> Table:
         titles_for(analysis.split),
     )
     leader, body = scored.ranked(scored.scores)[0], list[dict[str, Entry | str]]()
+    smallest = Row(analysis.choice.smallest, chosen.decoder)
     for place, figures in enumerate(best_first(analysis.table).to_dict("records")):
         row = Row(figures["encoder"], figures["decoder"])
-        if place >= MOST_ROWS and row not in (chosen, leader) and not figures["outside"]:
+        if place >= MOST_ROWS and row not in (chosen, leader, smallest) and not figures["outside"]:
             continue
         said = "chosen" if row == chosen else "too close to call"
         said = (

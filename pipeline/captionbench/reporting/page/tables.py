@@ -89,7 +89,7 @@ def scores_table(
                 "Seed SD": number(row.get("cider_sd")),
                 **{titles[key]: scores[key] for key in scores if key not in LEADING},
                 "Params (M)": number(row["encoder_params"], unit=1e6),
-                "ImageNet top-5 error (%)": number(row["top5_error"]),
+                "Top-5 error (%)": number(row["top5_error"]),
                 "Images/s": number(row["speed"], ",.1f" if row["speed"] >= 1 else ".2f"),
             }
         )

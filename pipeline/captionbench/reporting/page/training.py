@@ -9,7 +9,7 @@ import pandas as pd
 
 from captionbench.reporting.comparison import Cell
 from captionbench.reporting.page.charts import Axis, Chart, Line
-from captionbench.reporting.page.tables import Entry, Table, number, table_of
+from captionbench.reporting.page.tables import Entry, Table, number, table_of, titles_for
 from captionbench.reporting.phrases import and_list
 from captionbench.scoring.results import CellResult
 
@@ -34,7 +34,7 @@ class Phase:
 
 
 def phases_of(
-    curves: Mapping[Cell, pd.DataFrame], results: Mapping[Cell, CellResult]
+    curves: Mapping[Cell, pd.DataFrame], results: Mapping[Cell, CellResult], split: str
 ) -> list[Phase]:
     """An encoder keeps its colour throughout, for all its seeds."""
     styles = {
@@ -56,7 +56,11 @@ def phases_of(
                     kept
                 )
             charts.append(Chart("Epoch", title, x, y, lines))
-        rows = [_run(cell, own[cell], records[cell], results.get(cell)) for cell in own]
+        rows = [_run(cell, own[cell], records[cell]) for cell in own]
+        for row, cell in zip(rows, own, strict=True):
+            row[titles_for(split)["cider"]] = number(
+                results[cell].scores["cider"] if cell in results else None
+            )
         phases.append(Phase(name, charts, table_of(rows)))
     return phases
 
@@ -85,9 +89,7 @@ def _kept(curve: pd.DataFrame, record: Mapping[str, Any]) -> pd.DataFrame:
     return curve[curve["epoch"] == record.get("best", {}).get("epoch")]
 
 
-def _run(
-    cell: Cell, curve: pd.DataFrame, record: Mapping[str, Any], result: CellResult | None
-) -> dict[str, Entry | str]:
+def _run(cell: Cell, curve: pd.DataFrame, record: Mapping[str, Any]) -> dict[str, Entry | str]:
     kept: dict[str, float] = next(iter(_kept(curve, record).to_dict("records")), {})
     falling = {True: "yes", False: "no"}.get(record.get("val_loss_still_falling", ""), "")
     return {
@@ -99,7 +101,6 @@ def _run(
         "Its validation loss": number(kept.get("val_loss"), ".3f"),
         "Its training loss": number(kept.get("train_loss"), ".3f"),
         "Loss still falling": falling,
-        "Final CIDEr": number(result.scores["cider"] if result else None),
     }
 
 

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ from captionbench.reporting.evidence import Evidence
 from captionbench.reporting.headline import answer, counted, finding, limits, wants_seeds
 from captionbench.reporting.markdown import on_arrows
 from captionbench.reporting.notes import data_title, is_demo, is_subset, notes_on_methods
-from captionbench.reporting.page.charts import score_charts
+from captionbench.reporting.page.charts import clearly_beats, score_charts
 from captionbench.reporting.page.diversity import diversity_table
 from captionbench.reporting.page.gallery import Gallery
 from captionbench.reporting.page.making import data_facts, encoders_table, recipes_table
@@ -91,7 +92,7 @@ def write_page(
         "made_up": "made_up" in analysis.findings and made_up_table(analysis),
         "diversity": diversity_table(captions, evidence),
         "ranking": evidence.ranking and ranking_section(evidence.ranking, table),
-        "phases": phases_of(curves, results),
+        "phases": phases_of(curves, results, analysis.split),
         "convergence": convergence(results),
         "facts": data_facts(data, next(iter(runs.values()))),
         "encoders": encoders_table(runs, evidence.speeds),
@@ -105,7 +106,6 @@ def write_page(
         loader=FileSystemLoader(HERE),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     gallery, template = Gallery(runs, captions, evidence), environment.get_template("page.html")
@@ -130,7 +130,7 @@ def _decoders(
                 "title": f"All scores with {name}" if is_ours else titles[name],
                 "table": scores_table(rows, analysis.lines, analysis.split),
                 "notes": notes_on_methods([run for run in runs.items() if run[0].decoder == name]),
-                "charts": score_charts(rows, analysis.resampled["val_cider"]) if is_ours else [],
+                "charts": score_charts(rows, partial(clearly_beats, analysis)) if is_ours else [],
                 "correlations": correlation_sentences(analysis.correlations.get(name, {})),
                 "gains": gain_sentences(gain for gain in analysis.gains if gain.decoder == name),
             }
