@@ -31,6 +31,7 @@ extract:
   size: auto
   grid: 7
   precision: auto
+  views: none  # mirror, turns or all: train on flipped or turned photos too, if they have no "up"
 
 model:
   hidden_size: auto

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from captionbench.decoders.registry import register_decoder as register_decoder
     from captionbench.encoders.preprocessing import Preprocessing as Preprocessing
     from captionbench.encoders.registry import register_encoder as register_encoder
+    from captionbench.experiment.exporting import export as export
     from captionbench.reporting.ranking import Ranking as Ranking
     from captionbench.runners.in_process import Results as Results
     from captionbench.runners.in_process import run as run
@@ -40,6 +41,7 @@ _HOMES = {
     "Step": "decoders.base",
     "UserError": "core.errors",
     "compare": "scoring.api",
+    "export": "experiment.exporting",
     "load": "captioning.captioner",
     "rank": "runners.ranking",
     "register_decoder": "decoders.registry",

@@ -14,10 +14,16 @@ from torch import Tensor
 
 from captionbench.captioning.ensemble import SAME_WORDS, Ensemble
 from captionbench.captioning.evaluation import attention_while_writing
+from captionbench.captioning.exported import EXPORT_FILE, StoredCaptioner, is_export, read_export
 from captionbench.captioning.listing import LISTING_FILE, read_listing
 from captionbench.captioning.members import shares_of
 from captionbench.captioning.outputs import photos_in
-from captionbench.captioning.own_encoder import MODEL_FILE, load_with_encoder
+from captionbench.captioning.own_encoder import (
+    MODEL_FILE,
+    encoder_of,
+    load_for_photos,
+    saved_encoder,
+)
 from captionbench.core.errors import UserError
 from captionbench.core.hardware import pick_device, pick_precision
 from captionbench.core.memory import explaining_memory
@@ -89,6 +95,7 @@ class Captioner:
         self._runtime, self._device = RuntimeSettings(device), pick_device(device)
         members = [(model, encoder), *others]
         self.ensemble = Ensemble([member for member, _ in members], shares)
+        self.encoders = [own for _, own in members]
         # By the features that they make: models of one encoder run it once.
         self._viewers: dict[str, Viewer] = {}
         self._viewer_names = [content_digest(member.feature_record) for member, _ in members]
@@ -150,29 +157,35 @@ def load(
     shares: Sequence[float] | None = None,
     plugins: Iterable[PathLike] = (),
 ) -> Captioner:
-    """`model` is a model's or an ensemble's file or folder, or several, which `shares` weigh.
+    """`model` is a model's, an ensemble's or an export's folder, or several, which `shares` weigh.
 
-    `weights` is for an encoder's that were on disk. Without `search`, an ensemble that is named
-    alone searches as it did when it was scored. `plugins` are the files or modules that have the
-    model's decoder or encoder, if it is not built in or registered already.
+    `weights` is for an encoder's that were on disk. Without `search`, an ensemble or an export that
+    is named alone searches as it did when it was scored. `plugins` are the files or modules that
+    have the model's decoder or encoder, if it is not built in or registered already.
     """
     paths = [Path(model)] if isinstance(model, str | os.PathLike) else list(map(Path, model))
     listed = [1.0] * len(paths) if shares is None else shares
+    stored = list(map(_stored_at, paths))
     files = [
-        (file, share * weight)
-        for path, share in zip(paths, shares_of(listed, len(paths), "--share"), strict=True)
-        for file, weight in _model_files(path).items()
+        (file, share * weight, own.encoders.get(file))
+        for own, share in zip(stored, shares_of(listed, len(paths), "--share"), strict=True)
+        for file, weight in own.shares.items()
     ]
+    members: list[tuple[CaptionModel, Encoder]] = []
+    encoders: dict[str, Encoder] = {}  # by the features that they make, so that each is built once
     with plugins_loaded(plugins):
-        first, *others = (
-            load_with_encoder(f, Path(weights) if weights else None) for f, _ in files
-        )
-    for (file, _), (other, _) in zip(files[1:], others, strict=True):
-        if other.vocabulary != first[0].vocabulary:
-            raise UserError(f"{file} has another vocabulary than {files[0][0]}. {SAME_WORDS}")
-    if search is None and len(paths) == 1:
-        search = _scored_search(paths[0])
-    return Captioner(*first, search, device, others, [share for _, share in files])
+        for file, _, saved in files:
+            member = load_for_photos(file)
+            if members and member.vocabulary != members[0][0].vocabulary:
+                raise UserError(f"{file} has another vocabulary than {files[0][0]}. {SAME_WORDS}")
+            if (name := content_digest(record := member.feature_record)) not in encoders:
+                given = Path(weights) if weights else None
+                encoders[name] = (
+                    saved_encoder(record, saved) if saved else encoder_of(record, file, given)
+                )
+            members.append((member, encoders[name]))
+    search = search or (stored[0].search if len(paths) == 1 else None)
+    return Captioner(*members[0], search, device, members[1:], [share for _, share, _ in files])
 
 
 def _one_by_one(photos: Any) -> Iterator[Photo]:
@@ -194,19 +207,14 @@ def _one_by_one(photos: Any) -> Iterator[Photo]:
         raise UserError(f"{photos!r} is no photo. Give a path, a PIL image, an array or bytes.")
 
 
-def _model_files(path: Path) -> dict[Path, float]:
-    if listing := _listing(path):
-        return read_listing(listing)
-    return {path / MODEL_FILE if path.is_dir() else path: 1.0}
-
-
-def _scored_search(path: Path) -> CaptionSettings | None:
-    if (listing := _listing(path)) and (result := listing.with_name("result.json")).is_file():
-        return CaptionSettings(**read_result(result).search)
-    return None
-
-
-def _listing(path: Path) -> Path | None:
-    if (path / LISTING_FILE).is_file():
-        return path / LISTING_FILE
-    return path if path.suffix == ".json" else None
+def _stored_at(path: Path) -> StoredCaptioner:
+    if is_export(path):
+        return read_export(path)
+    if is_export(path.parent) and path.name == EXPORT_FILE:
+        return read_export(path.parent)
+    listing = path / LISTING_FILE if (path / LISTING_FILE).is_file() else path
+    if listing.suffix != ".json":
+        return StoredCaptioner({path / MODEL_FILE if path.is_dir() else path: 1.0})
+    shares, result = read_listing(listing), listing.with_name("result.json")
+    search = read_result(result).search if result.is_file() else {}
+    return StoredCaptioner(shares, CaptionSettings(**search))

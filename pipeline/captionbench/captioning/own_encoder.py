@@ -1,8 +1,10 @@
 """Build again the very encoder whose features a model was trained on."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from captionbench.captioning.members import IN_A_CLONE
 from captionbench.core.errors import UserError
@@ -10,12 +12,19 @@ from captionbench.core.plugins import missing_plugin
 from captionbench.decoders.model import CaptionModel, load_model
 from captionbench.decoders.settings import MODEL_FILE
 from captionbench.encoders.loading import Encoder, load_encoder, weights_digest
+from captionbench.encoders.preprocessing import Preprocessing
 from captionbench.encoders.registry import ENCODERS
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.encoders.weight_files import NoWeights, how_to_supply
 
 
 def load_with_encoder(path: Path, weights: Path | None) -> tuple[CaptionModel, Encoder]:
+    model = load_for_photos(path)
+    return model, encoder_of(model.feature_record, path, weights)
+
+
+def load_for_photos(path: Path) -> CaptionModel:
+    """A model whose encoder can be built here."""
     if not path.is_file():
         raise UserError(
             f"{path} does not exist. Name a model's folder, or its {MODEL_FILE}. A project has "
@@ -26,13 +35,18 @@ def load_with_encoder(path: Path, weights: Path | None) -> tuple[CaptionModel, E
     record = model.feature_record
     if "plugin" in record and record["encoder"] not in ENCODERS:
         raise missing_plugin(path, "encoder", record["encoder"], record["plugin"])
-    if "tuned_file" in record:
-        return load_tuned(path.parent, path.name)
-    if not (preprocessing := record.get("preprocessing")):
+    if not record.get("preprocessing"):
         raise UserError(
             f"{path} was trained on imported features, so no network can make them for new photos. "
             "Use a model of another encoder."
         )
+    return model
+
+
+def encoder_of(record: Mapping[str, Any], path: Path, weights: Path | None) -> Encoder:
+    """`record` is of the features of the model at `path`."""
+    if "tuned_file" in record:
+        return _tuned_encoder(record, path)
     file_name, _, digest = record["weights"].rpartition(" sha256:")
     if file_name and not (weights := weights or path.with_name(Path(file_name).name)).exists():
         raise UserError(
@@ -42,9 +56,7 @@ def load_with_encoder(path: Path, weights: Path | None) -> tuple[CaptionModel, E
     if "plugin" in record and not file_name:
         weights = None
     source = "random" if record["weights"] == "random" else str(weights or "pretrained")
-    settings = ExtractSettings(
-        source, preprocessing["resize"], preprocessing["size"], record["grid"]
-    )
+    settings = _settings_of(record, source)
     try:
         encoder = load_encoder(record["encoder"], settings)
     except NoWeights as error:
@@ -74,7 +86,17 @@ def load_with_encoder(path: Path, weights: Path | None) -> tuple[CaptionModel, E
                     "those, the encoder is now read in another way: train the model again."
                 )
             )
-    return model, encoder
+    return encoder
+
+
+def saved_encoder(record: Mapping[str, Any], weights: Path) -> Encoder:
+    """From a copy of its weights, and with the record's preprocessing, whatever a library says."""
+    encoder = load_encoder(record["encoder"], _settings_of(record, str(weights)))
+    if "plugin" not in record:
+        stored = record["preprocessing"]
+        scales = {key: tuple(stored[key]) for key in ("mean", "std")}
+        encoder = replace(encoder, preprocessing=Preprocessing(**stored | scales))
+    return replace(encoder, record=dict(record))
 
 
 def save_tuned(folder: Path, model: CaptionModel, encoder: Encoder) -> None:
@@ -93,17 +115,21 @@ def save_tuned(folder: Path, model: CaptionModel, encoder: Encoder) -> None:
 def load_tuned(folder: Path, name: str = MODEL_FILE) -> tuple[CaptionModel, Encoder]:
     """The model refuses features of any encoder but this one. Nothing is downloaded."""
     model = load_model(folder / name)
-    record = model.feature_record
-    if "tuned_file" not in record:
+    if "tuned_file" not in model.feature_record:
         raise UserError(f"{folder} holds no fine-tuned model. Name a folder that ends in -tuned.")
-    weights = folder / record["tuned_file"]
+    return model, _tuned_encoder(model.feature_record, folder / name)
+
+
+def _tuned_encoder(record: Mapping[str, Any], path: Path) -> Encoder:
+    weights = path.parent / record["tuned_file"]
     if not weights.exists() or weights_digest(weights) != record["tuned_sha256"]:
         raise UserError(
-            f"{weights} is missing, or is not the encoder that {folder / name} was tuned "
-            "with. Copy the model's whole folder."
+            f"{weights} is missing, or is not the encoder that {path} was tuned with. Copy the "
+            "model's whole folder."
         )
+    return saved_encoder(record, weights)
+
+
+def _settings_of(record: Mapping[str, Any], weights: str) -> ExtractSettings:
     preprocessing = record["preprocessing"]
-    settings = ExtractSettings(
-        str(weights), preprocessing["resize"], preprocessing["size"], record["grid"]
-    )
-    return model, replace(load_encoder(record["encoder"], settings), record=record)
+    return ExtractSettings(weights, preprocessing["resize"], preprocessing["size"], record["grid"])

@@ -11,6 +11,7 @@ from captionbench.cli.compare import compare
 from captionbench.cli.doctor import doctor
 from captionbench.cli.download import download
 from captionbench.cli.encoders import encoders
+from captionbench.cli.export import export
 from captionbench.cli.init import init
 from captionbench.cli.rank import rank
 from captionbench.cli.run import clean, plan, run
@@ -32,6 +33,7 @@ app.command()(compare)
 app.command()(doctor)
 app.command()(download)
 app.command()(encoders)
+app.command()(export)
 app.command()(init)
 app.command()(plan)
 app.command()(rank)

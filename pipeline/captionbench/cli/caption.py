@@ -24,7 +24,8 @@ def caption(
         list[Path] | None,
         typer.Option(
             metavar="PATH",
-            help="By default, the project's best on validation. Several write as an ensemble.",
+            help="A trained or exported one. By default, the project's best on validation. "
+            "Several write as an ensemble.",
         ),
     ] = None,
     as_json: Annotated[

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from captionbench.core.hardware import DTYPES, autocast, moved, pick_precision
 from captionbench.core.settings import Precision
-from captionbench.encoders.folding import fold_batch_norms
+from captionbench.encoders.folding import fold_batch_norms, fold_gelus
 from captionbench.encoders.loading import Encoder, explaining_bad_size
 
 LEAST_COSINE_TO_FP32 = 0.99
@@ -30,7 +30,9 @@ class FastEncoder:
             if isinstance(module, nn.Conv2d):
                 module.to(memory_format=torch.channels_last)
 
-        self._use(exact, pick_precision(device, precision))
+        chosen = pick_precision(device, precision)
+        is_cpu_bf16 = (device.type, chosen) == ("cpu", "bf16")
+        self._use(fold_gelus(exact, images[:1]) if is_cpu_bf16 else exact, chosen)
         # Image by image, so that the check needs no more memory than the smallest batch.
         agreement = (self._agrees(exact, image) for image in images.split(1))
         if precision == "auto" and self.precision != "fp32" and not all(agreement):
@@ -46,6 +48,10 @@ class FastEncoder:
         # On a CPU, batches are too small to repay autocast's conversion of the weights for each.
         self._cast = self.device.type == "cpu" and precision != "fp32"
         self._network = copy.deepcopy(exact).to(DTYPES[precision]) if self._cast else exact
+        for module in self._network.modules():
+            if isinstance(module, nn.MultiheadAttention):
+                # Else PyTorch copies this matrix for every token: a third of SigLIP's time.
+                module.requires_grad_(self._cast)
 
     def _normalise(self, pixels: Tensor) -> Tensor:
         return self._preprocessing.normalise(moved(pixels, self.device))

@@ -1,7 +1,9 @@
-"""Fold each batch norm into the convolution before it, in a network of any shape."""
+"""Fold batch norms and activations into the layers before them, in a network of any shape."""
 
 import copy
 from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
 
 import torch
 from torch import Tensor, nn
@@ -18,7 +20,7 @@ def fold_batch_norms(network: nn.Module, sample: Tensor) -> nn.Module:
     Pairs are found by running `sample`, since tracing fails on many timm models. That cannot see
     a second reader of a convolution's output, hence the comparison.
     """
-    pairs, expected = _find_pairs(network, sample)
+    pairs, expected = _find_pairs(network, sample, nn.Conv2d, _is_batch_norm)
     if not pairs:
         return network
     folded = copy.deepcopy(network)
@@ -34,36 +36,76 @@ def fold_batch_norms(network: nn.Module, sample: Tensor) -> nn.Module:
         )  # fmt: skip
         rest = getattr(norm, "act", nn.Identity())
         folded.set_submodule(norm_name, rest)
-    outputs = zip(folded(sample), expected, strict=True)
-    same = all((got - want).norm() <= 5e-3 * want.norm() for got, want in outputs)
-    return folded if same else network
+    return folded if _gives(folded, sample, expected) else network
 
 
-def _find_pairs(network: nn.Module, sample: Tensor) -> tuple[list[tuple[str, str]], list[Tensor]]:
+@torch.no_grad()
+def fold_gelus(network: nn.Module, sample: Tensor) -> nn.Module:
+    """Likewise for a CPU in bf16, where GELU's tanh form takes as long as the layer before it."""
+    if not torch.backends.mkldnn.is_available() or not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        return network
+    if not any(map(_is_tanh_gelu, network.modules())):
+        return network
+    pairs, expected = _find_pairs(network, sample, nn.Linear, _is_tanh_gelu)
+    folded = copy.deepcopy(network)
+    for linear_name, gelu_name in pairs:
+        folded.set_submodule(linear_name, _LinearWithGelu(folded.get_submodule(linear_name)))
+        folded.set_submodule(gelu_name, nn.Identity())
+    with suppress(AttributeError, RuntimeError):  # The operator is private to PyTorch.
+        return folded if _gives(folded, sample, expected) else network
+    return network
+
+
+class _LinearWithGelu(nn.Module):
+    def __init__(self, linear: nn.Module) -> None:
+        super().__init__()
+        self.weight, self.bias = linear.weight, linear.bias
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        fused = torch.ops.mkldnn._linear_pointwise
+        return fused(inputs, self.weight, self.bias, "gelu", [], "tanh")
+
+
+def _is_tanh_gelu(module: nn.Module) -> bool:
+    return type(module).__name__ == "GELUTanh" or getattr(module, "approximate", None) == "tanh"
+
+
+def _is_batch_norm(module: nn.Module) -> bool:
+    return type(module).__name__ in NORMS and bool(module.track_running_stats)
+
+
+def _gives(network: nn.Module, sample: Tensor, expected: list[Tensor]) -> bool:
+    outputs = zip(network(sample), expected, strict=True)
+    return all((got - want).norm() <= 5e-3 * want.norm() for got, want in outputs)
+
+
+def _find_pairs(
+    network: nn.Module, sample: Tensor, first: type, is_second: Callable[[nn.Module], bool]
+) -> tuple[list[tuple[str, str]], list[Tensor]]:
     names = {module: name for name, module in network.named_modules()}
     calls: Counter[nn.Module] = Counter()
     pairs = []
     last: tuple[nn.Module, Tensor] | None = None
 
-    def after_conv(conv: nn.Module, _inputs: tuple[Tensor, ...], output: Tensor) -> None:
+    def after_first(layer: nn.Module, _inputs: tuple[Tensor, ...], output: Tensor) -> None:
         nonlocal last
-        calls[conv] += 1
-        last = (conv, output)
+        calls[layer] += 1
+        last = (layer, output)
 
-    def before_norm(norm: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-        calls[norm] += 1
+    def before_second(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        calls[layer] += 1
         if last and last[1] is inputs[0]:
-            pairs.append((last[0], norm))
+            pairs.append((last[0], layer))
 
     hooks = []
     for module in names:
-        if isinstance(module, nn.Conv2d):
-            hooks.append(module.register_forward_hook(after_conv))
-        elif type(module).__name__ in NORMS and module.track_running_stats:
-            hooks.append(module.register_forward_pre_hook(before_norm))
+        if isinstance(module, first):
+            hooks.append(module.register_forward_hook(after_first))
+        elif is_second(module):
+            hooks.append(module.register_forward_pre_hook(before_second))
     try:
         outputs = list(network(sample))
     finally:
         for hook in hooks:
             hook.remove()
-    return [(names[c], names[n]) for c, n in pairs if calls[c] == calls[n] == 1], outputs
+    return [(names[a], names[b]) for a, b in pairs if calls[a] == calls[b] == 1], outputs

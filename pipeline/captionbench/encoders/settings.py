@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 from captionbench.core.settings import Auto, Precision, check_range
+from captionbench.datasets.views import Views
 
 Resize = Literal["squash", "pad", "crop"]
 
@@ -17,6 +18,7 @@ class ExtractSettings:
     size: int | Auto = "auto"
     grid: int = 7
     precision: Precision = "auto"
+    views: Views = "none"
 
     def __post_init__(self) -> None:
         check_range("extract.size", self.size, 32, 2048)

@@ -80,8 +80,8 @@ class _Estimator:
         self._metrics_started = False
 
     def extract(self, step: Pending) -> tuple[float, float]:
-        timing = self._encoder(step.of[0])
-        return step.photos * timing.seconds, len(self._data.images) * _feature_bytes(timing)
+        timing, rows = self._encoder(step.of[0]), len(self._plan.extracted(step.of[0]))
+        return step.photos * timing.seconds, rows * _feature_bytes(timing)
 
     def train(self, step: Pending) -> tuple[float, float]:
         row, timing = self._params.decoders[step.of[1]], self._decoder(*step.of[:2])

@@ -72,7 +72,7 @@ class _Forecast(Plan):
             else:
                 if not self.store.find(own):
                     earlier = self._earlier(own.label) if stage == "extract" else []
-                    photos = self._lacking(earlier) if stage == "extract" else 0
+                    photos = self._lacking(own.label, earlier) if stage == "extract" else 0
                     yield Pending(stage, of, self._why(own, earlier, photos), photos)
 
     def _training(self, cell: Member) -> Step:
@@ -99,11 +99,11 @@ class _Forecast(Plan):
         if not (earlier := self._earlier(label)):
             raise _NotMadeError(step)
         known = _rows_by_photo(earlier)
-        rows = {image.id: known.get(image.sha256, image.sha256) for image in self.data.images}
+        rows = {one.id: known.get(one.sha256, one.sha256) for one in self.extracted(label)}
         return replace(earlier[0], rows=rows)
 
     def _earlier(self, label: str) -> list[Features]:
-        row, sign = self.params.encoders[label], self.signs.encoder(label)
+        row, sign = self.params.encoders[label], self.network_sign(label)
         if not isinstance(row, EncoderRow):
             return []
         found = []
@@ -114,16 +114,16 @@ class _Forecast(Plan):
                 found.append(Features.read(one.folder))
         return found
 
-    def _lacking(self, earlier: list[Features]) -> int:
+    def _lacking(self, label: str, earlier: list[Features]) -> int:
         known = _rows_by_photo(earlier)
-        return sum(image.sha256 not in known for image in self.data.images)
+        return sum(image.sha256 not in known for image in self.extracted(label))
 
     def _why(self, step: Step, earlier: list[Features], new: int) -> str:
         if self.store.folder_of(step).is_dir():
             return "its files are damaged"
         subject, count = next(iter(step.inputs)), ""
         if step.kind == "extract":
-            count = f"{new:,} of {len(self.data.images):,} photos are to be extracted"
+            count = f"{new:,} of {len(self.extracted(step.label)):,} photos are to be extracted"
             if earlier:
                 return count
         alike = [

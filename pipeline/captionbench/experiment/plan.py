@@ -17,6 +17,7 @@ from captionbench.core.errors import UserError
 from captionbench.core.plugins import plugins_loaded
 from captionbench.core.storage import content_digest, read_json_if_whole
 from captionbench.datasets.prepared import ImageFile
+from captionbench.datasets.views import ids_with_views, with_views
 from captionbench.decoders.registry import DECODERS, unused_settings
 from captionbench.decoders.settings import DecoderConfig
 from captionbench.experiment import making
@@ -112,8 +113,18 @@ class Plan:
         row, whole = self.params.encoders[label], self.extract(label)
         if not isinstance(row, EncoderRow) or self.store.find(whole):
             return whole
-        sign = self.signs.encoder(label)
+        sign = self.network_sign(label)
         return self._extraction("extract", label, sign, row, lambda: self.load(row), images)
+
+    def network_sign(self, label: str) -> Sign:
+        """What the features of any one photo depend on."""
+        return {key: value for key, value in self.signs.encoder(label).items() if key != "views"}
+
+    def extracted(self, label: str) -> list[ImageFile]:
+        """The rows of the encoder's feature file."""
+        row = self.params.encoders[label]
+        views = row.extract.views if isinstance(row, EncoderRow) else "none"
+        return with_views(self.data.images, views)
 
     def first_phase(self, cell: Member) -> Step:
         data, features, row = self.data, self.features(cell.encoder), self._row(cell)
@@ -217,7 +228,7 @@ class Plan:
         unused, splits = unused_settings(decoder), ("train", "val")
         return {
             "cell": content_digest([decisive(features.record), decoder, seed]),
-            "features": features.digest(data.learnt_from),
+            "features": features.digest(ids_with_views(data.learnt_from, features.rows)),
             "captions": content_digest([list(data.captions(split).values()) for split in splits]),
             "vocabulary": content_digest(asdict(data.vocabulary)),
             "model": {key: value for key, value in config.stored().items() if key not in unused},
@@ -253,6 +264,7 @@ class Plan:
             earlier = [] if self.store.forces(kind) else self.store.finished(*FEATURE_KINDS)
             root, runtime = self.data.root, self.params.runtime
             files = [replace(i, path=str(self.data.photos[i.id].absolute())) for i in images]
+            files = with_views(files, sign.get("views", "none"))
             making.extract(
                 load(), row.extract, root, files, runtime, earlier, step, folder, progress
             )

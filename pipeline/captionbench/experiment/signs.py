@@ -210,6 +210,7 @@ class Signs:
             **self._network(row),
             "grid": row.extract.grid,
             "precision": precision,
+            **({} if row.extract.views == "none" else {"views": row.extract.views}),
         }
 
     def _network(self, row: EncoderRow) -> Sign:

@@ -1,12 +1,14 @@
 """Run an encoder over photos once, and write its features to the cache."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from captionbench.core.hardware import pick_device
@@ -16,7 +18,9 @@ from captionbench.core.progress import progress_bar
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.core.settings import Precision
 from captionbench.core.storage import link_or_copy
+from captionbench.datasets.photos import open_photo
 from captionbench.datasets.prepared import ImageFile
+from captionbench.datasets.views import View, with_views
 from captionbench.encoders.corners import check_corners
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import Encoder, load_encoder
@@ -47,7 +51,7 @@ def extract_features(
     The speed is that of this call's images, if any were left.
     """
     settings, runtime = settings or ExtractSettings(), runtime or RuntimeSettings()
-    encoder = load_encoder(name, settings)
+    encoder, images = load_encoder(name, settings), with_views(images, settings.views)
     return extract_with(encoder, root, images, path, settings.precision, runtime, progress)
 
 
@@ -66,7 +70,7 @@ def extract_with(
     """Photos that an `earlier` file of this very encoder has are copied from it."""
 
     def pixels(photos: Sequence[ImageFile]) -> Tensor:
-        return torch.stack([encoder.preprocessing.load(root / photo.path) for photo in photos])
+        return torch.stack([_pixels(encoder.preprocessing, root, photo) for photo in photos])
 
     def features(photos: Sequence[ImageFile]) -> list[np.ndarray]:
         parts = zip(*_encode(fast, [pixels(photos)]), strict=True)
@@ -109,9 +113,9 @@ def write_features(
         if writer.rows_done:
             print(f"{label}: resuming after {writer.rows_done:,} of {len(images):,} images")
         left = images[writer.rows_done :]
-        files = [root / image.path for image in reuse.lacking(left)]
+        files, load = reuse.lacking(left), partial(_pixels, preprocessing, root)
         pinned = device.type == "cuda"
-        batches = _decode_ahead(files, preprocessing, batch_size, runtime.worker_count, pinned)
+        batches = _decode_ahead(files, load, batch_size, runtime.worker_count, pinned)
         total = len(images) - copied
         with progress_bar(label, total, "image", total - len(files)) as bar:
 
@@ -138,13 +142,24 @@ def batch_size_for(device: torch.device, preprocessing: Preprocessing) -> int:
     return max(1, int(BATCH_SIZE[device.type] * min(1, (224 / preprocessing.size) ** 2)))
 
 
+def _pixels(preprocessing: Preprocessing, root: Path, image: ImageFile) -> Tensor:
+    if not isinstance(image, View):
+        return preprocessing.load(root / image.path)
+    photo = open_photo(root / image.path, least_side=2 * preprocessing.size)
+    return preprocessing.load(photo.transpose(Image.Transpose[image.transpose.upper()]))
+
+
 def _decode_ahead(
-    files: Sequence[Path], preprocessing: Preprocessing, batch_size: int, workers: int, pinned: bool
+    files: Sequence[ImageFile],
+    load: Callable[[ImageFile], Tensor],
+    batch_size: int,
+    workers: int,
+    pinned: bool,
 ) -> Iterator[Tensor]:
     """Batches of pixels, decoded by threads while the network runs. Pillow releases the GIL."""
 
-    def decode(batch: Sequence[Path]) -> Tensor:
-        pixels = torch.from_numpy(np.stack([preprocessing.load(file) for file in batch]))
+    def decode(batch: Sequence[ImageFile]) -> Tensor:
+        pixels = torch.from_numpy(np.stack(list(map(load, batch))))
         return pixels.pin_memory() if pinned else pixels
 
     batches = (files[start : start + batch_size] for start in range(0, len(files), batch_size))

@@ -10,6 +10,7 @@ from captionbench.core.errors import UserError
 from captionbench.core.progress import progress_bar
 from captionbench.datasets.folder import scan_folder
 from captionbench.datasets.table import read_dataset
+from captionbench.datasets.views import TRANSPOSES
 from captionbench.decoders.registry import DECODERS, decoder_class
 from captionbench.encoders.catalogue import CATALOGUE
 from captionbench.encoders.loading import explaining_bad_size, load_encoder
@@ -52,17 +53,18 @@ def check_readiness(params: Params, layout: Layout) -> Readiness:
     with progress_bar("check weights", len(params.encoders), "encoder") as bar:
         for label, row in params.encoders.items():
             bar.set_postfix_str(label, refresh=False)
-            sizes, features = _Sizes(0, 2048, 2048, 0), 0
+            sizes, features, rows = _Sizes(0, 2048, 2048, 0), 0, images
             try:
                 if isinstance(row, ImportSettings):
                     features = sum(f.stat().st_size for f in row.located(layout.resolve).files())
                 else:
+                    rows += images * len(TRANSPOSES[row.extract.views])
                     sizes = _listed_sizes(row) or sizes
                     if row.extract.weights != "random" or not sizes.regions:
                         sizes = _measured_sizes(row, layout)
             except UserError as error:
                 missing[label] = str(error)
-            features = features or 2 * images * (sizes.regions * sizes.width + sizes.pooled_width)
+            features = features or 2 * rows * (sizes.regions * sizes.width + sizes.pooled_width)
             feature_bytes += features
             for name, decoder in params.decoders.items():
                 cell = 4 * _decoder_parameters(decoder, sizes, images)

@@ -30,16 +30,16 @@ def answer(analysis: Analysis, rates: Mapping[str, float] | None = None) -> str:
             f"Validation chose {best.name}, but the test photos disagree: {better[0].name} is "
             "better there, by more than chance explains."
         )
+    place = _place(analysis, verdict)
     if not level and not _single(analysis, verdict.worse):
-        return f"{best.name} is the only single model. On the test photos it comes {_place(analysis, verdict)}."
+        return f"{best.name} is the only single model. On the test photos it comes {place}."
     if not level:
         single = " single" * bool(analysis.table["members"].any())
         return f"Use {best.name}. On the test photos it beats every other{single} model."
-    behind = (
-        f" Validation's choice, {best.name}, comes {_place(analysis, verdict)} on the test photos."
-        * (verdict.place > 1)
-    )
-    return f"{_close_call(analysis, level)}; {_tie_break(analysis, level, rates or {})}.{behind}"
+    advice = f"{_close_call(analysis, level)}; {_tie_break(analysis, level, rates or {})}."
+    if verdict.place > 1:
+        advice += f" Validation's choice, {best.name}, comes {place} on the test photos."
+    return advice
 
 
 def finding(analysis: Analysis) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import pandas as pd
 from tabulate import tabulate
 
+from captionbench.encoders.origins import saw_web_pairs
 from captionbench.reporting.comparison import FINE_TUNED, score_columns
 from captionbench.scoring.registry import METRICS, is_lower_better, metric_class, metrics_among
 from captionbench.scoring.significance import LEVEL, Estimate
@@ -17,6 +18,7 @@ LINE_LABELS = {
     "human": "One human caption",
 }
 LOWER_MARK = "↓"
+WEB_MARK = "web-trained"
 # The titles of the columns that stand beside the metrics'.
 _OTHER_TITLES = {
     *("Encoder", "Ensemble", "Decoder", "Caption", "System", "Beam", "No.", "p", "Val CIDEr"),
@@ -76,6 +78,7 @@ def encoder_label(
 ) -> str:
     base, tuned, _ = weights.partition(FINE_TUNED)
     flags = ["random weights"] * (base == "random") + ["fine-tuned"] * bool(tuned)
+    flags += [WEB_MARK] * saw_web_pairs(encoder, weights)
     flags += ["self-critical"] * self_critical + ["judge's own"] * judges_own
     return f"{encoder} ({', '.join(flags)})" if flags else encoder
 

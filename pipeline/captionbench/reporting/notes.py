@@ -6,9 +6,10 @@ from typing import Any
 
 from captionbench.datasets.records import BAD_IMAGES, BEYOND_LIMIT
 from captionbench.datasets.settings import DEMO_DIR
+from captionbench.encoders.origins import saw_web_pairs
 from captionbench.reporting.comparison import FINE_TUNED, Cell, differences, is_trained, members_of
 from captionbench.reporting.judges import ON_OWN_JUDGE, is_judges_own
-from captionbench.reporting.markdown import LEVEL_MARK, as_text, on_arrows
+from captionbench.reporting.markdown import LEVEL_MARK, WEB_MARK, as_text, on_arrows
 from captionbench.scoring.results import CellResult
 
 ON_UNCERTAINTY = (
@@ -20,6 +21,10 @@ ON_FITTED_WEIGHTS = "Weights that are fitted on validation make that score a lit
 ON_SELF_CRITICAL = (
     "Self-critical rows were trained on CIDEr itself, which flatters them on it. "
     "Check their other metrics too."
+)
+ON_WEB_PAIRS = (
+    f'A "{WEB_MARK}" encoder learnt from photos and text from the web. If these photos are public, '
+    "it may have seen them with their captions, which would flatter its rows and their ensembles."
 )
 ON_MADE_UP = "Made-up is the share of captions that name a thing which no reference names."
 ON_READY_MADE = (
@@ -67,10 +72,12 @@ def notes_on_methods(results: Sequence[tuple[Cell, CellResult]]) -> list[str]:
     is_ready_made = any("prompt" in result.model for _, result in results)
     fitted = any(result.model.get("fitted") for _, result in results)
     tuned = any("self_critical" in result.training for _, result in results)
+    from_the_web = any(saw_web_pairs(cell.encoder, r.features["weights"]) for cell, r in results)
     return (
         notes_on_ensembles(results)
         + [ON_FITTED_WEIGHTS] * fitted
         + [ON_SELF_CRITICAL] * tuned
+        + [ON_WEB_PAIRS] * from_the_web
         + [*prompts]
         + [ON_READY_MADE] * is_ready_made
         + [ON_OWN_JUDGE] * is_judged

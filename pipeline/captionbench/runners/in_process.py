@@ -56,11 +56,22 @@ class Results:
         """Of the single models that were trained, the best on validation."""
         from captionbench.captioning.captioner import load
 
-        if (best := self._best) is None:
+        best = self._chosen()
+        return load(best.folder, best.weights, best.search, self._device, plugins=self._plugins)
+
+    def export(self, out: PathLike, data_licence: str = "") -> Path:
+        """Write `best` into a new folder, which `captionbench.load` opens on any machine."""
+        from captionbench.experiment.exporting import export
+
+        best = self._chosen()
+        return export(out, best.folder, best.weights, data_licence, self._plugins)
+
+    def _chosen(self) -> BestModel:
+        if self._best is None:
             raise UserError(
                 "This run trained no model that takes photos, as imported features do not."
             )
-        return load(best.folder, best.weights, best.search, self._device, plugins=self._plugins)
+        return self._best
 
     def __repr__(self) -> str:
         return f"{self.text}\nThe page to look at is {self.report}."

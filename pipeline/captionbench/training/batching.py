@@ -62,7 +62,10 @@ class Batches(ABC):
 
 
 class Examples(Batches):
-    """Batches of cached features, which are the same wherever those are held."""
+    """Batches of cached features, which are the same wherever those are held.
+
+    `features` may have the images several times over, once for each view. One is drawn at random.
+    """
 
     def __init__(
         self,
@@ -75,6 +78,10 @@ class Examples(Batches):
         self.features = features
 
     def features_of(self, batches: Iterable[np.ndarray]) -> Iterator[Tensor]:
+        if (views := len(self.features) // len(self.words)) > 1:
+            # All at once, since threads read ahead. A checkpoint restores torch's generator.
+            drawn = torch.randint(views, (len(self.words),)).numpy()
+            batches = [images + len(self.words) * drawn[images] for images in batches]
         if isinstance(self.features, Tensor) and self.features.device.type == self.device.type:
             for images in batches:
                 yield self.features[images]

@@ -11,6 +11,7 @@ import torch
 from captionbench.core.hardware import pick_device, pick_precision
 from captionbench.core.memory import explaining_memory
 from captionbench.core.runtime import RuntimeSettings
+from captionbench.datasets.views import ids_with_views
 from captionbench.datasets.vocabulary import Vocabulary
 from captionbench.decoders.model import CaptionModel
 from captionbench.decoders.registry import decoder_class
@@ -36,9 +37,10 @@ class TrainingData:
     val: Mapping[str, Sequence[str]]
 
     def examples(self, kind: FeatureKind, runtime: RuntimeSettings) -> list[Examples]:
-        """For training, and for validation."""
+        """For training, with any views of the photos that the cache has, and for validation."""
         device, splits = pick_device(runtime.device), (self.train, self.val)
-        on_disk = [StreamedFeatures(self.cache, kind, list(captions)) for captions in splits]
+        ids = ids_with_views(self.train, set(self.cache.image_ids)), list(self.val)
+        on_disk = [StreamedFeatures(self.cache, kind, own) for own in ids]
         held = held_where_they_fit(on_disk, device, runtime.memory_gb * 1e9)
         return [
             Examples(features, captions, self.vocabulary, device)

@@ -1,0 +1,170 @@
+"""The README of an exported captioner: what it is, how it scored, and whose terms apply."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from captionbench import __version__
+from captionbench.decoders.model import CaptionModel
+from captionbench.decoders.registry import DECODERS
+from captionbench.decoders.settings import CaptionSettings
+from captionbench.encoders.origins import saw_web_pairs, stated_licence
+from captionbench.encoders.registry import EXTRAS, check_encoder
+from captionbench.encoders.sources import source_module
+from captionbench.reporting.comparison import score_columns
+from captionbench.reporting.markdown import TITLES, as_text, markdown_table, millions, on_arrows
+from captionbench.reporting.notes import ON_MADE_UP, data_title, scored_images
+from captionbench.reporting.phrases import and_list, interval
+
+# As Hugging Face's hub reads it.
+FRONT_MATTER = "---\nlibrary_name: captionbench\npipeline_tag: image-to-text\n---"
+LIMITS = (
+    "It knows only the words and the kinds of photo that it was trained on, and repeats any bias "
+    "in their captions. It may name things that are not in a photo."
+)
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A cell and the data of provenance.json, and the cell's row of comparison.csv."""
+
+    cell: Mapping[str, Any]
+    data: Mapping[str, Any]
+    row: Mapping[str, Any]
+
+
+def model_card(
+    name: str,
+    models: Sequence[CaptionModel],
+    shares: Sequence[float],
+    search: CaptionSettings,
+    scored: Scored | None,
+    data_licence: str,
+) -> str:
+    parts = [
+        FRONT_MATTER,
+        f"# {as_text(name)}",
+        f"An image captioner, exported by captionbench {__version__}. {LIMITS}",
+        *_use(models),
+        *_model(models, shares, search),
+        "## Scores",
+        *(_scores(models, scored) if scored else ["None were found for this very model."]),
+        "## Data",
+        _data(scored.data) if scored else "The record of its training data was not found.",
+        "## Licences",
+        "\n".join(f"- {line}" for line in _licences(models, data_licence)),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def plugins_needed(models: Sequence[CaptionModel]) -> list[str]:
+    """In words. Their code is not exported, since loading a folder must run none."""
+    needed = [f"the decoder {model.name}" for model in models if DECODERS[model.name].plugin]
+    records = (model.feature_record for model in models)
+    needed += (f"the encoder {record['encoder']}" for record in records if "plugin" in record)
+    return list(dict.fromkeys(needed))
+
+
+def _use(models: Sequence[CaptionModel]) -> list[str]:
+    extras = [name for key, name in EXTRAS.items() if any(key in m.feature_record for m in models)]
+    package = f"captionbench[{','.join(extras)}]" if extras else "captionbench"
+    needs = f"It needs the package `{package}`, and no network."
+    if plugins := plugins_needed(models):
+        needs += (
+            f" The code of {as_text(and_list(plugins))} is not in this folder: name its file with "
+            "`--plugin`, or in Python with `plugins=`."
+        )
+    shell = "```sh\ncaptionbench caption photo.jpg --model THIS_FOLDER\n```"
+    python = (
+        '```python\nimport captionbench as cb\n\ncb.load("THIS_FOLDER").caption("photo.jpg")\n```'
+    )
+    return ["## Use", needs, shell, python]
+
+
+def _model(
+    models: Sequence[CaptionModel], shares: Sequence[float], search: CaptionSettings
+) -> list[str]:
+    records = [model.feature_record for model in models]
+    columns = {
+        "Encoder's weights": [as_text(record["weights"]) for record in records],
+        "Decoder": [
+            as_text(model.name) + " (self-critical)" * ("self_critical" in model.training_record)
+            for model in models
+        ],
+        "Photo size": [str(record["preprocessing"]["size"]) for record in records],
+        "Encoder (M)": [millions(record["parameters"]) for record in records],
+        "Decoder (M)": [millions(model.parameter_count) for model in models],
+        **({"Share": [f"{share:.0%}" for share in shares]} if len(models) > 1 else {}),
+    }
+    repeats = f" No {search.block_repeats} words in a row are repeated." * bool(
+        search.block_repeats
+    )
+    return [
+        "## Model",
+        markdown_table(columns, text_columns=2),
+        f"The vocabulary has {len(models[0].vocabulary):,} entries. The search has a beam of "
+        f"{search.beam} and a length penalty of {search.length_penalty:g}.{repeats}",
+    ]
+
+
+def _scores(models: Sequence[CaptionModel], scored: Scored) -> list[str]:
+    scores, split, data, row = scored.cell["scores"], scored.cell["split"], scored.data, scored.row
+    table = markdown_table({TITLES[k]: [f"{scores[k]:.1f}"] for k in score_columns(scores)}, 0)
+    notes = [f"Scores are x100, on the {scored_images(data, split):,} photos of the {split} split."]
+    if "folds" in data:
+        notes.append(f"They are those of {data['folds']} folds' models, and this is the first's.")
+    ends = interval(row["cider_low"], row["cider_high"])
+    if row["seeds"] > 1:
+        notes.append(
+            f"Over {row['seeds']} seeds, its settings score {row['cider']:.1f} CIDEr ({ends})."
+        )
+    else:
+        notes.append(f"CIDEr is {scores['cider']:.1f} ({ends}), from one training run.")
+    if any("self_critical" in model.training_record for model in models):
+        notes.append("It was trained on CIDEr itself, which flatters it on that metric.")
+    records = [model.feature_record for model in models]
+    if any(saw_web_pairs(record["encoder"], record["weights"]) for record in records):
+        notes.append(
+            "Its encoder was trained on photos and text from the web. If the scored photos are "
+            "public, it may have seen them with their captions."
+        )
+    if reduced := {record.get("precision") for record in records} - {"fp32", None}:
+        notes.append(
+            f"The encoder ran in {and_list(sorted(map(str, reduced)))}. On other hardware, "
+            "rounding words some captions differently."
+        )
+    notes += [ON_MADE_UP] * ("made_up" in scores) + on_arrows(scores)
+    return [table, "\n".join(f"- {note}" for note in notes)]
+
+
+def _data(data: Mapping[str, Any]) -> str:
+    return (
+        f"{as_text(data_title(data))}: {data['images']['train']:,} photos with "
+        f"{data['captions']['train']:,} captions for training, and {data['images']['val']:,} "
+        f"photos for choosing the epoch. The digest of the photos and captions is {data['digest']}."
+    )
+
+
+def _licences(models: Sequence[CaptionModel], data_licence: str) -> list[str]:
+    lines = []
+    for record in {
+        model.feature_record["weights"]: model.feature_record for model in models
+    }.values():
+        origin, name = check_encoder(record["encoder"]), as_text(record["encoder"])
+        address = source_module(origin.source).address(origin.model)
+        see = f" See <{address.partition('/resolve/')[0]}>." if address else ""
+        if record["weights"].startswith("random"):
+            lines.append(f"The encoder, {name}, has nobody's weights: they began as random ones.")
+        elif licence := stated_licence(record):
+            lines.append(
+                f"The weights of {name} are under {as_text(str(licence))}, by their publisher. "
+                f"The data that they were trained on may have terms of its own.{see}"
+            )
+        else:
+            lines.append(f"The licence of the weights of {name} is not recorded.{see}")
+    terms = as_text(data_licence).rstrip(".") or "not recorded"
+    return [
+        *lines,
+        f"The decoder was learnt from the data above, whose licence is: {terms}.",
+        "captionbench is under the MIT licence, and sets no terms for this model.",
+    ]
