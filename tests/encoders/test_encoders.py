@@ -10,7 +10,7 @@ from captionbench.core import hardware
 from captionbench.core.errors import UserError
 from captionbench.encoders import fast
 from captionbench.encoders.fast import FastEncoder
-from captionbench.encoders.folding import fold_batch_norms
+from captionbench.encoders.folding import fold_batch_norms, fold_gelus
 from captionbench.encoders.loading import load_encoder
 from captionbench.encoders.preprocessing import Preprocessing
 from captionbench.encoders.settings import ExtractSettings
@@ -78,6 +78,24 @@ def test_class_tokens_are_not_regions():
 def test_folding_leaves_no_batch_norm(name):
     folded = fold_batch_norms(random_encoder(name).backbone, torch.randn(1, 3, 64, 64))
     assert not any(isinstance(module, nn.BatchNorm2d) for module in folded.modules())
+
+
+@pytest.mark.parametrize("has_second_reader", [False, True])
+def test_a_tanh_gelu_is_folded_only_where_that_changes_nothing(has_second_reader):
+    class Network(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.linear, self.gelu = nn.Linear(8, 8), nn.GELU("tanh")
+
+        def forward(self, values):
+            hidden = self.linear(values)
+            return (self.gelu(hidden) + has_second_reader * hidden,)
+
+    network, values = Network().requires_grad_(False), torch.randn(2, 5, 8)
+    folded = fold_gelus(network, values)
+    torch.testing.assert_close(folded(values), network(values))
+    can_fold = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    assert isinstance(folded.gelu, nn.Identity) == (can_fold and not has_second_reader)
 
 
 def test_folding_is_dropped_when_the_convolution_has_a_second_reader():

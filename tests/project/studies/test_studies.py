@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
@@ -12,6 +13,7 @@ from captionbench.cli import app
 from captionbench.core.errors import UserError
 from captionbench.encoders.catalogue import CATALOGUE
 from captionbench.experiment.params import parse_params
+from captionbench.project.studies.contrasts import contrasts_markdown, contrasts_of
 from captionbench.project.studies.definition import (
     plan_parameters,
     read_study,
@@ -20,6 +22,9 @@ from captionbench.project.studies.definition import (
 )
 from captionbench.project.studies.paper_figures import beside, read_figures
 from captionbench.project.studies.tables import notes_on_settings, study_markdown
+from captionbench.reporting.comparison import Cell
+from captionbench.scoring.results import Statistics
+from captionbench.scoring.totals import score_of
 
 ROOT = Path(__file__).resolve().parents[3]
 STUDIES = ROOT / "studies"
@@ -110,6 +115,7 @@ def test_a_bad_override_is_named(override, message):
         ("encoder: [a]", r"mine\.yaml: There is no setting 'encoder'. Did you mean 'encoders'"),
         ("encoders: [a]", r"mine\.yaml: decoders is missing"),
         ("{encoders: [a], decoders: [b], seeds: 3}", r"mine\.yaml: seeds .* a list"),
+        ("{encoders: [a], decoders: [b, c], contrasts: [[b, d]]}", "a pair of the study's"),
         ("extends: mine", "extends itself"),
         ("extends: mien", "Did you mean 'mine'"),
         ("encoders: [a", "not valid YAML"),
@@ -198,3 +204,23 @@ def test_listing_and_a_dry_run(project):
     assert done.exit_code == 0
     assert "27 encoder(s) x 2 decoder(s) x 1 seed(s), on up to 50 images" in done.stdout
     assert not (project / "data/studies").exists()
+
+
+def test_contrasts_are_corrected_for_the_named_pairs_that_the_grid_has():
+    random, images = np.random.default_rng(0), list(map(str, range(200)))
+    photos = random.uniform(0, 1, 200)
+
+    def run(lead):
+        scores = photos + lead + random.normal(0, 0.2, 200)
+        return Statistics(images, {"cider": np.column_stack([scores, np.ones(200)])})
+
+    leads = {"a": 0, "b": 0.3, "c": 0.3, "unasked": 0.1}
+    runs = {Cell("e", name, seed): run(lead) for name, lead in leads.items() for seed in range(3)}
+    table = contrasts_of([("b", "a"), ("b", "absent"), ("c", "b")], runs, {})
+    assert table[["decoder", "over"]].to_numpy().tolist() == [["b", "a"], ["c", "b"]]
+    scale = score_of("cider", np.array([1.0, 1.0]))
+    assert table["low"][0] < 0.3 * scale < table["high"][0]
+    assert table["p"][0] < 0.001 < 0.05 < table["p"][1]
+    assert table["p"][1] == contrasts_of([("c", "b")], runs, {})["p"][0]
+    assert "| b       | a       |" in contrasts_markdown(table)
+    assert contrasts_of([("b", "absent")], runs, {}).empty

@@ -16,7 +16,7 @@ from captionbench.experiment.params import (
 )
 
 INHERITED = ("encoders", "decoders", "seeds", "variants", "recipe", "rows")
-KEYS = ("title", "extends", *INHERITED, "beams", "examples", "paper")
+KEYS = ("title", "extends", *INHERITED, "beams", "examples", "paper", "contrasts")
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class Study:
     examples: int
     paper: Paper | None
     seeds: tuple[int, ...] = ()  # none: the project's
+    contrasts: tuple[tuple[str, ...], ...] = ()
 
 
 def study_names(folder: Path) -> list[str]:
@@ -87,6 +88,12 @@ def _parse(values: Mapping[str, Any], folder: Path, name: str) -> Study:
     for beam in beams:
         check_range("A size in beams", beam, 1, 1000)
     check_range("examples", examples, 0, 1000)
+    contrasts = typed("contrasts", tuple[tuple[str, ...], ...], [])
+    for pair in contrasts:
+        if len(pair) != 2 or len({*pair} & {*lists["decoders"]}) != 2:
+            raise UserError(
+                f"contrasts has {list(pair)}. Make each a pair of the study's decoders."
+            )
     return Study(
         name=name,
         title=typed("title", str, name),
@@ -98,6 +105,7 @@ def _parse(values: Mapping[str, Any], folder: Path, name: str) -> Study:
         examples=examples,
         paper=_paper(values["paper"], folder) if "paper" in values else None,
         seeds=typed("seeds", tuple[int, ...], []),
+        contrasts=contrasts,
     )
 
 

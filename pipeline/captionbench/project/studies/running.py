@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from captionbench.captioning.members import Member
 from captionbench.core.errors import UserError
 from captionbench.core.storage import read_json_if_whole, write_text
-from captionbench.datasets.prepared import read_captions, read_images
+from captionbench.datasets.prepared import read_captions, read_image_groups, read_images
 from captionbench.datasets.subset import shuffled
 from captionbench.experiment.adoption import adopt
 from captionbench.experiment.layout import Layout, result_folder
@@ -22,6 +22,7 @@ from captionbench.experiment.params import Params
 from captionbench.experiment.photo_files import PhotoFiles
 from captionbench.experiment.plan import Plan, planned
 from captionbench.project.studies.beam_plot import plot_beams
+from captionbench.project.studies.contrasts import contrasts_markdown, contrasts_of
 from captionbench.project.studies.definition import Study
 from captionbench.project.studies.paper_figures import beside, read_figures
 from captionbench.project.studies.tables import examples_markdown, notes_on_settings, study_markdown
@@ -34,10 +35,11 @@ from captionbench.reporting.report import as_csv
 from captionbench.reporting.wording import gain_sentences
 from captionbench.runners.in_process import walk
 from captionbench.runners.jobs import Workers
-from captionbench.scoring.results import CellResult
+from captionbench.scoring.results import STATISTICS_FILE, CellResult, read_statistics
 
 OF_ONE_RUN = ("analysis.json", "report.html")
-OUTPUTS = ("study.md", "study.csv", "examples.md", "beams.png", "parameters.png", *OF_ONE_RUN)
+TABLES = ("study.md", "study.csv", "contrasts.csv", "examples.md")
+OUTPUTS = (*TABLES, "beams.png", "parameters.png", *OF_ONE_RUN)
 
 
 def run_study(
@@ -97,6 +99,13 @@ def _write_outputs(
     for name in OUTPUTS:  # An earlier run may have made one that this run does not.
         (folder / name).unlink(missing_ok=True)
     shutil.rmtree(folder / "paper", ignore_errors=True)
+    if study.contrasts and not study.beams:
+        folders = _result_folders(params, results[0], layout)
+        statistics = {c: read_statistics(own / STATISTICS_FILE) for c, own in folders.items()}
+        groups = read_image_groups(layout.prepared / "groups.json")
+        if len(contrasts := contrasts_of(study.contrasts, statistics, groups)):
+            text += f"\n{contrasts_markdown(contrasts)}"
+            write_text(folder / "contrasts.csv", as_csv(contrasts))
     write_text(folder / "study.md", text)
     write_text(folder / "study.csv", as_csv(scores))
     cells = [cell for run in runs for cell in run["cells"]]
@@ -133,17 +142,24 @@ def _examples(
         image: _link(paths[image], folder) for image in shuffled(references)[: study.examples]
     }
     captions = {}
-    single_models = (cell for cell, result in results.items() if is_trained(result))
-    for cell in sorted(single_models, key=lambda cell: list(params.decoders).index(cell.decoder)):
+    folders = _result_folders(params, results, layout)
+    for cell in sorted(folders, key=lambda cell: list(params.decoders).index(cell.decoder)):
         if cell.seed == params.seeds[0]:
-            file = (
-                result_folder(layout.sides[cell.encoder != params.encoder], Member(*cell))
-                / "captions.json"
-            )
-            rows = json.loads(file.read_text(encoding="utf-8"))
+            rows = json.loads((folders[cell] / "captions.json").read_text(encoding="utf-8"))
             label = encoder_label(cell.encoder, results[cell].features["weights"])
             captions[label, cell.decoder] = {row["image_id"]: row["caption"] for row in rows}
     return examples_markdown(photos, references, captions)
+
+
+def _result_folders(
+    params: Params, results: Mapping[Cell, CellResult], layout: Layout
+) -> dict[Cell, Path]:
+    """Of the single models."""
+    return {
+        cell: result_folder(layout.sides[cell.encoder != params.encoder], Member(*cell))
+        for cell, result in results.items()
+        if is_trained(result)
+    }
 
 
 def _link(photo: Path, folder: Path) -> str:
