@@ -3,10 +3,10 @@
 `Linear` and `product` give the results of `F.linear`, sooner. Shapes: I inputs, O outputs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from typing import Any
 
@@ -47,7 +47,7 @@ def product(inputs: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tenso
     # PyTorch itself gives oneDNN the products in reduced precision.
     if onednn.suits(matrix) and not torch.is_autocast_enabled("cpu"):
         return _Single.apply(inputs, matrix, bias)
-    return _plain(inputs, matrix, bias)
+    return _in_round_rows(partial(_plain, matrix=matrix, bias=bias), _autocast(inputs))
 
 
 class _Single(torch.autograd.Function):
@@ -88,14 +88,13 @@ class _Prepared:
         self.steps: dict[int, tuple[Tensor, Tensor]] = {}
 
     def forward(self, inputs: Tensor, bias: Tensor | None) -> Tensor:
-        if self._packs:
-            return onednn.linear(inputs, self._packed, bias)
-        return _plain(inputs, self._matrix, bias)
+        linear, matrix = (onednn.linear, self._packed) if self._packs else (_plain, self._matrix)
+        return _in_round_rows(lambda rows: linear(rows, matrix, bias), inputs)
 
     def backward(self, gradient: Tensor) -> Tensor:
         if self._packs:
-            return onednn.linear(gradient, self._packed_transpose)
-        return gradient @ self._matrix
+            return _in_round_rows(partial(onednn.linear, matrix=self._packed_transpose), gradient)
+        return _in_round_rows(lambda rows: rows @ self._matrix, gradient)
 
     @cached_property
     def _packed(self) -> Tensor:
@@ -148,7 +147,27 @@ class _GradientAtTheEnd(torch.autograd.Function):
     def backward(ctx: Any, _: None) -> tuple[Tensor, None]:
         gradients, inputs = zip(*ctx.steps.values(), strict=True)
         ctx.steps.clear()
-        return torch.cat(gradients, dim=-2).mT @ torch.cat(inputs, dim=-2), None
+        left, right = (_rounded_up(torch.cat(steps, dim=-2)) for steps in (gradients, inputs))
+        return left.mT @ right, None
+
+
+def _in_round_rows(multiply: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:
+    result, rows = multiply(padded := _rounded_up(values)), len(values)
+    if padded is values:
+        return result
+    # Autograd would forbid changing a view in place, if one of the Functions above returned it.
+    return result[:rows] if result.requires_grad else result.resize_(rows, result.shape[1])
+
+
+def _rounded_up(values: Tensor) -> Tensor:
+    """With rows of zeros, up to one of eight counts in each doubling.
+
+    In bf16 a CPU compiles a kernel for each new shape, which can take longer than the product.
+    """
+    if values.ndim != 2 or not values.is_cpu or values.dtype != torch.bfloat16:
+        return values
+    missing = -len(values) % max(16, 2 ** (len(values).bit_length() - 4))
+    return F.pad(values, (0, 0, 0, missing)) if missing else values
 
 
 def _plain(inputs: Tensor, matrix: Tensor, bias: Tensor | None) -> Tensor:
