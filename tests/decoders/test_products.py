@@ -2,6 +2,8 @@
 
 import gc
 import weakref
+from contextlib import nullcontext
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -38,6 +40,25 @@ def test_every_decoder_learns_as_with_plain_products(name, least_size_for_onednn
     for module in ("products", "attention"):
         monkeypatch.setattr(f"captionbench.decoders.{module}.product", plain_product)
     torch.testing.assert_close(fast, logits_and_gradients(make_decoder(name)))
+
+
+@given(st.integers(1, 700), st.booleans())
+def test_bf16_products_meet_few_shapes_and_keep_their_values(rows, in_loop):
+    def values_and_gradients(multiply, dtype):
+        # Small whole numbers, whose sums are exact in any order.
+        inputs = (torch.arange(rows * 4) % 3 - 1).view(rows, 4).to(dtype).requires_grad_()
+        matrix = (torch.arange(12) % 2).view(3, 4).to(dtype).requires_grad_()
+        with time_loop() if in_loop else nullcontext():
+            result = multiply(inputs, matrix).neg_()
+        gradients = torch.autograd.grad(result.sum(), [inputs, matrix])
+        return [part.float() for part in (result, *gradients)]
+
+    with patch.object(F, "linear", wraps=F.linear) as linear:
+        found = values_and_gradients(product, torch.bfloat16)
+    torch.testing.assert_close(found, values_and_gradients(plain_product, torch.float32))
+    met = len(linear.call_args.args[0])
+    assert met % 16 == 0
+    assert rows <= met < rows + max(16, rows / 8)
 
 
 def test_a_time_loop_can_be_differentiated_twice_and_for_its_inputs_alone():
