@@ -59,6 +59,7 @@ train:
   schedule: one_cycle
   restart_epochs: 2
   stop_on: cider
+  region_dropout: 0.0  # with extract.grid 14, try 0.75
 
 # For those of `decoders` that go on to train with their encoder.
 finetune:

@@ -1,9 +1,8 @@
-# Chosen on validation. It takes an hour on two cores with bf16, and two without.
-# docs/results.md has the figures.
+# Chosen on validation. docs/results.md has the figures.
 title: "Our best captioner for Flickr8k"
-encoders: ["hf:facebook/dinov2-base"]
-decoders: [attention, transformer, attention_sc, transformer_sc]
-variants:
-  together: {ensemble: all}
+encoders: ["hf:google/siglip2-base-patch16-224"]
+decoders: [transformer, transformer_sc]
 recipe:
+  extract: {grid: 14}
+  train: {epochs: 16, region_dropout: 0.75}
   caption: {beam: 5, block_repeats: 2}

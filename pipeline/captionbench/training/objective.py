@@ -66,9 +66,18 @@ class TeacherForcing:
         decoder.train()
         for features, captions in examples.batches(recipe.batch_images, random):
             with autocast(examples.device, precision):
-                logits, penalty = decoder(features, captions)
+                logits, penalty = decoder(some_regions(features, recipe.region_dropout), captions)
             loss = summed_cross_entropy(logits, captions.targets, recipe.label_smoothing)
             yield Loss((loss + penalty) / len(logits), loss.detach(), len(logits))
+
+
+def some_regions(features: Tensor, dropout: float) -> Tensor:
+    """Of (N, R, D), a draw of each image's regions. The others are left out, and cost nothing."""
+    if not dropout or features.ndim < 3:
+        return features
+    count = max(1, round((1 - dropout) * features.shape[1]))
+    kept = torch.rand(features.shape[:2], device=features.device).topk(count, dim=1).indices
+    return features[torch.arange(len(features), device=features.device)[:, None], kept]
 
 
 def summed_cross_entropy(logits: Tensor, targets: Tensor, smoothing: float) -> Tensor:

@@ -30,6 +30,7 @@ class Recipe:
     schedule: str
     restart_epochs: int
     stop_on: str
+    region_dropout: float = 0.0
 
 
 def choose_recipe(settings: TrainSettings, images: int, captions: int) -> Recipe:
@@ -52,7 +53,8 @@ def choose_recipe(settings: TrainSettings, images: int, captions: int) -> Recipe
 
 
 def recorded_recipe(training_record: Mapping[str, Any]) -> Recipe:
-    return Recipe(**{field.name: training_record[field.name] for field in fields(Recipe)})
+    names = {field.name for field in fields(Recipe)}
+    return Recipe(**{key: value for key, value in training_record.items() if key in names})
 
 
 def choose_config(

@@ -26,7 +26,7 @@ from captionbench.training.batching import Batches
 from captionbench.training.curves import Epoch
 from captionbench.training.epochs import Run
 from captionbench.training.loop import TrainingData
-from captionbench.training.objective import Loss
+from captionbench.training.objective import Loss, some_regions
 from captionbench.training.recipe import Recipe, recorded_recipe
 from captionbench.training.sampling import sample_captions, writable
 from captionbench.training.settings import SelfCriticalSettings
@@ -141,7 +141,8 @@ class SelfCritical:
         decoder.eval()
         batches = examples.image_batches(recipe.batch_images, random)
         for images, features in zip(batches, examples.features_of(batches), strict=True):
-            yield self.loss(decoder, images.tolist(), features, precision)
+            seen = some_regions(features, recipe.region_dropout)
+            yield self.loss(decoder, images.tolist(), seen, precision)
 
     def loss(
         self, decoder: Decoder, images: list[int], features: Tensor, precision: Precision = "fp32"

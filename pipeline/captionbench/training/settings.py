@@ -20,6 +20,7 @@ class TrainSettings:
     schedule: Literal["one_cycle", "warm_restarts"] = "one_cycle"
     restart_epochs: int = 2
     stop_on: Literal["cider", "loss"] = "cider"
+    region_dropout: float = 0.0
 
     def __post_init__(self) -> None:
         check_range("train.epochs", self.epochs, 1, 100_000)
@@ -29,6 +30,7 @@ class TrainSettings:
         check_range("train.label_smoothing", self.label_smoothing, 0, 0.9)
         check_range("train.patience", self.patience, 1, 100_000)
         check_range("train.restart_epochs", self.restart_epochs, 1, 100_000)
+        check_range("train.region_dropout", self.region_dropout, 0, 0.99)
 
 
 @dataclass(frozen=True)
