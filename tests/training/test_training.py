@@ -17,10 +17,12 @@ from captionbench.datasets.vocabulary import build_vocabulary
 from captionbench.datasets.words import split_words
 from captionbench.decoders.registry import DECODERS, decoder_class
 from captionbench.decoders.settings import ModelSettings
+from captionbench.decoders.transformer import Transformer
 from captionbench.scoring.cider import CiderD
 from captionbench.training import epochs
 from captionbench.training.batching import Examples
 from captionbench.training.loop import train_decoder
+from captionbench.training.objective import some_regions
 from captionbench.training.recipe import choose_config, choose_recipe
 from captionbench.training.settings import TrainSettings
 
@@ -106,6 +108,28 @@ def test_it_can_stop_on_the_validation_loss(data, monkeypatch):
     model, curve = train_decoder("nic", data, SMALL, settings)
     record = model.training_record
     assert (len(curve), record["best"]["epoch"], record["val_loss_still_falling"]) == (3, 2, False)
+
+
+@given(st.integers(1, 30), st.floats(0.01, 0.99))
+def test_region_dropout_keeps_distinct_regions_of_each_image_itself(regions, dropout):
+    features = torch.arange(3 * regions).view(3, regions, 1)
+    kept = some_regions(features, dropout)[..., 0]
+    assert kept.shape[1] == max(1, round(regions * (1 - dropout)))
+    assert (kept // regions == torch.arange(3)[:, None]).all()
+    assert len(kept.unique()) == kept.numel()
+
+
+def test_region_dropout_thins_training_alone(data, monkeypatch):
+    seen, remember = set(), Transformer.remember
+
+    def watched(decoder, features):
+        seen.add((decoder.training, features.shape[1]))
+        return remember(decoder, features)
+
+    monkeypatch.setattr(Transformer, "remember", watched)
+    train_decoder("transformer", data, SMALL, replace(QUICK, epochs=1, region_dropout=0.5))
+    regions = data.cache.region_shape[0]
+    assert seen == {(True, round(regions / 2)), (False, regions)}
 
 
 def test_a_loss_that_is_not_finite_ends_in_a_message(data, monkeypatch, capsys):
