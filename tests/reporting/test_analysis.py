@@ -159,6 +159,22 @@ def test_slices_tell_where_the_winner_changes():
     assert "is better" not in slice_sentence("half", slices["half"], chosen)
 
 
+def test_a_row_that_wins_every_slice_is_no_change_though_validation_passed_it_over():
+    labels = {"half": {str(n): str(n % 2) for n in range(100)}}
+    values = {"a": near(60, 0), "b": near(40, 1)}
+    analysis = analysed(values, on_test={"b": near(95, 1)}, labels=labels)
+    assert slice_sentence("half", analysis.slices["half"], analysis.leader) == (
+        "b with nic leads on every value of half."
+    )
+
+
+def test_an_outside_row_neither_contradicts_validation_nor_vouches_for_the_trained_ones():
+    analysis = analysed({"theirs": near(1, 0), "a": near(40, 1)}, on_test={"theirs": near(95, 0)})
+    analysis.table.loc[0, ["outside", "val_cider"]] = [True, np.nan]
+    assert answer(analysis).endswith("With no validation captions, it could not be chosen.")
+    assert doubts(analysis)[0].startswith("No trained model beats one constant caption")
+
+
 def test_the_charts_front_steps_up_only_for_a_clear_gain():
     scores = {"a": 40, "b": 41, "c": 60, "d": 59, "e": 30}
     values = {row: near(own, own) for row, own in scores.items()} | {"f": near(90, 0)}

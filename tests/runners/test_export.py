@@ -107,14 +107,22 @@ def test_a_single_model_takes_its_search_and_scores_along(run, tmp_path):
     assert captioner.caption(expected) == list(expected.values())
     row = results.table.set_index(["encoder", "decoder"]).loc[FIRST, "nic"]
     card = (tmp_path / "README.md").read_text(encoding="utf-8")
-    assert f"CIDEr is {row.cider:.1f} (95% interval {row.cider_low:.1f} to" in card
-    assert "whose licence is: not recorded." in card
+    assert f"score {row.cider:.1f} CIDEr (95% interval {row.cider_low:.1f} to" in card
+    assert "photos and captions: not recorded." in card
     assert "from the web" not in card
+    lines = json.loads((folder / "out/metrics/analysis.json").read_text())["lines"]
+    constant = lines["constant"]["cider"]["score"]
+    warning = " **This model does no better.**" * bool(row.cider <= constant)
+    assert f"one constant caption scores {constant:.1f} CIDEr.{warning}\n" in card
+    assert "The sample is small" in card
 
 
 def test_the_default_is_the_best_model_of_the_run(run, tmp_path, monkeypatch):
     folder, results = run
+    (folder / "out/metrics").rename(tmp_path / "aside")  # as a later run would replace it
     results.export(tmp_path / "a")
+    (tmp_path / "aside").rename(folder / "out/metrics")
+    assert "None were found" not in (tmp_path / "a/README.md").read_text(encoding="utf-8")
     cb.export(tmp_path / "b", "out")
     monkeypatch.chdir(folder / "out")
     assert export(tmp_path / "c").exit_code == 0
@@ -127,10 +135,14 @@ def test_the_card_has_the_data_the_licences_and_the_caveats_but_no_path(run, tog
     card = (together / "README.md").read_text(encoding="utf-8")
     assert "photos: 16 photos with 80 captions for training" in card
     assert "on the 8 photos of the test split" in card
-    assert r"whose licence is: CC0 \*1.0\*." in card
+    assert r"photos and captions: CC0 \*1.0\*." in card
     assert "`captionbench[hf]`" in card
     assert "may have seen them with their captions" in card
     assert str(run[0]) not in card
+
+
+def test_whoever_may_read_the_card_may_read_the_weights(together):
+    assert len({file.stat().st_mode for file in together.rglob("*") if file.is_file()}) == 1
 
 
 def test_the_tables_mark_an_encoder_of_web_pairs(run):
@@ -150,6 +162,7 @@ def test_a_failed_export_touches_nothing(run, together, tmp_path):
     assert "is not an empty folder" in export(tmp_path, "--model", "out").stderr
     assert "does not exist" in export(tmp_path / "new", "--model", "nowhere").stderr
     assert "exported model already" in export(tmp_path / "new", "--model", together).stderr
+    assert "cannot be written" in export(tmp_path / "mine.txt/new", "--model", "out").stderr
     assert [file.name for file in tmp_path.iterdir()] == ["mine.txt"]
 
 
@@ -159,6 +172,7 @@ def test_a_failed_export_touches_nothing(run, together, tmp_path):
         ("encoder-1.safetensors", None, "encoder-1.safetensors is missing"),
         ("encoder-2/model.safetensors", b"version https://git-lfs", "has changed or is cut short"),
         ("decoder-2.safetensors", b"", "decoder-2.safetensors has changed"),
+        ("captioner.json", None, "Copy all of"),
         ("captioner.json", b'{"format": "captionbench.export", "version": 1}', "is damaged"),
         ("captioner.json", b'{"format": "captionbench.export", "version": 9}', "Upgrade"),
     ],

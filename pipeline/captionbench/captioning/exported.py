@@ -6,7 +6,7 @@ from pathlib import Path
 
 from captionbench.core.errors import UserError
 from captionbench.core.settings import parse_section
-from captionbench.core.storage import StoredFormat, content_digest, file_digest
+from captionbench.core.storage import StoredFormat, content_digest, file_digest, read_json_if_whole
 from captionbench.decoders.model import CaptionModel
 from captionbench.decoders.settings import CaptionSettings
 from captionbench.encoders.loading import Encoder
@@ -25,7 +25,9 @@ class StoredCaptioner:
 
 def read_export(folder: Path) -> StoredCaptioner:
     path = folder / EXPORT_FILE
-    content = EXPORT.read_json(path)
+    if (content := read_json_if_whole(path)) is None:
+        raise UserError(f"{path} is missing or damaged. Copy all of {folder} again.")
+    EXPORT.check(content, path)
     try:
         members = {folder / Path(one["model"]).name: one for one in content["members"]}
         shares = {file: float(one["weight"]) for file, one in members.items()}
@@ -44,7 +46,8 @@ def read_export(folder: Path) -> StoredCaptioner:
 
 
 def is_export(folder: Path) -> bool:
-    return (folder / EXPORT_FILE).is_file()
+    """Also if it is only half there."""
+    return any((folder / name).is_file() for name in (EXPORT_FILE, "decoder-1.safetensors"))
 
 
 def write_export(

@@ -29,7 +29,7 @@ def load_for_photos(path: Path) -> CaptionModel:
         raise UserError(
             f"{path} does not exist. Name a model's folder, or its {MODEL_FILE}. A project has "
             "them in data/run/models for `encoder`, data/compare/models for `compare`, and "
-            f"data/ensembles. {IN_A_CLONE}"
+            f"data/ensembles; so has a run. {IN_A_CLONE}"
         )
     model = load_model(path)
     record = model.feature_record

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch.nn.functional as F
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor, nn
 
 
@@ -36,7 +36,8 @@ class Backbone(nn.Module, ABC):
         """Write the weights in a form that `extract.weights` takes, and return their path."""
         state = self.network.state_dict()
         path = stem.with_suffix(".safetensors")
-        save_file({key: value.cpu().contiguous().clone() for key, value in state.items()}, path)
+        # Not by `save_file`, whose file only its owner may read.
+        path.write_bytes(save({key: one.cpu().contiguous().clone() for key, one in state.items()}))
         return path
 
     def _on_grid(self, feature_map: Tensor) -> Tensor:

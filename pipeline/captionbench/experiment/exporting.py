@@ -1,12 +1,11 @@
 """Take a trained captioner out of its project, with a card that says how it scored there."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
-import pandas as pd
+from safetensors import SafetensorError
 
 from captionbench.captioning.captioner import Captioner, PathLike, load
 from captionbench.captioning.exported import is_export, write_export
@@ -16,9 +15,9 @@ from captionbench.core.storage import read_json_if_whole, write_text
 from captionbench.decoders.settings import CaptionSettings
 from captionbench.experiment.best_model import best_model
 from captionbench.experiment.layout import find_project
-from captionbench.reporting.model_card import Scored, model_card, plugins_needed
+from captionbench.reporting.model_card import model_card, plugins_needed
 from captionbench.reporting.phrases import and_list
-from captionbench.reporting.provenance import PROVENANCE
+from captionbench.reporting.run_record import Scored, scored_in
 
 
 def export(
@@ -34,31 +33,41 @@ def export(
     the one around the current folder, and stands for its best model on validation. `data_licence`
     is for the model card. `weights` and `plugins` are as in `load`.
     """
-    folder = Path(out).expanduser().resolve()
-    if folder.is_file() or (folder.is_dir() and any(folder.iterdir())):
-        raise UserError(f"{out} exists and is not an empty folder. Name a new one, or delete it.")
     path = _project_here() if model is None else Path(model).expanduser().resolve()
     if is_export(path):
         raise UserError(f"{path} is an exported model already. Copy the folder as it is.")
     if (path / "params.yaml").is_file():
         best = best_model(path)
         path, weights = best.folder, weights or best.weights
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with plugins_loaded(plugins), TemporaryDirectory(".partial", folder.name, folder.parent) as tmp:
-        captioner, scratch = load(path, weights, device="cpu"), Path(tmp, folder.name)
-        models, shares = captioner.ensemble.models, captioner.ensemble.weights
+    with plugins_loaded(plugins):
+        captioner = load(path, weights, device="cpu")
         if not (scored := _as_scored(path, captioner)):
             warn(f"No scores of {path} were found, so the model card has none.")
-        search = CaptionSettings(**scored.cell["search"]) if scored else captioner.search
-        scratch.mkdir()
-        write_export(scratch, zip(models, captioner.encoders, shares, strict=True), search)
-        card = model_card(folder.name, models, shares, search, scored, data_licence)
-        write_text(scratch / "README.md", card)
-        folder.mkdir(exist_ok=True)  # It may be there, and be the current folder.
-        for file in scratch.iterdir():
-            file.replace(folder / file.name)
-        if needed := plugins_needed(models):
-            warn(f"The code of {and_list(needed)} is not exported. Pass its plug-in on with it.")
+        return write_with_card(out, captioner, scored, data_licence)
+
+
+def write_with_card(
+    out: PathLike, captioner: Captioner, scored: Scored | None, data_licence: str
+) -> Path:
+    """Its plug-ins must be loaded."""
+    folder = Path(out).expanduser().resolve()
+    if folder.is_file() or (folder.is_dir() and any(folder.iterdir())):
+        raise UserError(f"{out} exists and is not an empty folder. Name a new one, or delete it.")
+    models, shares = captioner.ensemble.models, captioner.ensemble.weights
+    search = CaptionSettings(**scored.cell["search"]) if scored else captioner.search
+    card = model_card(folder.name, models, shares, search, scored, data_licence)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(".partial", dir=folder) as name:
+            scratch = Path(name)
+            write_export(scratch, zip(models, captioner.encoders, shares, strict=True), search)
+            write_text(scratch / "README.md", card)
+            for file in list(scratch.iterdir()):
+                file.replace(folder / file.name)
+    except (OSError, SafetensorError) as error:
+        raise UserError(f"{out} cannot be written ({error}). Name another folder.") from error
+    if needed := plugins_needed(models):
+        warn(f"The code of {and_list(needed)} is not exported. Pass its plug-in on with it.")
     return folder
 
 
@@ -71,18 +80,12 @@ def _project_here() -> Path:
 
 def _as_scored(path: Path, captioner: Captioner) -> Scored | None:
     """From the nearest metrics/ above it, which is a study's own for a study's model."""
-    if len(captioner.ensemble.models) > 1 or (path / "result.json").is_file():
-        result = read_json_if_whole((path if path.is_dir() else path.parent) / "result.json") or {}
-        own: Mapping[str, Any] = {key: result.get(key) for key in ("model", "scores")}
+    # Only an ensemble's folder has its result.
+    if result := read_json_if_whole((path if path.is_dir() else path.parent) / "result.json"):
+        wanted = {key: result.get(key) for key in ("model", "scores")}
+    elif len(captioner.ensemble.models) == 1:
+        wanted = json.loads(json.dumps(captioner.model.description))
     else:
-        own = json.loads(json.dumps(captioner.model.description))
-    for metrics in (parent / "metrics" for parent in path.parents):
-        if all((metrics / name).is_file() for name in ("provenance.json", "comparison.csv")):
-            run = PROVENANCE.read_json(metrics / "provenance.json")
-            table = pd.read_csv(metrics / "comparison.csv", index_col=["encoder", "decoder"])
-            for cell in run["cells"]:
-                if all(cell[key] == value for key, value in own.items()):
-                    row = table.to_dict("index")[cell["encoder"], cell["decoder"]]
-                    return Scored(cell, run["data"], row)
-            break
-    return None
+        return None
+    found = (scored_in(parent / "metrics", wanted) for parent in path.parents)
+    return next(filter(None, found), None)

@@ -281,7 +281,9 @@ class Plan:
     def _row(self, cell: Member) -> DecoderRow:
         row = self.params.decoders[cell.decoder]
         precision: Any = self.signs.precision(row.train.precision)
-        return replace(row, train=replace(row.train, precision=precision))
+        has_regions = self.signs.decoder_kind(row.name)["reads"] == "regions"
+        train = replace(row.train, region_dropout=row.train.region_dropout if has_regions else 0.0)
+        return replace(row, train=replace(train, precision=precision))
 
     def _network_row(self, cell: Member) -> EncoderRow:
         row = self.params.encoders[cell.encoder]

@@ -91,7 +91,7 @@ def _read(root: Path, name: str) -> Experiment:
     except (OSError, DvcException) as error:
         raise UserError(
             f"The results of {name} cannot be read ({error}). Fetch them with `dvc exp pull` or "
-            "`dvc fetch`, or run it again."
+            "`dvc fetch`, or run it again. A commit has results only if it holds their dvc.lock."
         ) from None
     if split != "test":
         warn(

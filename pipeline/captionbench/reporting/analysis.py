@@ -57,7 +57,14 @@ class Analysis:
 
     @property
     def beats_the_constant(self) -> bool:
-        return beats_the_constant(self.table["cider"], self.lines)
+        """Where any were trained, one of those must."""
+        ours = self.table[~self.table["outside"]]
+        return beats_the_constant((ours if len(ours) else self.table)["cider"], self.lines)
+
+    @property
+    def leader(self) -> Row:
+        """On the scored split, whatever validation chose."""
+        return _leader(self.resampled["cider"], self.choice.row)
 
     @property
     def split(self) -> str:
@@ -117,13 +124,17 @@ def analyse(
         len(set(units_of(chosen[0].val_images, groups))),
         verdict_on(on_test, choice.row) if on_test else None,
         copying,
-        score_slices(labels or {}, runs, groups, choice.row),
+        score_slices(labels or {}, runs, groups, _leader(scored, choice.row)),
         {
             key: {row.name: commonest(own[0].findings[key]) for row, own in runs.items()}
             for key in chosen[0].findings
         },
         resampled,
     )
+
+
+def _leader(cider: Resampled[Row], chosen: Row) -> Row:
+    return cider.ranked([chosen, *cider.scores])[0]
 
 
 def _uncertainty(key: str, resampled: Resampled[Row], rows: Sequence[Row]) -> dict[str, pd.Series]:

@@ -21,6 +21,7 @@ class Gain:
     low: float
     high: float
     p: float
+    over_seeds: int = 1
 
 
 def gains_of(
@@ -45,6 +46,7 @@ def gains_of(
             next(iter(results.values())).split,
             **asdict(scored.gap(row, start)),
             p=scored.p(row, start),
+            over_seeds=sum(cell.row == start for cell in results),
         )
         for row, start in starts.items()
     ]

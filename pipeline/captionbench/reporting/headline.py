@@ -25,6 +25,11 @@ def answer(analysis: Analysis, rates: Mapping[str, float] | None = None) -> str:
             "not scored: set score.split to test."
         )
     better, level = (_single(analysis, rows) for rows in (verdict.better, verdict.level))
+    if better and pd.isna(analysis.figures(better[0]).get("val_cider")):
+        return (
+            f"{better[0].name} is better on the test photos than validation's choice, {best.name}, "
+            "by more than chance explains. With no validation captions, it could not be chosen."
+        )
     if better:
         return (
             f"Validation chose {best.name}, but the test photos disagree: {better[0].name} is "

@@ -1,10 +1,10 @@
 """The README of an exported captioner: what it is, how it scored, and whose terms apply."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from captionbench import __version__
+from captionbench.datasets.leaks import caption_leak
 from captionbench.decoders.model import CaptionModel
 from captionbench.decoders.registry import DECODERS
 from captionbench.decoders.settings import CaptionSettings
@@ -15,22 +15,19 @@ from captionbench.reporting.comparison import score_columns
 from captionbench.reporting.markdown import TITLES, as_text, markdown_table, millions, on_arrows
 from captionbench.reporting.notes import ON_MADE_UP, data_title, scored_images
 from captionbench.reporting.phrases import and_list, interval
+from captionbench.reporting.run_record import Scored
+from captionbench.scoring.significance import LEAST_UNITS_TO_TRUST
 
 # As Hugging Face's hub reads it.
 FRONT_MATTER = "---\nlibrary_name: captionbench\npipeline_tag: image-to-text\n---"
+FLOORS = {
+    "constant": "one constant caption",
+    "nearest": "copying the caption of the nearest training photo",
+}
 LIMITS = (
     "It knows only the words and the kinds of photo that it was trained on, and repeats any bias "
     "in their captions. It may name things that are not in a photo."
 )
-
-
-@dataclass(frozen=True)
-class Scored:
-    """A cell and the data of provenance.json, and the cell's row of comparison.csv."""
-
-    cell: Mapping[str, Any]
-    data: Mapping[str, Any]
-    row: Mapping[str, Any]
 
 
 def model_card(
@@ -110,16 +107,16 @@ def _model(
 def _scores(models: Sequence[CaptionModel], scored: Scored) -> list[str]:
     scores, split, data, row = scored.cell["scores"], scored.cell["split"], scored.data, scored.row
     table = markdown_table({TITLES[k]: [f"{scores[k]:.1f}"] for k in score_columns(scores)}, 0)
-    notes = [f"Scores are x100, on the {scored_images(data, split):,} photos of the {split} split."]
+    photos, ends = scored_images(data, split), interval(row["cider_low"], row["cider_high"])
+    notes = [f"Scores are x100, on the {photos:,} photos of the {split} split."]
     if "folds" in data:
-        notes.append(f"They are those of {data['folds']} folds' models, and this is the first's.")
-    ends = interval(row["cider_low"], row["cider_high"])
-    if row["seeds"] > 1:
-        notes.append(
-            f"Over {row['seeds']} seeds, its settings score {row['cider']:.1f} CIDEr ({ends})."
-        )
-    else:
-        notes.append(f"CIDEr is {scores['cider']:.1f} ({ends}), from one training run.")
+        notes = [
+            f"Scores are x100, by {data['folds']}-fold cross-validation: each of {photos:,} photos "
+            "was captioned by a model that had not seen it. This is the model of the first fold."
+        ]
+    seeds = f"the mean of {row['seeds']} seeds" if row["seeds"] > 1 else "one seed"
+    notes.append(f"By {seeds}, its settings score {row['cider']:.1f} CIDEr ({ends}).")
+    notes += _doubts(scored)
     if any("self_critical" in model.training_record for model in models):
         notes.append("It was trained on CIDEr itself, which flatters it on that metric.")
     records = [model.feature_record for model in models]
@@ -130,18 +127,33 @@ def _scores(models: Sequence[CaptionModel], scored: Scored) -> list[str]:
         )
     if reduced := {record.get("precision") for record in records} - {"fp32", None}:
         notes.append(
-            f"The encoder ran in {and_list(sorted(map(str, reduced)))}. On other hardware, "
-            "rounding words some captions differently."
+            f"The encoder ran in {and_list(sorted(map(str, reduced)))}. Other hardware rounds "
+            "otherwise, which changes some captions."
         )
     notes += [ON_MADE_UP] * ("made_up" in scores) + on_arrows(scores)
     return [table, "\n".join(f"- {note}" for note in notes)]
+
+
+def _doubts(scored: Scored) -> list[str]:
+    """Those of the run's report, with no photo's name."""
+    data, cider, notes = scored.data, scored.cell["scores"]["cider"], []
+    for name, floor in FLOORS.items():
+        if (line := scored.lines.get(name)) is not None:
+            verdict = " **This model does no better.**" * (cider <= line)
+            notes.append(f"For scale, {floor} scores {line:.1f} CIDEr.{verdict}")
+    if leaked := data.get("photos_in_two_splits"):
+        notes.append(f"**{len(leaked):,} photo(s) are in two splits, so the scores are too high.**")
+    if data.get("units", {}).get(scored.cell["split"], LEAST_UNITS_TO_TRUST) < LEAST_UNITS_TO_TRUST:
+        notes.append("The sample is small, so luck plays a large part in the scores.")
+    return notes + caption_leak(data)
 
 
 def _data(data: Mapping[str, Any]) -> str:
     return (
         f"{as_text(data_title(data))}: {data['images']['train']:,} photos with "
         f"{data['captions']['train']:,} captions for training, and {data['images']['val']:,} "
-        f"photos for choosing the epoch. The digest of the photos and captions is {data['digest']}."
+        f"photos for choosing the epoch. "
+        f"The digest of the photos' names and captions is {data['digest']}."
     )
 
 
@@ -165,6 +177,6 @@ def _licences(models: Sequence[CaptionModel], data_licence: str) -> list[str]:
     terms = as_text(data_licence).rstrip(".") or "not recorded"
     return [
         *lines,
-        f"The decoder was learnt from the data above, whose licence is: {terms}.",
+        f"The licence of the training photos and captions: {terms}.",
         "captionbench is under the MIT licence, and sets no terms for this model.",
     ]

@@ -28,6 +28,8 @@ def lead(gap: Gap, other: str, p: float) -> str:
 
 def what_it_takes(verdict: Verdict[Any], units: int, grouped: bool) -> str:
     needs, noun = verdict.needs, "groups" if grouped else "photos"
+    if verdict.gap.low == verdict.gap.high == 0:
+        return "The two leaders score the same on every photo, as the same captions would."
     if needs.smallest_gap is None:
         text = f"{units:,} {noun} are too few to show any gap in this table."
     else:

@@ -125,7 +125,9 @@ def _with_uncertainty(analysis: Analysis, notes: list[str], leaks: list[str]) ->
     for gain, sentence in zip(analysis.gains, gain_sentences(analysis.gains), strict=True):
         remarks.setdefault(gain.decoder, []).append(as_text(sentence))
     best = analysis.choice.row
-    slices = (slice_sentence(column, own, best) for column, own in analysis.slices.items())
+    slices = (
+        slice_sentence(column, own, analysis.leader) for column, own in analysis.slices.items()
+    )
     opening = [answer(analysis), finding(analysis), limits(analysis), *doubts(analysis), *leaks]
     opening = [as_text(text) for text in opening if text]
     if wants_seeds(analysis):

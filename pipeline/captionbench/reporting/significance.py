@@ -71,7 +71,7 @@ def _verdict(comparison: Mapping[str, Any]) -> str:
         sentences.append(
             f"With one run of each, the verdict is about {models}, and not about how they were "
             "made: another seed could turn it round. To allow for that, give each system several "
-            "seeds, as NAME=FILE,FILE,FILE."
+            "seeds: as NAME=FILE,FILE,FILE, or in an experiment by `seeds`."
         )
     elif once:
         sentences.append(

@@ -27,7 +27,7 @@ class SliceScore:
 
 @dataclass(frozen=True)
 class Slice:
-    """`scores` are from the best down. `p` is of the best's lead over the chosen row, if another.
+    """`scores` are from the best down. `p` is of the best's lead over `chosen`, if another.
 
     It is corrected for all the rows, and all the slices, in which such a lead could have shown.
     """
@@ -44,7 +44,10 @@ def score_slices(
     groups: Mapping[str, str],
     chosen: Row,
 ) -> dict[str, list[Slice]]:
-    """By column, from the largest slice down. `labels` has each column's values by image."""
+    """By column, from the largest slice down. `labels` has each column's values by image.
+
+    `chosen` is the row that leads on all the photos together.
+    """
     images = runs[chosen][0].images
     places: dict[tuple[str, str], list[int]] = defaultdict(list)
     for column, values in labels.items():

@@ -17,13 +17,16 @@ from captionbench.scoring.significance import LEAST_UNITS_TO_TRUST, LEVEL
 def doubts(analysis: Analysis) -> list[str]:
     found, nearest = [], analysis.nearest
     if not analysis.beats_the_constant:
+        trained = "trained " * (analysis.table["outside"].nunique() > 1)
         found.append(
-            "No model beats one constant caption on CIDEr, so none has shown that it uses the "
-            "photo. Train on more images, or check that the captions belong to their photos."
+            f"No {trained}model beats one constant caption on CIDEr, so none has shown that it "
+            "uses the photo. Train on more images, or check that the captions belong to their "
+            "photos."
         )
     if nearest and (nearest.lead.points <= 0 or nearest.p >= LEVEL):
+        how = "better" if nearest.p < LEVEL else "about as well, or better"
         found.append(
-            "Copying the caption of the nearest training photo does about as well, or better: "
+            f"Copying the caption of the nearest training photo does {how}: "
             f"{analysis.choice.row.name} is {lead(nearest.lead, 'that', nearest.p)}."
         )
     few = {}
@@ -75,6 +78,7 @@ def gain_sentences(gains: Iterable[Gain]) -> list[str]:
         if gain.encoder != gain.over_encoder:
             row = f"the ensemble {gain.encoder}"
             start = f"its best member on validation, {gain.over_encoder} with {gain.over_decoder}"
+            start += f", as the mean of its {gain.over_seeds} seeds" * (gain.over_seeds > 1)
         sentences.append(
             f"On the {'validation' if gain.split == 'val' else gain.split} split, {row} scores "
             f"{gain.points:+z.1f} CIDEr against {start} "

@@ -17,6 +17,7 @@ from ruamel.yaml import YAML
 
 from captionbench.captioning.members import Member
 from captionbench.core.errors import UserError
+from captionbench.core.plugins import plugins_loaded
 from captionbench.core.storage import remove_folder, write_text
 from captionbench.experiment.best_model import BestModel, best_cell
 from captionbench.experiment.layout import RUN_MARK, Layout, is_run_folder
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from captionbench.captioning.captioner import Captioner
+    from captionbench.reporting.run_record import Scored
 
 PathLike = str | os.PathLike[str]
 Source: TypeAlias = "PathLike | pd.DataFrame | Mapping[str, Any] | Iterable[Any] | None"
@@ -50,28 +52,25 @@ class Results:
     _best: BestModel | None
     _plugins: tuple[str, ...]
     _device: str
+    _scored: "Scored | None" = None
 
     @cached_property
     def best(self) -> "Captioner":
         """Of the single models that were trained, the best on validation."""
         from captionbench.captioning.captioner import load
 
-        best = self._chosen()
+        if (best := self._best) is None:
+            raise UserError(
+                "This run trained no model that takes photos, as imported features do not."
+            )
         return load(best.folder, best.weights, best.search, self._device, plugins=self._plugins)
 
     def export(self, out: PathLike, data_licence: str = "") -> Path:
         """Write `best` into a new folder, which `captionbench.load` opens on any machine."""
-        from captionbench.experiment.exporting import export
+        from captionbench.experiment.exporting import write_with_card
 
-        best = self._chosen()
-        return export(out, best.folder, best.weights, data_licence, self._plugins)
-
-    def _chosen(self) -> BestModel:
-        if self._best is None:
-            raise UserError(
-                "This run trained no model that takes photos, as imported features do not."
-            )
-        return self._best
+        with plugins_loaded(self._plugins):
+            return write_with_card(out, self.best, self._scored, data_licence)
 
     def __repr__(self) -> str:
         return f"{self.text}\nThe page to look at is {self.report}."
@@ -177,6 +176,8 @@ def walk(plan: Plan) -> str:
 def _results(plan: Plan, text: str) -> Results:
     import pandas as pd
 
+    from captionbench.reporting.run_record import scored_in
+
     layout, params, best = plan.layout, plan.params, None
     if found := best_cell(PROVENANCE.read_json(layout.metrics / "provenance.json")["cells"]):
         cell = Member(*(found[key] for key in Member._fields))
@@ -188,9 +189,11 @@ def _results(plan: Plan, text: str) -> Results:
         best = BestModel(folder, params.caption, weights, found["scores"]["val_cider"])
     table = pd.read_csv(layout.metrics / "comparison.csv")
     plugins = tuple(map(layout.plugin, params.plugins))
-    return Results(
-        table, layout.metrics / "report.html", text, best, plugins, params.runtime.device
+    scored, page = (
+        scored_in(layout.metrics, found) if found else None,
+        layout.metrics / "report.html",
     )
+    return Results(table, page, text, best, plugins, params.runtime.device, scored)
 
 
 def _claim(layout: Layout, data: Path | None) -> None:

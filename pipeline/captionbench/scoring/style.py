@@ -6,9 +6,10 @@ from itertools import chain, pairwise
 from statistics import fmean
 
 import numpy as np
+from scipy.stats import fisher_exact
 
 from captionbench.datasets.subset import shuffled
-from captionbench.scoring.significance import Name, Resampled
+from captionbench.scoring.significance import LEVEL, Name, Resampled
 
 LINE_UP = 100  # photos among which a caption must pick out its own
 USUAL_LENGTHS = (0.67, 1.5)
@@ -25,6 +26,13 @@ class Style:
     length: float
     new_pairs: float
     finds_photo: float
+    photos: int
+
+    def finds_fewer_than(self, other: "Style") -> bool:
+        """By more than chance explains."""
+        found = [round(style.finds_photo * style.photos) for style in (self, other)]
+        table = [[count, self.photos - count] for count in found]
+        return bool(fisher_exact(table, alternative="less").pvalue < LEVEL)
 
 
 def styles_of(
@@ -45,6 +53,7 @@ def styles_of(
             fmean(map(len, words.values())) / length,
             fmean([pair not in pairs for pair in own] or [0]),
             sum(line_up.found(words) for line_up in line_ups) / len(known),
+            len(known),
         )
     return styles
 
@@ -73,7 +82,7 @@ def style_remarks(
         elif is_unusual:
             remarks[name] = f"Length lowers the CIDEr and BLEU of {label(name)}: {sign}." + (
                 f" Its content is weaker too, as its words less often pick out the photo {shares}."
-                * (ours < NEARLY_AS_OFTEN * theirs)
+                * style.finds_fewer_than(styles[top])
             )
     return remarks
 

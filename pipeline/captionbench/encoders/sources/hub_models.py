@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import shutil
 from math import isqrt
 from pathlib import Path
 from typing import Any
@@ -62,6 +63,8 @@ class HubBackbone(Backbone):
         with quiet_transformers():
             self.network.save_pretrained(stem, state_dict=state)
             self.processor.save_pretrained(stem)
+        for file in stem.glob("*.safetensors"):  # which only their owner may read
+            shutil.copymode(stem / "config.json", file)
         return stem
 
     def _without_queries(self, output: Any) -> Tensor:

@@ -82,7 +82,7 @@ def write_page(
         "several_devices": len(timed_on) > 1,
         "slices": [
             {
-                "sentence": slice_sentence(column, own, analysis.choice.row),
+                "sentence": slice_sentence(column, own, analysis.leader),
                 "table": slice_table(analysis, column, own),
             }
             for column, own in analysis.slices.items()

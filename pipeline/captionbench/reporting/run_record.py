@@ -1,0 +1,39 @@
+"""What a finished run's metrics/ says of one of its models."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from captionbench.core.storage import read_json_if_whole
+from captionbench.reporting.provenance import PROVENANCE
+
+
+@dataclass(frozen=True)
+class Scored:
+    """`cell` and `data` are of provenance.json, and `row` is the cell's in comparison.csv.
+
+    `lines` has the CIDEr of each reference line.
+    """
+
+    cell: Mapping[str, Any]
+    data: Mapping[str, Any]
+    row: Mapping[str, Any]
+    lines: Mapping[str, float]
+
+
+def scored_in(metrics: Path, wanted: Mapping[str, Any]) -> Scored | None:
+    """The cell that has all of the `wanted` fields, if that folder has one."""
+    if not all((metrics / name).is_file() for name in ("provenance.json", "comparison.csv")):
+        return None
+    run = PROVENANCE.read_json(metrics / "provenance.json")
+    for cell in run["cells"]:
+        if all(cell[key] == value for key, value in wanted.items()):
+            table = pd.read_csv(metrics / "comparison.csv", index_col=["encoder", "decoder"])
+            row = table.to_dict("index")[cell["encoder"], cell["decoder"]]
+            lines = (read_json_if_whole(metrics / "analysis.json") or {}).get("lines", {})
+            ciders = {name: line["cider"]["score"] for name, line in lines.items()}
+            return Scored(cell, run["data"], row, ciders)
+    return None
