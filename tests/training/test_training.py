@@ -21,6 +21,8 @@ from captionbench.decoders.transformer import Transformer
 from captionbench.scoring.cider import CiderD
 from captionbench.training import epochs
 from captionbench.training.batching import Examples
+from captionbench.training.checkpoints import History
+from captionbench.training.curves import Epoch
 from captionbench.training.loop import train_decoder
 from captionbench.training.objective import some_regions
 from captionbench.training.recipe import choose_config, choose_recipe
@@ -89,7 +91,7 @@ def test_features_too_large_for_the_gpu_reach_it_batch_by_batch(data, monkeypatc
 
 def test_it_stops_early_and_returns_the_best_epoch(data, monkeypatch):
     scores = iter([10.0, 30.0, 20.0, 25.0, 99.0])
-    monkeypatch.setattr(CiderD, "score", lambda *_: next(scores))
+    monkeypatch.setattr(CiderD, "by_image", lambda _, own: np.full(len(own), next(scores) / 100))
     model, curve = train_decoder(
         "nic", data, SMALL, replace(QUICK, epochs=9, patience=2), 0, ON_CPU
     )
@@ -99,6 +101,17 @@ def test_it_stops_early_and_returns_the_best_epoch(data, monkeypatch):
     val = Examples(features, data.val, data.vocabulary, torch.device("cpu"))
     loss = epochs._validation_loss(model.decoder, val, choose_recipe(QUICK, 36, 72), "fp32")
     assert loss == curve[1].val_loss != curve[-1].val_loss
+
+
+@pytest.mark.parametrize(("photos", "kept"), [(42, [1, 2, 3, 5]), (600, [1, 2])])
+def test_on_few_photos_a_later_epoch_is_kept_unless_it_is_clearly_worse(photos, kept):
+    noise, history, found = np.resize([-0.6, 0.6], photos), History(), []
+    # On 42 photos, a standard error of the difference from the second epoch is 9.4 points.
+    for number, mean in enumerate([0.7, 1.0, 0.93, 0.86, 0.99], 1):
+        history.curve.append(Epoch(number, number, 1, 1, 100 * mean))
+        by_image = mean + noise * (number == 2)
+        found += [number] * epochs._is_to_keep(history, choose_recipe(QUICK, 36, 72), by_image)
+    assert found == kept
 
 
 def test_it_can_stop_on_the_validation_loss(data, monkeypatch):

@@ -24,6 +24,7 @@ class History:
     curve: list[Epoch] = field(default_factory=list)
     best: Epoch | None = None
     best_weights: Tensors = field(default_factory=dict)
+    top_by_image: list[float] = field(default_factory=list)  # the highest epoch's validation CIDErs
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Checkpoint:
             "identity": self.identity,
             "curve": list(map(asdict, history.curve)),
             "best": history.best.epoch,
+            "top_by_image": history.top_by_image,
         }
         for stale in self.path.parent.glob(f"{self.path.name}.*.partial"):  # left by a kill
             stale.unlink()
@@ -83,7 +85,8 @@ class Checkpoint:
         if self.device.type != "cpu":
             self._device_module.set_rng_state(parts["random"]["device"], self.device)
         curve = [Epoch(**epoch) for epoch in description["curve"]]
-        return History(curve, curve[description["best"] - 1], parts["best"] or parts["weights"])
+        best, weights = curve[description["best"] - 1], parts["best"] or parts["weights"]
+        return History(curve, best, weights, description.get("top_by_image", []))
 
     def _random_states(self) -> Tensors:
         states = {"cpu": torch.get_rng_state()}

@@ -36,6 +36,7 @@ from captionbench.training.recipe import Recipe
 # Fixed, so that a new `caption.beam` retrains nothing.
 VALIDATION_SEARCH = CaptionSettings(beam=1)
 STEPS_BETWEEN_RELEASES = 100
+FEW_VALIDATION_PHOTOS = 500
 
 
 @dataclass(frozen=True)
@@ -92,11 +93,12 @@ class Run:
                     _report_divergence(label, number, history.best, self.objective.rate_setting)
                     break
                 found = self.model.caption(val.features, VALIDATION_SEARCH)
-                val_cider = cider.score(list(map(split, found)))
+                by_image = cider.by_image(list(map(split, found)))
+                val_cider = 100 * float(by_image.mean())
                 epoch = Epoch(number, optimiser.steps_done, train_loss, val_loss, val_cider)
                 history.curve.append(epoch)
                 bar.set_postfix_str(f"epoch {number}, val CIDEr {val_cider:.1f}", refresh=False)
-                if history.best is None or _merit(epoch, recipe) > _merit(history.best, recipe):
+                if _is_to_keep(history, recipe, by_image):
                     history.best, history.best_weights = epoch, copy.deepcopy(trained.state_dict())
                 if checkpoint:
                     checkpoint.save(history)
@@ -125,6 +127,24 @@ def _is_over(history: History, recipe: Recipe) -> bool:
     done = len(history.curve)
     since_best = done - history.best.epoch if history.best else 0
     return done >= recipe.epochs or since_best >= recipe.patience
+
+
+def _is_to_keep(history: History, recipe: Recipe, by_image: np.ndarray) -> bool:
+    """Of the newest epoch, whose validation photos have these CIDErs.
+
+    On few photos the highest score is mostly luck, while the falling learning rate makes later
+    epochs steadier. So the latest that is within a standard error of the highest is kept.
+    """
+    epoch = history.curve[-1]
+    is_top = epoch is max(history.curve, key=lambda one: _merit(one, recipe))
+    if recipe.stop_on != "cider" or not 1 < len(by_image) < FEW_VALIDATION_PHOTOS:
+        return is_top
+    if is_top:
+        history.top_by_image = by_image.tolist()
+    if not history.top_by_image:  # as after a checkpoint of an earlier release
+        return False
+    behind = history.top_by_image - by_image
+    return is_top or bool(behind.mean() < behind.std(ddof=1) / math.sqrt(len(behind)))
 
 
 def _merit(epoch: Epoch, recipe: Recipe) -> tuple[float, float]:
