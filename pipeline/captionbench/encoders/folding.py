@@ -80,7 +80,10 @@ def _gives(network: nn.Module, sample: Tensor, expected: list[Tensor]) -> bool:
 
 
 def _find_pairs(
-    network: nn.Module, sample: Tensor, first: type, is_second: Callable[[nn.Module], bool]
+    network: nn.Module,
+    sample: Tensor,
+    first: type[nn.Module],
+    is_second: Callable[[nn.Module], bool],
 ) -> tuple[list[tuple[str, str]], list[Tensor]]:
     names = {module: name for name, module in network.named_modules()}
     calls: Counter[nn.Module] = Counter()
