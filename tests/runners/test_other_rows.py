@@ -125,7 +125,7 @@ def test_copies_of_training_photos_reach_the_page_and_the_nearest_photo_finds_th
     for text in (results.text, results.report.read_text(encoding="utf-8")):
         assert "12 photo(s) are in more than one split" in text
         assert "100% of the test captions stand word for word in training" in text
-        assert "Copying the caption of the nearest training photo does about as well" in text
+        assert "Copying the caption of the nearest training photo does better: nic is" in text
 
 
 def test_a_table_of_no_trained_rows_and_a_long_winded_one(folder, splits, capsys):
@@ -196,4 +196,4 @@ def test_ready_made_captioners_write_each_photo_once_and_a_judge_marks_its_own(f
     assert 0 < max(len(text.split()) for text in chat) <= 4
     assert all(text.startswith("a red") for text in plain)
     assert "The prompt of chat is: a dog" in results.text
-    assert "same (judge's own)" in results.text
+    assert "same (web-trained, judge's own)" in results.text
