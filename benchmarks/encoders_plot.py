@@ -3,21 +3,63 @@
 from pathlib import Path
 
 import pandas as pd
+from matplotlib.figure import Figure
 
-from captionbench.reporting.plots import plot_parameters_against_score
+from captionbench.reporting.plots import save_figure
 
 ROOT = Path(__file__).parents[1]
-TITLE = "Flickr8k: each encoder with the best decoder that was trained on it by cross-entropy"
+# By the start of the weights' name: a label, and the side of its point that has room.
+LABELS = {
+    "convnext_atto": ("ConvNeXt-Atto", "left"),
+    "densenet121": ("DenseNet-121", "right"),
+    "dinov2-base": ("DINOv2-B", "left"),
+    "dinov2-small": ("DINOv2-S", "left"),
+    "mobilenetv3_large": ("MobileNetV3-L", "left"),
+    "mobilenetv3_small": ("MobileNetV3-S", "left"),
+    "resnet18": ("ResNet-18", "right"),
+    "resnet50.a1": ("ResNet-50", "right"),
+    "resnet50.tv": ("ResNet-50, tv_in1k", "right"),
+    "siglip2": ("SigLIP 2 B/16 (web-trained)", "left"),
+    "vit-base": ("ViT-B/16", "left"),
+    "vit_tiny": ("ViT-Ti/16", "right"),
+}
 
 
 def best_of_each_encoder() -> pd.DataFrame:
-    """By validation. Names for the same weights count as one encoder."""
+    """By validation, among single models that were trained by cross-entropy alone."""
     rows = pd.concat(map(pd.read_csv, sorted(ROOT.glob("metrics/studies/*/study.csv"))))
-    is_plain = (rows["self_critical"] != True) & ~(rows["members"] > 0)  # noqa: E712
-    best = rows[is_plain].sort_values("val_cider", ascending=False).drop_duplicates("weights")
-    names = best["weights"].str.replace(r"^.*/|@.*|(?<!resnet50)\..*|_patch16_224", "", regex=True)
-    return best.assign(encoder=names, self_critical=False).reset_index()
+    is_plain = rows["self_critical"].ne(True) & ~(rows["members"] > 0)
+    return rows[is_plain].sort_values("val_cider", ascending=False).drop_duplicates("weights")
+
+
+def label_of(weights: str) -> tuple[str, str]:
+    name = weights.rpartition("/")[2]
+    return next((own for start, own in LABELS.items() if name.startswith(start)), (name, "right"))
+
+
+def draw(best: pd.DataFrame) -> Figure:
+    figure = Figure(figsize=(7.5, 4.8), layout="constrained")
+    axes = figure.subplots()
+    for (decoder, rows), marker in zip(best.groupby("decoder"), "osD^v", strict=False):
+        sizes, scores = rows["encoder_params"] / 1e6, rows["cider"]
+        errors = [scores - rows["cider_low"], rows["cider_high"] - scores]
+        axes.errorbar(sizes, scores, errors, fmt=marker, elinewidth=0.6, label=str(decoder))
+        for weights, size, score in zip(rows["weights"], sizes, scores, strict=True):
+            label, side = label_of(weights)
+            step, anchor = (-6, "right") if side == "left" else (6, "left")
+            place = {"textcoords": "offset points", "ha": anchor, "va": "center"}
+            axes.annotate(label, (size, score), (step, 0), fontsize=8, **place)
+    axes.set(
+        title="Flickr8k: each encoder with its best decoder, by cross-entropy alone",
+        xlabel="Encoder parameters (millions)",
+        ylabel="Test CIDEr, with 95% interval",
+        xscale="log",
+        xlim=(1.2, 130),
+    )
+    axes.set_xticks(ticks := [2, 5, 10, 20, 50, 100], map(str, ticks))
+    axes.legend(title="Decoder", loc="upper left", frameon=False)
+    return figure
 
 
 if __name__ == "__main__":
-    plot_parameters_against_score(best_of_each_encoder(), TITLE, ROOT / "docs" / "encoders.png")
+    save_figure(draw(best_of_each_encoder()), ROOT / "docs" / "encoders.png")
