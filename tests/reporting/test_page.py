@@ -232,6 +232,13 @@ def test_on_paper_every_table_is_unfolded_and_whole(open_page, many):
         assert table.bounding_box()["width"] <= A4_WIDTH
 
 
+def test_on_paper_a_chart_that_was_never_unfolded_names_its_points(open_page, few):
+    page = open_page(few)
+    folded = page.locator("details:not([open]) .plot:has(.point)").first
+    page.pdf()
+    assert folded.locator(".named").count() > 0
+
+
 def test_it_tells_how_training_went_and_how_to_repeat_it(open_page, few, many):
     page = open_page(few)
     assert page.inner_text("#convergence").startswith("In 2 of 6 runs, validation loss was still")

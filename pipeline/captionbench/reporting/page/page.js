@@ -120,6 +120,8 @@ for (const readout of all(".readout")) {
   const describe = (point) => (readout.textContent = point.getAttribute("aria-label"));
   makeBrowsable(all(".point", plot), describe, () => (readout.textContent = ""));
   new ResizeObserver(() => placeNames(plot)).observe(readout.parentElement);
+  // A chart that was never unfolded has had no size to observe.
+  addEventListener("beforeprint", () => placeNames(plot));
 }
 for (const caption of all(".caption")) {
   const canvas = caption.closest(".card").querySelector("canvas");
