@@ -42,7 +42,9 @@ class Transformer(Decoder):
 
     def remember(self, features: Tensor) -> Memory:
         """Each layer's keys and values of the regions, (N, 2A, R, E)."""
-        regions = self.region_norm(self.project(self.feature_norm(features)))
+        projected = self.project(self.feature_norm(features))
+        # Given bf16, a CPU also sums the norm's gradient in bf16, which drops most regions' parts.
+        regions = self.region_norm(projected.to(self.region_norm.weight.dtype))
         return tuple(self._by_head(pairs(regions)).contiguous() for pairs in self.region_pairs)
 
     def start(self, memory: Memory, rows: Rows) -> State:
