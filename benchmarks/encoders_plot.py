@@ -1,6 +1,7 @@
 """Draw the README's plot from the committed studies: every encoder that was trained on Flickr8k."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -47,7 +48,7 @@ def draw(best: pd.DataFrame) -> Figure:
         for weights, size, score in zip(rows["weights"], sizes, scores, strict=True):
             label, side = label_of(weights)
             step, anchor = (-6, "right") if side == "left" else (6, "left")
-            place = {"textcoords": "offset points", "ha": anchor, "va": "center"}
+            place: dict[str, Any] = {"textcoords": "offset points", "ha": anchor, "va": "center"}
             axes.annotate(label, (size, score), (step, 0), fontsize=8, **place)
     axes.set(
         title="Flickr8k: each encoder with its best decoder, by cross-entropy alone",

@@ -5,14 +5,21 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from captionbench.core.storage import file_digest
+from captionbench.datasets.prepared import ImageFile
+from captionbench.datasets.records import BySplit, Dataset
+
 CAPTIONS_PER_IMAGE = 5
 MEAN_WORDS, WORDS_SPREAD = 10.8, 3.8  # Flickr8k's
 FLICKR8K_WORDS = 2536  # those seen five times or more in its training split
 SIDE = 224
 
 
-def write_generated(folder: Path, images: int, words: int = FLICKR8K_WORDS) -> None:
-    """Split 6:1:1, like Flickr8k. Given room, every word occurs five times in training."""
+def write_generated(folder: Path, images: int, words: int = FLICKR8K_WORDS) -> Dataset:
+    """Split 6:1:1, like Flickr8k. Given room, every word occurs five times in training.
+
+    The result is what reading the folder gives, which takes packages that a GPU machine may lack.
+    """
     random = np.random.default_rng(0)
     names = [f"{number:06}.jpg" for number in range(images)]
     (folder / "images").mkdir(parents=True)
@@ -28,13 +35,17 @@ def write_generated(folder: Path, images: int, words: int = FLICKR8K_WORDS) -> N
     held_out = max(2, images // 8)
     splits = np.split(np.array(names), [images - 2 * held_out, images - held_out])
     lines = []
-    for split, members in zip(("train", "val", "test"), splits, strict=True):
+    by_split: BySplit = {"train": {}, "val": {}, "test": {}}
+    for split, members in zip(by_split, splits, strict=True):
         (folder / f"{split}.txt").write_text("\n".join(members), encoding="utf-8")
         captions = _captions(CAPTIONS_PER_IMAGE * len(members), words, random)
         for number, caption in enumerate(captions):
             image, place = divmod(number, CAPTIONS_PER_IMAGE)
             lines.append(f"{members[image]}#{place}\t{caption} .")
+            by_split[split].setdefault(str(members[image]), []).append(f"{caption} .")
     (folder / "captions.txt").write_text("\n".join(lines), encoding="utf-8")
+    files = [ImageFile(n, f"images/{n}", file_digest(folder / "images" / n)) for n in names]
+    return Dataset("generated", files, by_split, {})
 
 
 def _captions(count: int, words: int, random: np.random.Generator) -> list[str]:

@@ -53,7 +53,7 @@ def all_work(rounds: int) -> dict[str, Work]:
     }
 
 
-def parse_options() -> argparse.Namespace:
+def parse_options(arguments: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
     add = parser.add_argument
     add("work", nargs="*", help=f"any of {', '.join(all_work(1))}; by default, all")
@@ -64,7 +64,7 @@ def parse_options() -> argparse.Namespace:
     add("--encoder", default="resnet50", help="a timm network to extract with")
     add("--hidden-size", type=int, default=512)
     add("--peer", type=Path, help="a Python file of further sides; see docs/performance.md")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     if unknown := set(options.work) - set(all_work(1)):
         parser.error(f"unknown work: {', '.join(unknown)}. Choose from {', '.join(all_work(1))}.")
     if options.rounds < 1 or (options.images is not None and options.images < 1):
@@ -100,8 +100,8 @@ def table_rows(name: str, unit: str, measured: dict[str, Measured]) -> Iterator[
         yield f"| {name} | matrix-multiply peak | | | {median(peak.rates) / 1e9:,.0f} | | |"
 
 
-def main() -> None:
-    options = parse_options()
+def main(arguments: list[str] | None = None) -> None:
+    options = parse_options(arguments)
     os.environ["TQDM_DISABLE"] = "1"
     device = pick_device(options.device)
     images = options.images or (384 if device.type == "cpu" else 6000)
@@ -109,10 +109,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         scratch = Path(temporary)
         root = options.data or scratch / "data"
-        if not options.data:
-            write_generated(root, min(8000, 21 * images))
+        if options.data:
+            from captionbench.datasets.table import read_dataset  # with more packages
+
+            dataset = read_dataset(root)
+        else:
+            dataset = write_generated(root, min(8000, 21 * images))
         workload = make_workload(
-            root, scratch, device, options.encoder, options.hidden_size, images
+            dataset, root, scratch, device, options.encoder, options.hidden_size, images
         )
         print(f"{machine.describe(device)}; {len(workload.vocabulary):,} words\n")
         print(f"{HEADER}\n|---|---|{'---:|' * 5}", flush=True)

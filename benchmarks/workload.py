@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from captionbench.datasets.prepared import ImageFile
-from captionbench.datasets.table import read_dataset
+from captionbench.datasets.records import Dataset
 from captionbench.datasets.vocabulary import Vocabulary, build_vocabulary
 from captionbench.decoders.base import DecoderConfig
 from captionbench.features.cache import FeatureCache, write_cache
@@ -44,10 +44,15 @@ class Workload:
 
 
 def make_workload(
-    root: Path, scratch: Path, device: torch.device, encoder: str, hidden_size: int, images: int
+    dataset: Dataset,
+    root: Path,
+    scratch: Path,
+    device: torch.device,
+    encoder: str,
+    hidden_size: int,
+    images: int,
 ) -> Workload:
     """The decoders get random features, since a product takes as long whatever its numbers are."""
-    dataset = read_dataset(root)
     captions = dataset.captions
     vocabulary = build_vocabulary(text for texts in captions["train"].values() for text in texts)
     train = dict(list(captions["train"].items())[:images])

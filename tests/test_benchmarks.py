@@ -1,15 +1,20 @@
+import os
 import subprocess
 import sys
 
 import pytest
+import torch
 
-from benchmarks import plain
+from benchmarks import gpu_check, plain
 from benchmarks.generated import write_generated
+from benchmarks.workload import make_workload
+from captionbench.core.runtime import AUTO_PRECISION
 from captionbench.datasets.settings import DataSettings
 from captionbench.datasets.summary import vocabulary_for
 from captionbench.datasets.table import read_dataset
 from captionbench.decoders.base import DecoderConfig
 from captionbench.decoders.registry import decoder_class
+from captionbench.decoders.transformer import Transformer
 from projects import ROOT
 
 
@@ -24,8 +29,9 @@ def test_a_plain_model_is_as_large_as_ours(name):
 
 
 def test_generated_data_has_the_sizes_asked_for(tmp_path):
-    write_generated(tmp_path, images=40, words=50)
+    written = write_generated(tmp_path, images=40, words=50)
     dataset = read_dataset(tmp_path)
+    assert (written.images, written.captions) == (dataset.images, dataset.captions)
     assert [len(images) for images in dataset.captions.values()] == [30, 5, 5]
     assert len(vocabulary_for(dataset, DataSettings(min_word_count=5))) == 4 + 50
 
@@ -38,3 +44,36 @@ def test_the_speed_benchmark_runs_on_generated_data():
     table = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
     for name in work:
         assert all(f"| {name} | {side} |" in table for side in ("ours", "plain"))
+
+
+@pytest.mark.parametrize("factor", [1, 1.5, float("nan")])
+def test_the_gpu_check_passes_bf16_and_finds_one_wrong_gradient(tmp_path, monkeypatch, factor):
+    def remember_wrongly(decoder, features):
+        if torch.is_autocast_enabled("cpu"):
+            decoder.project.weight.register_hook(lambda gradient: factor * gradient)
+        return remember(decoder, features)
+
+    remember = Transformer.remember
+    monkeypatch.setattr(Transformer, "remember", remember_wrongly)
+    monkeypatch.setenv(AUTO_PRECISION, "bf16")
+    dataset = write_generated(tmp_path, images=24, words=50)
+    work = make_workload(dataset, tmp_path, tmp_path, gpu_check.CPU, "", 32, 24)
+    found = {check.work: check.passed for check in gpu_check.check_decoder("transformer", work)}
+    assert found == {
+        "transformer, fp32": True,
+        "transformer, bf16": factor == 1,
+        "transformer, beam 3": True,
+    }
+
+
+@pytest.mark.slow
+def test_the_gpu_check_needs_only_the_packages_of_a_bare_gpu_machine():
+    absent = ["dvc", "pycocoevalcap", "pydantic", "pandas", "imagehash", "scipy", "spacy", "jinja2"]
+    code = (
+        f"import sys; sys.modules.update(dict.fromkeys({absent}))\n"
+        "from benchmarks.gpu_check import main; main()"
+    )
+    options = ["--device", "cpu", "--encoders", "test_resnet", "--no-rates"]
+    command, variables = [sys.executable, "-c", code, *options], {AUTO_PRECISION: "fp32"}
+    table = subprocess.check_output(command, cwd=ROOT, env=os.environ | variables, text=True)
+    assert table.count("| ok |") == 1 + 2 * len(gpu_check.DECODERS) + 3

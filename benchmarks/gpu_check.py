@@ -1,0 +1,190 @@
+"""Hold each kind of work on a GPU against the CPU in fp32, then print the GPU's rates.
+
+The data is generated and the weights are random, so it needs no network, and no package beyond
+torch, timm and h5py.
+"""
+
+import argparse
+import copy
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from benchmarks import machine, speed
+from benchmarks.generated import write_generated
+from benchmarks.workload import Workload, make_workload
+from captionbench.core.errors import UserError, exit_on_user_error
+from captionbench.core.hardware import autocast, pick_device, pick_precision
+from captionbench.core.runtime import RuntimeSettings
+from captionbench.core.settings import Precision
+from captionbench.decoders.base import Decoder
+from captionbench.decoders.model import CaptionModel
+from captionbench.decoders.packing import pack_captions
+from captionbench.decoders.registry import DECODERS, decoder_class
+from captionbench.decoders.settings import ModelSettings
+from captionbench.encoders.loading import load_encoder
+from captionbench.encoders.settings import ExtractSettings
+from captionbench.features.cache import FeatureCache
+from captionbench.features.extraction import extract_features
+from captionbench.training.finetuning import finetune
+from captionbench.training.loop import TrainingData, train_decoder
+from captionbench.training.objective import summed_cross_entropy
+from captionbench.training.self_critical import train_self_critically
+from captionbench.training.settings import FinetuneSettings, SelfCriticalSettings, TrainSettings
+
+CPU = torch.device("cpu")
+IMAGES, HIDDEN_SIZE = 24, 64
+ENCODERS = ["resnet18", "vit_tiny_patch16_224"]
+RANDOM = ExtractSettings(weights="random")
+# CUDA's fp32 convolutions keep only ten bits of their inputs.
+LARGEST_ERROR = {"fp32": 0.02, "fp16": 0.2, "bf16": 0.2}
+
+
+@dataclass(frozen=True)
+class Check:
+    work: str
+    measure: str
+    error: float
+    limit: float
+
+    @property
+    def passed(self) -> bool:
+        return self.error <= self.limit  # which NaN is not
+
+    def __str__(self) -> str:
+        result = "ok" if self.passed else "FAILED"
+        return f"| {self.work} | {self.measure} | {self.error:.1e} | {self.limit:g} | {result} |"
+
+
+def relative_error(found: Tensor, expected: Tensor, least_norm: float = 0) -> float:
+    difference = (found.float().cpu() - expected.float()).norm().item()
+    return difference / max(expected.float().norm().item(), least_norm)
+
+
+def precisions(device: torch.device) -> list[Precision]:
+    return list(dict.fromkeys(["fp32", pick_precision(device)]))
+
+
+def extracted(name: str, work: Workload, device: torch.device, precision: Precision) -> Path:
+    path = work.scratch / f"{name}-{device.type}-{precision}.h5"
+    settings, runtime = replace(RANDOM, precision=precision), RuntimeSettings(str(device))
+    extract_features(name, work.root, work.photos, path, settings, runtime)
+    return path
+
+
+def check_extraction(name: str, work: Workload) -> Iterator[Check]:
+    def regions(device: torch.device, precision: Precision) -> Tensor:
+        cache = FeatureCache(extracted(name, work, device, precision))
+        return torch.from_numpy(cache.read("regions", cache.image_ids))
+
+    expected = regions(CPU, "fp32")
+    for precision in precisions(work.device):
+        error = max(map(relative_error, regions(work.device, precision), expected))
+        label = f"extract {name}, {precision}"
+        yield Check(label, "the worst photo's regions", error, LARGEST_ERROR[precision])
+
+
+def gradients(
+    decoder: Decoder, features: Tensor, work: Workload, device: torch.device, precision: Precision
+) -> list[Tensor]:
+    decoder = copy.deepcopy(decoder).to(device)
+    words = [list(map(work.vocabulary.encode, texts)) for texts in work.train.values()]
+    captions = pack_captions(words, device)
+    with autocast(device, precision):
+        logits, penalty = decoder(features.to(device), captions)
+    (summed_cross_entropy(logits, captions.targets, 0.1) + penalty).backward()
+    return [weights.grad for weights in decoder.parameters() if weights.grad is not None]
+
+
+def check_decoder(name: str, work: Workload) -> Iterator[Check]:
+    """Untrained, since a model of generated captions learns to ignore the image."""
+    torch.manual_seed(0)
+    decoder = decoder_class(name)(work.config).eval()
+    features = torch.from_numpy(work.training_data().cache.read(decoder.reads, list(work.train)))
+    decoder.feature_norm.fit(features)
+    expected = gradients(decoder, features, work, CPU, "fp32")
+    # A gradient far smaller than the others is mostly rounding.
+    least = 0.01 * max(gradient.norm().item() for gradient in expected)
+    for precision in precisions(work.device):
+        pairs = zip(
+            gradients(decoder, features, work, work.device, precision), expected, strict=True
+        )
+        error = torch.tensor([relative_error(*pair, least) for pair in pairs]).max().item()
+        yield Check(f"{name}, {precision}", "the worst gradient", error, LARGEST_ERROR[precision])
+
+    def captions(device: torch.device) -> list[str]:
+        return CaptionModel(name, decoder.to(device), work.vocabulary, {}, {}).caption(features)
+
+    changed = [a != b for a, b in zip(captions(CPU), captions(work.device), strict=True)]
+    yield Check(f"{name}, beam 3", "the share of captions", sum(changed) / len(changed), 0.1)
+
+
+def check_phases(name: str, work: Workload) -> Iterator[Check]:
+    """Each phase whole. There is no dropout, since devices draw different random numbers."""
+    cache = FeatureCache(extracted(name, work, CPU, "fp32"))
+    data = TrainingData(cache, work.vocabulary, work.train, work.val)
+    files = {photo.id: work.root / photo.path for photo in work.photos}
+    sizes = ModelSettings(HIDDEN_SIZE, dropout=0, feature_dropout=0)
+    recipe = TrainSettings(epochs=8, patience=8, learning_rate=0.02, stop_on="loss")
+
+    def losses(device: torch.device, precision: Precision) -> dict[str, float]:
+        runtime, settings = RuntimeSettings(str(device)), replace(recipe, precision=precision)
+        model, first = train_decoder("attention", data, sizes, settings, 0, runtime)
+        encoder, once = load_encoder(name, RANDOM), FinetuneSettings(epochs=1)
+        _, tuned = finetune(copy.deepcopy(model), encoder, data, files, once, runtime, precision)
+        _, second = train_self_critically(model, data, SelfCriticalSettings(1), runtime, precision)
+        return {
+            "the fall of the training loss": first[0].train_loss - first[-1].train_loss,
+            "fine-tuning's loss": tuned[-1].train_loss,
+            "validation loss after self-critical training": second[-1].val_loss,
+        }
+
+    precision, expected = pick_precision(work.device), losses(CPU, "fp32")
+    for measure, loss in losses(work.device, precision).items():
+        yield Check(f"train, {precision}", measure, abs(loss / expected[measure] - 1), 0.1)
+
+
+def all_checks(device: torch.device, folder: Path, encoders: list[str]) -> Iterator[Check]:
+    dataset = write_generated(folder / "photos", IMAGES, words=200)
+    work = make_workload(dataset, folder / "photos", folder, device, "", HIDDEN_SIZE, IMAGES)
+    work = replace(work, photos=dataset.images)
+    for name in encoders:
+        yield from check_extraction(name, work)
+    for name in DECODERS:
+        yield from check_decoder(name, work)
+    yield from check_phases(encoders[0], work)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("make gpu-check", description=__doc__)
+    parser.add_argument("--device", help="as runtime.device; by default, the GPU")
+    parser.add_argument("--encoders", nargs="+", default=ENCODERS, help="timm networks to check")
+    parser.add_argument("--no-rates", action="store_true", help="stop after the checks")
+    options = parser.parse_args()
+    device = pick_device(options.device or "auto")
+    if device == CPU and not options.device:
+        raise UserError("PyTorch sees no GPU. Run `captionbench doctor` to find out why.")
+    print(f"{machine.describe(device)}\n\n| Work | Compared | Relative error | Limit | Result |")
+    print("|---|---|---:|---:|---|")
+    failed = 0
+    with tempfile.TemporaryDirectory() as folder:
+        for check in all_checks(device, Path(folder), options.encoders):
+            print(check, flush=True)
+            failed += not check.passed
+    if failed:
+        raise UserError(
+            f"{failed} check(s) failed. Set runtime.device to cpu, and report the table."
+        )
+    if not options.no_rates:
+        print()
+        work = ["extract", "train-nic", "train-attention", "beam-attention"]
+        speed.main([*work, "--device", str(device), "--rounds", "2", "--images", "2000"])
+
+
+if __name__ == "__main__":
+    with exit_on_user_error():
+        main()
