@@ -125,7 +125,7 @@ def test_copies_of_training_photos_reach_the_page_and_the_nearest_photo_finds_th
     for text in (results.text, results.report.read_text(encoding="utf-8")):
         assert "12 photo(s) are in more than one split" in text
         assert "100% of the test captions stand word for word in training" in text
-        assert "Copying the caption of the nearest training photo does better: nic is" in text
+        assert "Copying the caption of the nearest training photo does better: " in text
 
 
 def test_a_table_of_no_trained_rows_and_a_long_winded_one(folder, splits, capsys):

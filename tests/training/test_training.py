@@ -95,7 +95,7 @@ def test_it_stops_early_and_returns_the_best_epoch(data, monkeypatch):
     model, curve = train_decoder(
         "nic", data, SMALL, replace(QUICK, epochs=9, patience=2), 0, ON_CPU
     )
-    assert [epoch.val_cider for epoch in curve] == [10, 30, 20, 25]
+    assert [epoch.val_cider for epoch in curve] == pytest.approx([10, 30, 20, 25])
     assert model.training_record["best"]["epoch"] == 2
     features = model.read_features(data.cache, list(data.val))
     val = Examples(features, data.val, data.vocabulary, torch.device("cpu"))

@@ -44,7 +44,8 @@ def test_every_study_is_valid_and_documented_and_its_paper_has_every_row(name):
         columns=["encoder", "decoder"],
     )
     if study.paper:
-        assert beside(grid, read_figures(study.paper.figures))["paper_cider"].notna().all()
+        missing = beside(grid, read_figures(study.paper.figures))["paper_cider"].isna()
+        assert set(grid["decoder"][missing]) == {"one_word"} & set(params.decoders)  # our control
 
 
 def test_katiyars_study_has_the_27_backbones_with_the_papers_weights():
