@@ -42,7 +42,10 @@ def export(
     with plugins_loaded(plugins):
         captioner = load(path, weights, device="cpu")
         if not (scored := _as_scored(path, captioner)):
-            warn(f"No scores of {path} were found, so the model card has none.")
+            warn(
+                f"No scores of {path} were found, so the model card has none, and a single model "
+                "gets the default search. If its run has not ended, export it again afterwards."
+            )
         return write_with_card(out, captioner, scored, data_licence)
 
 
