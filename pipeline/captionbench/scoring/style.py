@@ -6,7 +6,6 @@ from itertools import chain, pairwise
 from statistics import fmean
 
 import numpy as np
-from scipy.stats import fisher_exact
 
 from captionbench.datasets.subset import shuffled
 from captionbench.scoring.significance import LEVEL, Name, Resampled
@@ -30,6 +29,8 @@ class Style:
 
     def finds_fewer_than(self, other: "Style") -> bool:
         """By more than chance explains."""
+        from scipy.stats import fisher_exact  # It takes a second to import.
+
         found = [round(style.finds_photo * style.photos) for style in (self, other)]
         table = [[count, self.photos - count] for count in found]
         return bool(fisher_exact(table, alternative="less").pvalue < LEVEL)
