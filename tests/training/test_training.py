@@ -91,11 +91,11 @@ def test_features_too_large_for_the_gpu_reach_it_batch_by_batch(data, monkeypatc
 
 def test_it_stops_early_and_returns_the_best_epoch(data, monkeypatch):
     scores = iter([10.0, 30.0, 20.0, 25.0, 99.0])
-    monkeypatch.setattr(CiderD, "by_image", lambda _, own: np.full(len(own), next(scores) / 100))
+    monkeypatch.setattr(CiderD, "by_image", lambda *_: np.full(2, next(scores) / 100))
     model, curve = train_decoder(
         "nic", data, SMALL, replace(QUICK, epochs=9, patience=2), 0, ON_CPU
     )
-    assert [epoch.val_cider for epoch in curve] == pytest.approx([10, 30, 20, 25])
+    assert [epoch.val_cider for epoch in curve] == [10, 30, 20, 25]
     assert model.training_record["best"]["epoch"] == 2
     features = model.read_features(data.cache, list(data.val))
     val = Examples(features, data.val, data.vocabulary, torch.device("cpu"))
