@@ -189,10 +189,8 @@ def _results(plan: Plan, text: str) -> Results:
         best = BestModel(folder, params.caption, weights, found["scores"]["val_cider"])
     table = pd.read_csv(layout.metrics / "comparison.csv")
     plugins = tuple(map(layout.plugin, params.plugins))
-    scored, page = (
-        scored_in(layout.metrics, found) if found else None,
-        layout.metrics / "report.html",
-    )
+    scored = scored_in(layout.metrics, found) if found else None
+    page = layout.metrics / "report.html"
     return Results(table, page, text, best, plugins, params.runtime.device, scored)
 
 

@@ -141,10 +141,11 @@ def _is_to_keep(history: History, recipe: Recipe, by_image: np.ndarray) -> bool:
         return is_top
     if is_top:
         history.top_by_image = by_image.tolist()
+        return True
     if not history.top_by_image:  # as after a checkpoint of an earlier release
         return False
     behind = history.top_by_image - by_image
-    return is_top or bool(behind.mean() < behind.std(ddof=1) / math.sqrt(len(behind)))
+    return bool(behind.mean() < behind.std(ddof=1) / math.sqrt(len(behind)))
 
 
 def _merit(epoch: Epoch, recipe: Recipe) -> tuple[float, float]:
