@@ -8,10 +8,11 @@ from torch import Tensor, nn
 
 from captionbench.core.hardware import DTYPES, autocast, moved, pick_precision
 from captionbench.core.settings import Precision
-from captionbench.encoders.folding import fold_batch_norms, fold_gelus
+from captionbench.encoders.folding import fold_batch_norms, fold_gelus, with_winograd
 from captionbench.encoders.loading import Encoder, explaining_bad_size
 
 LEAST_COSINE_TO_FP32 = 0.99
+FASTER_ON_A_CPU = {"fp32": with_winograd, "bf16": fold_gelus}
 
 
 class FastEncoder:
@@ -30,21 +31,21 @@ class FastEncoder:
             if isinstance(module, nn.Conv2d):
                 module.to(memory_format=torch.channels_last)
 
-        chosen = pick_precision(device, precision)
-        is_cpu_bf16 = (device.type, chosen) == ("cpu", "bf16")
-        self._use(fold_gelus(exact, images[:1]) if is_cpu_bf16 else exact, chosen)
+        self._use(exact, pick_precision(device, precision), images[:1])
         # Image by image, so that the check needs no more memory than the smallest batch.
         agreement = (self._agrees(exact, image) for image in images.split(1))
         if precision == "auto" and self.precision != "fp32" and not all(agreement):
-            self._use(exact, "fp32")
+            self._use(exact, "fp32", images[:1])
 
     @torch.no_grad()
     def __call__(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """Regions and pooled features of N × H × W × 3 bytes."""
         return self._run(self._normalise(pixels))
 
-    def _use(self, exact: nn.Module, precision: Precision) -> None:
+    def _use(self, exact: nn.Module, precision: Precision, sample: Tensor) -> None:
         self.precision = precision
+        if self.device.type == "cpu" and precision in FASTER_ON_A_CPU:
+            exact = FASTER_ON_A_CPU[precision](exact, sample)
         # On a CPU, batches are too small to repay autocast's conversion of the weights for each.
         self._cast = self.device.type == "cpu" and precision != "fp32"
         self._network = copy.deepcopy(exact).to(DTYPES[precision]) if self._cast else exact

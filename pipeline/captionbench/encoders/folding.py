@@ -1,4 +1,4 @@
-"""Fold batch norms and activations into the layers before them, in a network of any shape."""
+"""Give a network of any shape faster layers, and check that it still computes the same."""
 
 import copy
 from collections import Counter
@@ -8,6 +8,8 @@ from contextlib import suppress
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
+
+from captionbench.encoders import winograd
 
 # By name, since the second is timm's, which takes seconds to import and a plug-in may not use.
 NORMS = ("BatchNorm2d", "BatchNormAct2d")
@@ -53,6 +55,19 @@ def fold_gelus(network: nn.Module, sample: Tensor) -> nn.Module:
         folded.set_submodule(gelu_name, nn.Identity())
     with suppress(AttributeError, RuntimeError):  # The operator is private to PyTorch.
         return folded if _gives(folded, sample, expected) else network
+    return network
+
+
+@torch.no_grad()
+def with_winograd(network: nn.Module, sample: Tensor) -> nn.Module:
+    """Likewise for a CPU in fp32."""
+    if not (names := [name for name, layer in network.named_modules() if winograd.suits(layer)]):
+        return network
+    changed = copy.deepcopy(network, {id(one): one for one in network.parameters()})
+    for name in names:
+        changed.set_submodule(name, winograd.WinogradConv(changed.get_submodule(name)))
+    with suppress(AttributeError, RuntimeError):  # A network may read a layer's weights itself.
+        return changed if _gives(changed, sample, network(sample)) else network
     return network
 
 
