@@ -8,11 +8,10 @@ from torch import Tensor, nn
 
 from captionbench.core.hardware import DTYPES, autocast, moved, pick_precision
 from captionbench.core.settings import Precision
-from captionbench.encoders.folding import fold_batch_norms, fold_gelus, with_winograd
+from captionbench.encoders.folding import fold_batch_norms, fold_gelus, with_faster_convolutions
 from captionbench.encoders.loading import Encoder, explaining_bad_size
 
 LEAST_COSINE_TO_FP32 = 0.99
-FASTER_ON_A_CPU = {"fp32": with_winograd, "bf16": fold_gelus}
 
 
 class FastEncoder:
@@ -44,8 +43,9 @@ class FastEncoder:
 
     def _use(self, exact: nn.Module, precision: Precision, sample: Tensor) -> None:
         self.precision = precision
-        if self.device.type == "cpu" and precision in FASTER_ON_A_CPU:
-            exact = FASTER_ON_A_CPU[precision](exact, sample)
+        if self.device.type == "cpu":
+            exact = with_faster_convolutions(exact, sample, precision == "fp32")
+            exact = fold_gelus(exact, sample) if precision == "bf16" else exact
         # On a CPU, batches are too small to repay autocast's conversion of the weights for each.
         self._cast = self.device.type == "cpu" and precision != "fp32"
         self._network = copy.deepcopy(exact).to(DTYPES[precision]) if self._cast else exact

@@ -4,8 +4,10 @@ import copy
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
@@ -13,6 +15,7 @@ from captionbench.encoders import winograd
 
 # By name, since the second is timm's, which takes seconds to import and a plug-in may not use.
 NORMS = ("BatchNorm2d", "BatchNormAct2d")
+DENSE_WEIGHTS = 10_000_000
 
 
 @torch.no_grad()
@@ -59,16 +62,41 @@ def fold_gelus(network: nn.Module, sample: Tensor) -> nn.Module:
 
 
 @torch.no_grad()
-def with_winograd(network: nn.Module, sample: Tensor) -> nn.Module:
-    """Likewise for a CPU in fp32."""
-    if not (names := [name for name, layer in network.named_modules() if winograd.suits(layer)]):
+def with_faster_convolutions(network: nn.Module, sample: Tensor, exact: bool) -> nn.Module:
+    """Likewise for a CPU. `exact` says that it will run in fp32."""
+    faster: dict[str, nn.Module] = {}
+    for name, layer in network.named_modules():
+        if exact and winograd.suits(layer):
+            faster[name] = winograd.WinogradConv(layer)
+        elif _is_a_dense_layer(layer):
+            faster[name] = _DenseConv(layer)
+    if not faster:
         return network
     changed = copy.deepcopy(network, {id(one): one for one in network.parameters()})
-    for name in names:
-        changed.set_submodule(name, winograd.WinogradConv(changed.get_submodule(name)))
+    for name, layer in faster.items():
+        changed.set_submodule(name, layer)
     with suppress(AttributeError, RuntimeError):  # A network may read a layer's weights itself.
         return changed if _gives(changed, sample, network(sample)) else network
     return network
+
+
+class _DenseConv(nn.Module):
+    """For one such as VGG's fc6. As a convolution, its 400 MB would be reordered for each batch."""
+
+    def __init__(self, conv: nn.Module) -> None:
+        super().__init__()
+        self.conv: Any = conv
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if maps.shape[2:] != self.conv.kernel_size:
+            return self.conv(maps)
+        inputs, matrix = (one.permute(0, 2, 3, 1).flatten(1) for one in (maps, self.conv.weight))
+        return F.linear(inputs, matrix, self.conv.bias)[..., None, None]
+
+
+def _is_a_dense_layer(layer: nn.Module) -> bool:
+    is_plain = type(layer) is nn.Conv2d and (layer.padding, layer.groups) == ((0, 0), 1)
+    return is_plain and sum(one.numel() for one in layer.parameters()) >= DENSE_WEIGHTS
 
 
 class _LinearWithGelu(nn.Module):

@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 
-from captionbench.encoders import winograd
-from captionbench.encoders.folding import with_winograd
+from captionbench.encoders import folding, winograd
+from captionbench.encoders.folding import with_faster_convolutions
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)
@@ -37,7 +37,7 @@ class ReadsItsWeights(Network):
 
 def test_a_network_gets_it_in_a_copy():
     network = Network()
-    changed = with_winograd(network, torch.randn(1, 128, 5, 5))
+    changed = with_faster_convolutions(network, torch.randn(1, 128, 5, 5), True)
     assert isinstance(changed.conv, winograd.WinogradConv)
     assert isinstance(network.conv, nn.Conv2d)
 
@@ -55,4 +55,18 @@ def test_a_network_gets_it_in_a_copy():
     ],
 )
 def test_any_other_network_is_left_as_it_is(network):
-    assert with_winograd(network, torch.randn(1, 128, 5, 5)) is network
+    assert with_faster_convolutions(network, torch.randn(1, 128, 5, 5), True) is network
+
+
+def test_reduced_precision_does_not_get_it():
+    network = Network()
+    assert with_faster_convolutions(network, torch.randn(1, 128, 5, 5), False) is network
+
+
+@pytest.mark.parametrize("side", [7, 9])
+def test_a_huge_unpadded_convolution_gives_the_same_on_any_map(monkeypatch, side):
+    monkeypatch.setattr(folding, "DENSE_WEIGHTS", 1000)
+    network, maps = Network(kernel_size=7, padding=0), torch.randn(2, 128, side, side)
+    changed = with_faster_convolutions(network, maps, False)
+    assert changed is not network
+    torch.testing.assert_close(changed(maps), network(maps), atol=1e-5, rtol=0)
