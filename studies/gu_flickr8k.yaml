@@ -14,7 +14,7 @@ contrasts:
   - [one_word, rnn]
   - [cnnl_rnn, one_word]
 recipe:
-  train: {epochs: 6, label_smoothing: 0.1}
+  train: {epochs: 4, label_smoothing: 0.1}
   caption: {beam: 2}
 paper:
   figures: gu_flickr30k.csv

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from captionbench.captioning.members import shares_of
 from captionbench.captioning.outputs import photos_in
 from captionbench.captioning.own_encoder import (
     MODEL_FILE,
+    encoder_keys,
     encoder_of,
     load_for_photos,
     saved_encoder,
@@ -31,7 +32,6 @@ from captionbench.core.plugins import plugins_loaded
 from captionbench.core.prefetch import prefetched
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.core.settings import Precision
-from captionbench.core.storage import content_digest
 from captionbench.datasets.photos import Photo, UnreadablePhoto
 from captionbench.decoders.model import CaptionModel
 from captionbench.decoders.settings import CaptionSettings
@@ -39,6 +39,8 @@ from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import Encoder
 from captionbench.features.cache import FeatureKind
 from captionbench.features.extraction import batch_size_for, encoded
+from captionbench.features.joining import side_by_side
+from captionbench.features.records import is_of_a_file, parts_of
 from captionbench.scoring.results import read_result
 
 PathLike = str | os.PathLike[str]
@@ -57,13 +59,11 @@ class Viewer:
         self._fast: FastEncoder | None = None
 
     @explaining_memory("extract.size")
-    def features(self, pixels: Tensor) -> dict[FeatureKind, Tensor]:
-        """In half precision, as the cache gives them."""
+    def features(self, pixels: Tensor) -> list[Tensor]:
+        """Regions and pooled vectors, in half precision as the cache has them."""
         if self._fast is None:
             self._fast = FastEncoder(self._encoder, pixels, self._device, self._precision)
-        regions, pooled = map(torch.cat, zip(*encoded(self._fast, [pixels]), strict=True))
-        means = regions.float().mean(dim=1).half()
-        return {"regions": regions, "region_mean": means, "pooled": pooled}
+        return list(map(torch.cat, zip(*encoded(self._fast, [pixels]), strict=True)))
 
 
 @dataclass(frozen=True)
@@ -80,27 +80,34 @@ class Captioned:
 
 
 class Captioner:
-    """With `others`, the models write as an ensemble. `shares` are the weights of all of them."""
+    """With `others`, the models write as an ensemble. `shares` are the weights of all of them.
+
+    A model that was trained on encoders side by side is given a list of them.
+    """
 
     def __init__(
         self,
         model: CaptionModel,
-        encoder: Encoder,
+        encoder: Encoder | Sequence[Encoder],
         search: CaptionSettings | None = None,
         device: str = "auto",
-        others: Sequence[tuple[CaptionModel, Encoder]] = (),
+        others: Sequence[tuple[CaptionModel, Encoder | Sequence[Encoder]]] = (),
         shares: Sequence[float] | None = None,
     ) -> None:
         self.model, self.search = model, search or CaptionSettings()
         self._runtime, self._device = RuntimeSettings(device), pick_device(device)
         members = [(model, encoder), *others]
         self.ensemble = Ensemble([member for member, _ in members], shares)
-        self.encoders = [own for _, own in members]
-        # By the features that they make: models of one encoder run it once.
+        # Both by the features that they make: models of one encoder run it once.
+        self.encoders: dict[str, Encoder] = {}
         self._viewers: dict[str, Viewer] = {}
-        self._viewer_names = [content_digest(member.feature_record) for member, _ in members]
-        for name, (member, own) in zip(self._viewer_names, members, strict=True):
-            self._viewers.setdefault(name, Viewer(own, member.feature_record, self._device))
+        self._viewer_names = [encoder_keys(member) for member, _ in members]
+        for names, (member, own) in zip(self._viewer_names, members, strict=True):
+            given = [own] if isinstance(own, Encoder) else own
+            records = parts_of(member.feature_record)
+            for name, record, one in zip(names, records, given, strict=True):
+                self.encoders.setdefault(name, one)
+                self._viewers.setdefault(name, Viewer(one, record, self._device))
             with explaining_memory("model.hidden_size"):
                 member.decoder.to(self._device).eval()
 
@@ -143,9 +150,12 @@ class Captioner:
             for name, viewer in self._viewers.items()
         }
         members = zip(self._viewer_names, self.ensemble.models, strict=True)
-        features = [made[name][model.decoder.reads] for name, model in members]
+        features = [
+            _as_read(model.decoder.reads, *side_by_side([made[name] for name in names]))
+            for names, model in members
+        ]
         rows = zip(photos, self.ensemble.caption(features, self.search), features[0], strict=True)
-        first = self._viewer_names[0]
+        first = self._viewer_names[0][0]
         return [Captioned(path, text, seen[first], read) for (path, seen), text, read in rows]
 
 
@@ -167,25 +177,35 @@ def load(
     listed = [1.0] * len(paths) if shares is None else shares
     stored = list(map(_stored_at, paths))
     files = [
-        (file, share * weight, own.encoders.get(file))
+        (file, share * weight, own.encoders.get(file, []))
         for own, share in zip(stored, shares_of(listed, len(paths), "--share"), strict=True)
         for file, weight in own.shares.items()
     ]
-    members: list[tuple[CaptionModel, Encoder]] = []
+    members: list[tuple[CaptionModel, list[Encoder]]] = []
     encoders: dict[str, Encoder] = {}  # by the features that they make, so that each is built once
+    given = Path(weights) if weights else None
     with plugins_loaded(plugins):
         for file, _, saved in files:
             member = load_for_photos(file)
             if members and member.vocabulary != members[0][0].vocabulary:
                 raise UserError(f"{file} has another vocabulary than {files[0][0]}. {SAME_WORDS}")
-            if (name := content_digest(record := member.feature_record)) not in encoders:
-                given = Path(weights) if weights else None
-                encoders[name] = (
-                    saved_encoder(record, saved) if saved else encoder_of(record, file, given)
-                )
-            members.append((member, encoders[name]))
+            names, records = encoder_keys(member), parts_of(member.feature_record)
+            for name, record, own in zip_longest(names, records, saved):
+                if own and name not in encoders:
+                    encoders[name] = saved_encoder(record, own)
+                elif name not in encoders:
+                    # Beside an encoder whose weights were a file, one that was downloaded is again.
+                    is_for_it = is_of_a_file(record) or not is_of_a_file(member.feature_record)
+                    encoders[name] = encoder_of(record, file, given if is_for_it else None)
+            members.append((member, [encoders[name] for name in names]))
     search = search or (stored[0].search if len(paths) == 1 else None)
     return Captioner(*members[0], search, device, members[1:], [share for _, share, _ in files])
+
+
+def _as_read(kind: FeatureKind, regions: Tensor, pooled: Tensor) -> Tensor:
+    if kind == "region_mean":
+        return regions.float().mean(dim=1).half()
+    return regions if kind == "regions" else pooled
 
 
 def _one_by_one(photos: Any) -> Iterator[Photo]:

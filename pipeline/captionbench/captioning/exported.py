@@ -1,15 +1,17 @@
 """A folder that holds all of a captioner: decoders, encoders and the search."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from captionbench.captioning.own_encoder import encoder_keys
 from captionbench.core.errors import UserError
 from captionbench.core.settings import parse_section
-from captionbench.core.storage import StoredFormat, content_digest, file_digest, read_json_if_whole
+from captionbench.core.storage import StoredFormat, file_digest, read_json_if_whole
 from captionbench.decoders.model import CaptionModel
 from captionbench.decoders.settings import CaptionSettings
 from captionbench.encoders.loading import Encoder
+from captionbench.encoders.origins import BETWEEN_PARTS
 
 EXPORT, EXPORT_FILE = StoredFormat("export", 1), "captioner.json"
 
@@ -20,7 +22,7 @@ class StoredCaptioner:
 
     shares: dict[Path, float]
     search: CaptionSettings = field(default_factory=CaptionSettings)
-    encoders: dict[Path, Path] = field(default_factory=dict)
+    encoders: dict[Path, list[Path]] = field(default_factory=dict)
 
 
 def read_export(folder: Path) -> StoredCaptioner:
@@ -31,7 +33,10 @@ def read_export(folder: Path) -> StoredCaptioner:
     try:
         members = {folder / Path(one["model"]).name: one for one in content["members"]}
         shares = {file: float(one["weight"]) for file, one in members.items()}
-        encoders = {file: folder / Path(one["encoder"]).name for file, one in members.items()}
+        encoders = {
+            file: [folder / Path(name).name for name in one["encoder"].split(BETWEEN_PARTS)]
+            for file, one in members.items()
+        }
         digests = {folder / name: digest for name, digest in content["sha256"].items()}
         search = parse_section(CaptionSettings, content["search"], "search")
     except (KeyError, TypeError, ValueError, AttributeError, UserError) as error:
@@ -51,16 +56,21 @@ def is_export(folder: Path) -> bool:
 
 
 def write_export(
-    folder: Path, members: Iterable[tuple[CaptionModel, Encoder, float]], search: CaptionSettings
+    folder: Path,
+    members: Iterable[tuple[CaptionModel, float]],
+    encoders: Mapping[str, Encoder],
+    search: CaptionSettings,
 ) -> None:
-    """Each member comes with its share. An encoder that several read is written once."""
-    saved: dict[str, Path] = {}
+    """Each member comes with its share. `encoders` is by their `encoder_keys`."""
+    saved = {
+        key: encoder.backbone.save(folder / f"encoder-{number}").name
+        for number, (key, encoder) in enumerate(encoders.items(), 1)
+    }
     listed = []
-    for number, (model, encoder, share) in enumerate(members, 1):
-        if (name := content_digest(model.feature_record)) not in saved:
-            saved[name] = encoder.backbone.save(folder / f"encoder-{len(saved) + 1}")
+    for number, (model, share) in enumerate(members, 1):
+        names = BETWEEN_PARTS.join(saved[key] for key in encoder_keys(model))
         model.save(file := folder / f"decoder-{number}.safetensors")
-        listed.append({"model": file.name, "encoder": saved[name].name, "weight": share})
+        listed.append({"model": file.name, "encoder": names, "weight": share})
     # Not those of text files, whose line ends git may change.
     tensors = sorted(folder.rglob("*.safetensors"))
     digests = {file.relative_to(folder).as_posix(): file_digest(file) for file in tensors}

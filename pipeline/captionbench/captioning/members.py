@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 from captionbench.core.errors import UserError
 from captionbench.core.settings import cast_value, check_keys
 from captionbench.core.storage import content_digest
+from captionbench.features.records import parts_of
 
 IN_A_CLONE = "In a clone, `dvc pull` fetches the models that were pushed to a DVC remote."
 ENSEMBLE = "ensemble"  # stands for the decoder in an ensemble's row
@@ -108,7 +109,7 @@ def describe_ensemble(
 ) -> dict[str, Any]:
     """As `CaptionModel.description`, from each member's."""
     used = {member: weight for member, weight in zip(members, weights, strict=True) if weight}
-    records = [members[member]["features"] for member in used]
+    records = [part for member in used for part in parts_of(members[member]["features"])]
     # An encoder that several members read counts once.
     sizes = list({content_digest(record): record["parameters"] for record in records}.values())
     tuned_to_cider = sum("self_critical" in members[member]["training"] for member in used)

@@ -9,6 +9,7 @@ from typing import Any
 from captionbench.captioning.members import IN_A_CLONE
 from captionbench.core.errors import UserError
 from captionbench.core.plugins import missing_plugin
+from captionbench.core.storage import content_digest
 from captionbench.decoders.model import CaptionModel, load_model
 from captionbench.decoders.settings import MODEL_FILE
 from captionbench.encoders.loading import Encoder, load_encoder, weights_digest
@@ -16,6 +17,7 @@ from captionbench.encoders.preprocessing import Preprocessing
 from captionbench.encoders.registry import ENCODERS
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.encoders.weight_files import NoWeights, how_to_supply
+from captionbench.features.records import parts_of
 
 
 def load_with_encoder(path: Path, weights: Path | None) -> tuple[CaptionModel, Encoder]:
@@ -33,14 +35,20 @@ def load_for_photos(path: Path) -> CaptionModel:
         )
     model = load_model(path)
     record = model.feature_record
-    if "plugin" in record and record["encoder"] not in ENCODERS:
-        raise missing_plugin(path, "encoder", record["encoder"], record["plugin"])
+    for part in parts_of(record):
+        if "plugin" in part and part["encoder"] not in ENCODERS:
+            raise missing_plugin(path, "encoder", part["encoder"], part["plugin"])
     if not record.get("preprocessing"):
         raise UserError(
             f"{path} was trained on imported features, so no network can make them for new photos. "
             "Use a model of another encoder."
         )
     return model
+
+
+def encoder_keys(model: CaptionModel) -> list[str]:
+    """One for each of its encoders. Models that have the same key can share that encoder."""
+    return list(map(content_digest, parts_of(model.feature_record)))
 
 
 def encoder_of(record: Mapping[str, Any], path: Path, weights: Path | None) -> Encoder:

@@ -133,6 +133,8 @@ def _captioner(
     from captionbench.captioning.captioner import load
 
     captioner = load(models, weights, search, device, shares)
-    if captioner.model.feature_record["weights"].startswith("random"):
+    from captionbench.encoders.origins import has_random_weights
+
+    if has_random_weights(captioner.model.feature_record["weights"]):
         warn("This model's encoder has random weights, so its captions show little of a photo.")
     return captioner

@@ -7,6 +7,7 @@ from typing import Any
 
 from captionbench.encoders.registry import check_encoder
 
+BETWEEN_PARTS = " + "  # in the names of encoders that stand side by side, and of their weights
 # Families and weight tags that were trained on photos with their text from the web.
 _WEB_PAIRS = re.compile(
     r"clip(?!s)|siglip|vlm|(?<![a-z])(blip|align(?!e)|aimv2|llava|paligemma|florence|laion|webli"
@@ -16,9 +17,15 @@ _WEB_PAIRS = re.compile(
 
 def saw_web_pairs(encoder: str, weights: str) -> bool:
     """By their names, which is all that there is to go by."""
-    return not weights.startswith("random") and bool(
-        _WEB_PAIRS.search(f"{encoder} {weights}".lower())
-    )
+    return not all(_are_random(weights)) and bool(_WEB_PAIRS.search(f"{encoder} {weights}".lower()))
+
+
+def has_random_weights(weights: str) -> bool:
+    return any(_are_random(weights))
+
+
+def _are_random(weights: str) -> list[bool]:
+    return [part.partition(",")[0] == "random" for part in weights.split(BETWEEN_PARTS)]
 
 
 def stated_licence(record: Mapping[str, Any]) -> str | None:

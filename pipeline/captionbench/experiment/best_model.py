@@ -19,6 +19,7 @@ from captionbench.experiment.layout import (
     result_folder,
 )
 from captionbench.experiment.params import read_yaml
+from captionbench.features.records import is_of_a_file
 from captionbench.reporting.provenance import PROVENANCE
 
 
@@ -60,7 +61,7 @@ def best_model(root: Path) -> BestModel:
         folder = model_folder(side, cell, "tuned_file" in record)
         result = read_json_if_whole(result_folder(side, cell) / "result.json") or {}
         if folder.is_dir() and result.get("scores") == best["scores"]:
-            weights = _weights(layout, cell.encoder) if " sha256:" in record["weights"] else None
+            weights = _weights(layout, cell.encoder) if is_of_a_file(record) else None
             search = CaptionSettings(**best["search"])
             return BestModel(folder, search, weights, best["scores"]["val_cider"])
     raise UserError(f"{provenance} is not of the models that {root} now holds. {remedy}")
@@ -68,6 +69,9 @@ def best_model(root: Path) -> BestModel:
 
 def _weights(layout: Layout, label: str) -> Path | None:
     values = read_yaml(layout.root / "params.yaml")
-    variant = (values.get("variants") or {}).get(label, {})
-    weights = {**values.get("extract", {}), **variant.get("extract", {})}.get("weights", "random")
-    return layout.resolve(str(weights)) if ExtractSettings(str(weights)).weights_on_disk else None
+    variants = values.get("variants") or {}
+    for part in variants.get(label, {}).get("encoders", [label]):
+        extract = {**values.get("extract", {}), **variants.get(part, {}).get("extract", {})}
+        if ExtractSettings(weights := str(extract.get("weights", "random"))).weights_on_disk:
+            return layout.resolve(weights)
+    return None

@@ -18,7 +18,7 @@ from captionbench.experiment.forecast import Pending
 from captionbench.experiment.inputs import SPEED_FILE
 from captionbench.experiment.outside import wanted_photos, written_before
 from captionbench.experiment.plan import Plan
-from captionbench.experiment.rows import EncoderRow
+from captionbench.experiment.rows import EncoderRow, JoinedRow
 from captionbench.experiment.scoring import MOST_TO_FIT
 from captionbench.experiment.timing import DecoderTrial, EncoderTiming, time_encoder, time_tuning
 from captionbench.features.cache import FeatureCache
@@ -141,14 +141,18 @@ class _Estimator:
 
     def _network(self, label: str) -> Encoder:
         """Random weights are as fast as any, and need no download."""
-        row = self._params.encoders[label]
+        row = self._params.feature_rows[label]
         assert isinstance(row, EncoderRow)
         if not row.extract.weights_on_disk:
             row = replace(row, extract=replace(row.extract, weights="random"))
         return self._plan.load(row)
 
     def _time_encoder(self, label: str) -> EncoderTiming:
-        row, plan = self._params.encoders[label], self._plan
+        row, plan = self._params.feature_rows[label], self._plan
+        if isinstance(row, JoinedRow):  # Its encoders are steps of their own.
+            parts = list(map(self._encoder, row.parts))
+            regions = [max(one.regions[0] for one in parts), sum(one.regions[1] for one in parts)]
+            return EncoderTiming(0, regions, [sum(one.pooled[0] for one in parts)], 0)
         if not isinstance(row, EncoderRow):  # Its shapes are known only once it is read.
             cache = FeatureCache(plan.features(label).path)
             return EncoderTiming(0, cache.region_shape, [cache.pooled_width], 0)

@@ -12,7 +12,7 @@ from captionbench.core.storage import content_digest
 from captionbench.experiment.adoption import adopt
 from captionbench.experiment.inputs import Features
 from captionbench.experiment.plan import Plan
-from captionbench.experiment.rows import EncoderRow
+from captionbench.experiment.rows import EncoderRow, JoinedRow
 from captionbench.experiment.scoring import Scoring
 from captionbench.experiment.store import Finished, Step
 
@@ -54,7 +54,7 @@ class _Forecast(Plan):
     def pending(self) -> Iterator[Pending]:
         scoring, cells = Scoring(self), self.cells()
         wanted: list[tuple[str, tuple[Any, ...], Callable[[], Step]]] = []
-        wanted += (("extract", (e,), partial(self.extract, e)) for e in self.params.encoders)
+        wanted += (("extract", (e,), partial(self.extract, e)) for e in self._to_extract())
         wanted += (("train", cell, partial(self._training, cell)) for cell in cells)
         wanted += (("finetune", c, partial(self._tuning, c)) for c in cells if self.is_tuned(c))
         wanted += (("score", cell, partial(scoring.result, cell)) for cell in cells)
@@ -74,6 +74,14 @@ class _Forecast(Plan):
                     earlier = self._earlier(own.label) if stage == "extract" else []
                     photos = self._lacking(own.label, earlier) if stage == "extract" else 0
                     yield Pending(stage, of, self._why(own, earlier, photos), photos)
+
+    def _to_extract(self) -> Iterator[str]:
+        """Encoders that are only joined are not needed once the joint file is there."""
+        needed = set(self.params.encoders)
+        for label, row in self.params.encoders.items():
+            if isinstance(row, JoinedRow) and not self.store.find(self.extract(label)):
+                needed |= row.parts.keys()
+        return (label for label in self.params.feature_rows if label in needed)
 
     def _training(self, cell: Member) -> Step:
         return self._next(fold.train(cell) for fold in self.folds)
@@ -103,7 +111,7 @@ class _Forecast(Plan):
         return replace(earlier[0], rows=rows)
 
     def _earlier(self, label: str) -> list[Features]:
-        row, sign = self.params.encoders[label], self.network_sign(label)
+        row, sign = self.params.feature_rows[label], self.network_sign(label)
         if not isinstance(row, EncoderRow):
             return []
         found = []
@@ -121,6 +129,8 @@ class _Forecast(Plan):
     def _why(self, step: Step, earlier: list[Features], new: int) -> str:
         if self.store.folder_of(step).is_dir():
             return "its files are damaged"
+        if step.kind == "extract" and "parts" in step.inputs:
+            return "its encoders' features are to be joined"
         subject, count = next(iter(step.inputs)), ""
         if step.kind == "extract":
             count = f"{new:,} of {len(self.extracted(step.label)):,} photos are to be extracted"

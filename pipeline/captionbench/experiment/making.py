@@ -4,7 +4,7 @@ Imports are deferred, so that a step that is in the store costs none of them.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -91,9 +91,7 @@ def extract(
     own = decisive(encoder.record)
     earlier = [found for found in earlier if decisive(Features.read(found.folder).record) == own]
     caches = (FeatureCache(found.folder / FEATURES_FILE) for found in earlier)
-    # In the file, so that another machine's store can take it in under the same key.
-    name = json.dumps({"kind": step.kind, "inputs": step.inputs})
-    path, precision = folder / FEATURES_FILE, settings.precision
+    path, precision, name = folder / FEATURES_FILE, settings.precision, _name_in_file(step)
     speed = extract_with(encoder, root, images, path, precision, runtime, progress, caches, name)
     Features.index(folder)
     if speed:
@@ -107,6 +105,25 @@ def extract(
         ):
             link_or_copy(found.folder / SPEED_FILE, folder / SPEED_FILE)
             break
+
+
+def join(
+    parts: Mapping[str, Finished],
+    images: Sequence[ImageFile],
+    step: Step,
+    folder: Path,
+    progress: Path,
+) -> None:
+    from captionbench.features.cache import FeatureCache
+    from captionbench.features.joining import join_files
+    from captionbench.features.records import joined_speed, read_speed, write_speed
+
+    caches = {label: FeatureCache(part.folder / FEATURES_FILE) for label, part in parts.items()}
+    join_files(step.label, caches, images, folder / FEATURES_FILE, progress, _name_in_file(step))
+    Features.index(folder)
+    speeds = [speed for part in parts.values() if (speed := read_speed(part.folder / SPEED_FILE))]
+    if len(speeds) == len(parts):
+        write_speed(folder / SPEED_FILE, joined_speed(speeds))
 
 
 def import_features(label: str, settings: ImportSettings, data: Data, folder: Path) -> None:
@@ -210,6 +227,11 @@ def finetune(
     )
     save_tuned(folder, model, encoder)
     write_curve(folder / CURVE_FILE, curve)
+
+
+def _name_in_file(step: Step) -> str:
+    """So that another machine's store can take a feature file in under the same key."""
+    return json.dumps({"kind": step.kind, "inputs": step.inputs})
 
 
 def _training_data(data: Data, features: Features) -> "TrainingData":

@@ -27,7 +27,8 @@ from captionbench.experiment.layout import Layout, find_project, layout_of
 from captionbench.experiment.places import check_apart
 from captionbench.experiment.rows import (
     DecoderRow,
-    EncoderRow,
+    FeatureRow,
+    JoinedRow,
     decoder_row,
     encoder_row,
     parse_model,
@@ -50,6 +51,10 @@ SECTIONS: dict[str, type] = {
 GRID_KEYS = ("encoder", "compare", "decoders", "seeds")
 # As YAML, `007` would be a number and `set #2` would end at the `#`.
 PATH_KEYS = ("data.dir", "extract.weights", "score.corenlp", "score.spice_cache", "runtime.store")
+NOT_TUNABLE: dict[type, str] = {
+    ImportSettings: "imported features, with no network to fine-tune",
+    JoinedRow: "encoders side by side, which cannot be fine-tuned",
+}
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,7 @@ class Params:
     """
 
     encoder: str
-    encoders: dict[str, EncoderRow | ImportSettings]
+    encoders: dict[str, FeatureRow]
     decoders: dict[str, DecoderRow]
     seeds: tuple[int, ...]
     data: DataSettings
@@ -73,6 +78,14 @@ class Params:
     outside: dict[str, OutsideRow] = field(default_factory=dict)
     idle_encoders: tuple[str, ...] = ()
     given: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+
+    @property
+    def feature_rows(self) -> dict[str, FeatureRow]:
+        """All that has a feature file: `encoders`, each after those that it joins."""
+        rows: dict[str, FeatureRow] = {}
+        for label, row in self.encoders.items():
+            rows |= {**(row.parts if isinstance(row, JoinedRow) else {}), label: row}
+        return rows
 
 
 def read_yaml(path: Path) -> Any:
@@ -222,10 +235,9 @@ def _check_finetuning(params: Params) -> None:
                 "undo. Take it out of finetune.decoders."
             )
     for label, row in params.encoders.items():
-        if params.finetune.decoders and isinstance(row, ImportSettings):
+        if params.finetune.decoders and (what := NOT_TUNABLE.get(type(row))):
             raise UserError(
-                f"{label} is imported features, with no network to fine-tune. Take it out of "
-                "the table, or set finetune.decoders to []."
+                f"{label} is {what}. Take it out of the table, or set finetune.decoders to []."
             )
 
 

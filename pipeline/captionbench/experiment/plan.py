@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import asdict, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -24,9 +24,10 @@ from captionbench.experiment import making
 from captionbench.experiment.inputs import Data, Features
 from captionbench.experiment.layout import Layout
 from captionbench.experiment.params import Params, parse_params, plugins_of
-from captionbench.experiment.rows import DecoderRow, EncoderRow
+from captionbench.experiment.rows import DecoderRow, EncoderRow, JoinedRow, networks_of
 from captionbench.experiment.signs import Sign, Signs
 from captionbench.experiment.store import Finished, Force, Step, Store
+from captionbench.features.import_settings import ImportSettings
 from captionbench.features.records import decisive
 from captionbench.training.recipe import Recipe, choose_config, choose_recipe
 
@@ -93,12 +94,14 @@ class Plan:
         return plans or [self]
 
     def extract(self, label: str) -> Step:
-        row, data = self.params.encoders[label], self.data
+        row, data = self.params.feature_rows[label], self.data
 
         def step(sign: Sign) -> Step:
             if isinstance(row, EncoderRow):
                 load = lambda: self.load(row)  # noqa: E731
                 return self._extraction("extract", label, sign, row, load, data.images)
+            if isinstance(row, JoinedRow):
+                return self._joining(label, sign, row, self.extract, self.extracted(label))
 
             def make(folder: Path, progress: Path) -> None:
                 making.import_features(label, row.located(self.layout.resolve), data, folder)
@@ -110,10 +113,13 @@ class Plan:
 
     def extract_some(self, label: str, images: Sequence[ImageFile]) -> Step:
         """A step that has at least these photos. A later `extract` copies from it."""
-        row, whole = self.params.encoders[label], self.extract(label)
-        if not isinstance(row, EncoderRow) or self.store.find(whole):
+        row, whole = self.params.feature_rows[label], self.extract(label)
+        if isinstance(row, ImportSettings) or self.store.find(whole):
             return whole
         sign = self.network_sign(label)
+        if isinstance(row, JoinedRow):
+            some = partial(self.extract_some, images=images)
+            return self._joining(label, sign, row, some, images)
         return self._extraction("extract", label, sign, row, lambda: self.load(row), images)
 
     def network_sign(self, label: str) -> Sign:
@@ -122,9 +128,8 @@ class Plan:
 
     def extracted(self, label: str) -> list[ImageFile]:
         """The rows of the encoder's feature file."""
-        row = self.params.encoders[label]
-        views = row.extract.views if isinstance(row, EncoderRow) else "none"
-        return with_views(self.data.images, views)
+        networks = networks_of(self.params.feature_rows[label])
+        return with_views(self.data.images, networks[0].extract.views if networks else "none")
 
     def first_phase(self, cell: Member) -> Step:
         data, features, row = self.data, self.features(cell.encoder), self._row(cell)
@@ -269,8 +274,22 @@ class Plan:
                 load(), row.extract, root, files, runtime, earlier, step, folder, progress
             )
 
-        photos = content_digest([[image.id, image.sha256] for image in images])
-        step = Step(kind, {**sign, "photos": photos}, make, label)
+        step = Step(kind, {**sign, "photos": _digest_of(images)}, make, label)
+        return step
+
+    def _joining(
+        self,
+        label: str,
+        sign: Sign,
+        row: JoinedRow,
+        extract: Callable[[str], Step],
+        images: Sequence[ImageFile],
+    ) -> Step:
+        def make(folder: Path, progress: Path) -> None:
+            parts = {part: self.get(extract(part)) for part in row.parts}
+            making.join(parts, images, step, folder, progress)
+
+        step = Step("extract", {**sign, "photos": _digest_of(images)}, make, label)
         return step
 
     def load(self, row: EncoderRow) -> "Encoder":
@@ -297,6 +316,10 @@ class Plan:
     def _known_revision(self, encoder: str) -> str | None:
         earlier = (found.step.inputs for found in self.store.finished("extract"))
         return next((one.get("revision") for one in earlier if one.get("encoder") == encoder), None)
+
+
+def _digest_of(images: Sequence[ImageFile]) -> str:
+    return content_digest([[image.id, image.sha256] for image in images])
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from captionbench.core.storage import content_digest
 from captionbench.datasets.prepared import ImageFile, read_image_groups
 from captionbench.experiment.inputs import SPEED_FILE, Data, Features
 from captionbench.experiment.plan import Plan
-from captionbench.experiment.rows import EncoderRow
+from captionbench.experiment.rows import networks_of
 from captionbench.features.cache import FeatureCache
 from captionbench.features.records import Speed, read_speed
 from captionbench.reporting.ranking import Ranked
@@ -139,11 +139,11 @@ class Race:
             runner.error = "The time ran out before its turn. Allow more minutes."
             return
         try:
-            row = self._plan.params.encoders[runner.label]
-            if runner.label in self._to_download and not done and isinstance(row, EncoderRow):
+            if runner.label in self._to_download and not done:
                 started = monotonic()
                 try:
-                    self._plan.load(row)
+                    for row in networks_of(self._plan.params.encoders[runner.label]):
+                        self._plan.load(row)
                 finally:
                     self._deadline += monotonic() - started
             self._extract(runner, self._sample[done : len(targets)])

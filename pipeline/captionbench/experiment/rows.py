@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from itertools import chain
 from pathlib import Path
@@ -21,6 +22,7 @@ from captionbench.training.settings import SelfCriticalSettings, TrainSettings
 # The key that says what a variant varies, and the keys that may go with it.
 VARIANT_KEYS = {
     "encoder": ("extract",),
+    "encoders": (),
     "decoder": ("model", "train", "self_critical"),
     "features": ("ids", "parameters"),
     "ensemble": ("weights",),
@@ -37,6 +39,13 @@ class EncoderRow:
 
 
 @dataclass(frozen=True)
+class JoinedRow:
+    """Encoders side by side, by label."""
+
+    parts: dict[str, EncoderRow]
+
+
+@dataclass(frozen=True)
 class DecoderRow:
     name: str
     model: ModelSettings
@@ -45,7 +54,8 @@ class DecoderRow:
     own: Mapping[str, Any] = field(default_factory=dict)  # a plug-in's `Settings`
 
 
-Row = EncoderRow | DecoderRow | ImportSettings | EnsembleRow | OutsideRow
+FeatureRow = EncoderRow | JoinedRow | ImportSettings
+Row = FeatureRow | DecoderRow | EnsembleRow | OutsideRow
 
 
 def encoder_row(
@@ -54,15 +64,21 @@ def encoder_row(
     extract: ExtractSettings,
     variants: Mapping[str, Row | None],
     memo_folder: Path | None,
-) -> EncoderRow | ImportSettings:
-    rows = {k: row for k, row in variants.items() if isinstance(row, EncoderRow | ImportSettings)}
+) -> FeatureRow:
+    rows = {k: row for k, row in variants.items() if isinstance(row, FeatureRow)}
     name = re.sub("^hf/", HUB_PREFIX, label)  # the spelling that is a legal path everywhere
     if label not in rows and not is_encoder(name, memo_folder):
         raise unknown_encoder(label, setting, memo_folder, tuple(rows))
     row = rows.get(label) or EncoderRow(name, extract)
-    if isinstance(row, EncoderRow):
-        check_encoder(row.name, setting, memo_folder)
+    for network in networks_of(row):
+        check_encoder(network.name, setting, memo_folder)
     return row
+
+
+def networks_of(row: FeatureRow) -> list[EncoderRow]:
+    if isinstance(row, JoinedRow):
+        return list(row.parts.values())
+    return [row] if isinstance(row, EncoderRow) else []
 
 
 def decoder_row(
@@ -132,6 +148,39 @@ def _decoder_row(name: str, model: object, train: object) -> DecoderRow:
     return DecoderRow(name, settings, recipe, own=own)
 
 
+def _joined_row(
+    listed: object, where: str, given: Mapping[str, Any], memo_folder: Path | None
+) -> JoinedRow | None:
+    """None if it has a fault that is reported elsewhere, as that of one of its encoders is."""
+    labels = cast_value(tuple[str, ...], listed, where)
+    if len(set(labels)) < max(2, len(labels)):
+        raise UserError(f"{where} is {list(labels)}. List two encoders or more, each once.")
+    variants: dict[str, Row | None] = {}
+    for label in (label for label in labels if label in given["variants"]):
+        if not isinstance(own := given["variants"][label], Mapping) or "encoder" not in own:
+            raise UserError(
+                f"{where} names '{label}', which is no single network. List encoders' names, or "
+                "variants that have `encoder`."
+            )
+        with suppress(UserError):
+            variants[label] = _parse_variant(label, given, memo_folder, Problems())
+        if not variants.get(label):
+            return None
+    try:
+        extract = parse_section(ExtractSettings, given.get("extract", {}), "extract")
+    except UserError:
+        return None
+    rows = {label: encoder_row(label, where, extract, variants, memo_folder) for label in labels}
+    parts = {label: row for label, row in rows.items() if isinstance(row, EncoderRow)}
+    for key in ("resize", "views"):
+        if len({getattr(part.extract, key) for part in parts.values()}) > 1:
+            raise UserError(
+                f"{where} joins encoders that differ in extract.{key}, and so would not see the "
+                "same pictures. Give them one value."
+            )
+    return JoinedRow(parts)
+
+
 def _parse_variant(
     label: object, given: Mapping[str, Any], memo_folder: Path | None, problems: Problems
 ) -> Row | None:
@@ -150,12 +199,14 @@ def _parse_variant(
     if len(kinds) != 1:
         raise UserError(
             f"{where} must say what it varies. Give it either encoder or decoder, or features, "
-            "ensemble, captions or captioner."
+            "encoders, ensemble, captions or captioner."
         )
     (kind,) = kinds
     check_keys(variant, [kind, *VARIANT_KEYS[kind]], where)
     if kind == "features":
         return parse_section(ImportSettings, variant, where)
+    if kind == "encoders":
+        return _joined_row(variant[kind], f"{where}.{kind}", given, memo_folder)
     if kind == "ensemble":
         return parse_ensemble(variant, where)
     if kind in ("captions", "captioner"):

@@ -36,7 +36,7 @@ from captionbench.encoders.registry import ENCODERS, check_encoder
 from captionbench.encoders.weight_files import find_weights, weight_file_names
 from captionbench.experiment.layout import Layout
 from captionbench.experiment.params import Params
-from captionbench.experiment.rows import EncoderRow
+from captionbench.experiment.rows import EncoderRow, JoinedRow
 from captionbench.features.import_settings import ImportSettings
 from captionbench.reporting.ranking import RANKING_FILE
 from captionbench.scoring.registry import METRICS, NEED_THE_PARSER, PHOTO_METRICS, checkpoints_of
@@ -193,7 +193,14 @@ class Signs:
         return content_digest(file_digests(root, list(names), self._layout.work))
 
     def _encoder(self, label: str) -> Sign:
-        row, resolve = self._params.encoders[label], self._layout.resolve
+        row, resolve = self._params.feature_rows[label], self._layout.resolve
+        if isinstance(row, JoinedRow):
+            parts = list(map(self.encoder, row.parts))
+            return {
+                "encoder": [part["encoder"] for part in parts],
+                "parts": content_digest(parts),
+                "code": self._code("captionbench.features.joining:side_by_side"),
+            }
         if isinstance(row, ImportSettings):
             source, files = resolve(row.features), row.located(resolve).files()
             names = [os.path.relpath(file, source.parent) for file in files]

@@ -2,12 +2,13 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from captionbench.core.storage import StoredFormat
+from captionbench.encoders.origins import BETWEEN_PARTS
 
 SPEED = StoredFormat("speed", 1)
 # Other differences, such as precision or library versions, leave the features all but the same.
@@ -18,7 +19,30 @@ def decisive(record: Mapping[str, Any]) -> dict[str, Any]:
     """The part of a record that a model depends on, as it is stored. A file's name is no part."""
     found = json.loads(json.dumps({key: record.get(key) for key in DECISIVE_KEYS}))
     found["weights"] = re.sub(r"^.* (?=sha256:)|(?<=^imported) from .*", "", found["weights"] or "")
-    return found
+    return found | ({"parts": list(map(decisive, record["parts"]))} if "parts" in record else {})
+
+
+def joined_record(parts: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Of encoders side by side. Pictures of attention show the photo as the first one saw it."""
+    return {
+        **{key: BETWEEN_PARTS.join(part[key] for part in parts) for key in ("encoder", "weights")},
+        "parameters": sum(part["parameters"] for part in parts),
+        "top5_error": None,
+        "preprocessing": parts[0]["preprocessing"],
+        "grid": max(part["grid"] for part in parts),
+        "precision": BETWEEN_PARTS.join(dict.fromkeys(part["precision"] for part in parts)),
+        "parts": list(parts),
+    }
+
+
+def is_of_a_file(record: Mapping[str, Any]) -> bool:
+    """Whether any of its weights were read from the user's disk."""
+    return " sha256:" in record["weights"]
+
+
+def parts_of(record: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """The record of each network that makes these features."""
+    return record.get("parts", [record])
 
 
 @dataclass(frozen=True)
@@ -29,6 +53,15 @@ class Speed:
     images: int
     device: str
     precision: str
+
+
+def joined_speed(parts: Sequence[Speed]) -> Speed:
+    return Speed(
+        1 / sum(1 / part.images_per_second for part in parts),
+        min(part.images for part in parts),
+        BETWEEN_PARTS.join(dict.fromkeys(part.device for part in parts)),
+        BETWEEN_PARTS.join(dict.fromkeys(part.precision for part in parts)),
+    )
 
 
 def write_speed(path: Path, speed: Speed) -> None:

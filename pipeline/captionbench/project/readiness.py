@@ -1,7 +1,7 @@
 """What would stop a study hours in: weights that cannot be had, and too little disk."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import torch
@@ -16,7 +16,7 @@ from captionbench.encoders.catalogue import CATALOGUE
 from captionbench.encoders.loading import explaining_bad_size, load_encoder
 from captionbench.experiment.layout import Layout
 from captionbench.experiment.params import Params
-from captionbench.experiment.rows import DecoderRow, EncoderRow
+from captionbench.experiment.rows import DecoderRow, EncoderRow, JoinedRow, networks_of
 from captionbench.features.import_settings import ImportSettings
 from captionbench.training.recipe import choose_config
 
@@ -50,13 +50,19 @@ def check_readiness(params: Params, layout: Layout) -> Readiness:
     images = len(folder.images) or len(read_dataset(folder.root, settings=params.data).images)
     images = images if params.data.limit == "all" else min(images, params.data.limit)
     missing, feature_bytes, model_bytes = {}, 0, 0
-    with progress_bar("check weights", len(params.encoders), "encoder") as bar:
-        for label, row in params.encoders.items():
+    known: dict[str, _Sizes] = {}
+    with progress_bar("check weights", len(params.feature_rows), "encoder") as bar:
+        for label, row in params.feature_rows.items():
             bar.set_postfix_str(label, refresh=False)
             sizes, features, rows = _Sizes(0, 2048, 2048, 0), 0, images
             try:
                 if isinstance(row, ImportSettings):
                     features = sum(f.stat().st_size for f in row.located(layout.resolve).files())
+                elif isinstance(row, JoinedRow):
+                    rows += images * len(TRANSPOSES[networks_of(row)[0].extract.views])
+                    sizes = _joined_sizes([known[part] for part in row.parts])
+                    if faults := [missing[part] for part in row.parts if part in missing]:
+                        missing[label] = faults[0]
                 else:
                     rows += images * len(TRANSPOSES[row.extract.views])
                     sizes = _listed_sizes(row) or sizes
@@ -65,18 +71,24 @@ def check_readiness(params: Params, layout: Layout) -> Readiness:
             except UserError as error:
                 missing[label] = str(error)
             features = features or 2 * rows * (sizes.regions * sizes.width + sizes.pooled_width)
-            feature_bytes += features
-            for name, decoder in params.decoders.items():
+            feature_bytes, known[label] = feature_bytes + features, sizes
+            for name, decoder in params.decoders.items() if label in params.encoders else ():
                 cell = 4 * _decoder_parameters(decoder, sizes, images)
                 if name in params.finetune.decoders:
                     cell += cell + 4 * sizes.parameters + int(HELD_OUT_SHARE * features)
                 model_bytes += len(params.seeds) * cell
             bar.update()
+    missing = {label: why for label, why in missing.items() if label in params.encoders}
     return Readiness(images, missing, feature_bytes, model_bytes)
 
 
 def bytes_in(folders: Iterable[Path]) -> int:
     return sum(f.stat().st_size for folder in folders for f in folder.rglob("*") if f.is_file())
+
+
+def _joined_sizes(parts: list[_Sizes]) -> _Sizes:
+    regions, *others = zip(*map(astuple, parts), strict=True)
+    return _Sizes(max(regions), *map(sum, others))
 
 
 def _listed_sizes(row: EncoderRow) -> _Sizes | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import pandas as pd
 from tabulate import tabulate
 
-from captionbench.encoders.origins import saw_web_pairs
+from captionbench.encoders.origins import has_random_weights, saw_web_pairs
 from captionbench.reporting.comparison import FINE_TUNED, score_columns
 from captionbench.scoring.registry import METRICS, is_lower_better, metric_class, metrics_among
 from captionbench.scoring.significance import LEVEL, Estimate
@@ -76,8 +76,8 @@ def row_labels(rows: pd.DataFrame, column: str = "encoder") -> list[str]:
 def encoder_label(
     encoder: str, weights: str, self_critical: bool = False, judges_own: bool = False
 ) -> str:
-    base, tuned, _ = weights.partition(FINE_TUNED)
-    flags = ["random weights"] * (base == "random") + ["fine-tuned"] * bool(tuned)
+    flags = ["random weights"] * has_random_weights(weights)
+    flags += ["fine-tuned"] * (FINE_TUNED in weights)
     flags += [WEB_MARK] * saw_web_pairs(encoder, weights)
     flags += ["self-critical"] * self_critical + ["judge's own"] * judges_own
     return f"{encoder} ({', '.join(flags)})" if flags else encoder

@@ -8,9 +8,10 @@ from captionbench.datasets.leaks import caption_leak
 from captionbench.decoders.model import CaptionModel
 from captionbench.decoders.registry import DECODERS
 from captionbench.decoders.settings import CaptionSettings
-from captionbench.encoders.origins import saw_web_pairs, stated_licence
+from captionbench.encoders.origins import BETWEEN_PARTS, saw_web_pairs, stated_licence
 from captionbench.encoders.registry import EXTRAS, check_encoder
 from captionbench.encoders.sources import source_module
+from captionbench.features.records import parts_of
 from captionbench.reporting.comparison import score_columns
 from captionbench.reporting.markdown import TITLES, as_text, markdown_table, millions, on_arrows
 from captionbench.reporting.notes import ON_MADE_UP, data_title, scored_images
@@ -57,13 +58,16 @@ def model_card(
 def plugins_needed(models: Sequence[CaptionModel]) -> list[str]:
     """In words. Their code is not exported, since loading a folder must run none."""
     needed = [f"the decoder {model.name}" for model in models if DECODERS[model.name].plugin]
-    records = (model.feature_record for model in models)
-    needed += (f"the encoder {record['encoder']}" for record in records if "plugin" in record)
+    needed += (f"the encoder {one['encoder']}" for one in _networks(models) if "plugin" in one)
     return list(dict.fromkeys(needed))
 
 
+def _networks(models: Sequence[CaptionModel]) -> list[Mapping[str, Any]]:
+    return [part for model in models for part in parts_of(model.feature_record)]
+
+
 def _use(models: Sequence[CaptionModel]) -> list[str]:
-    extras = [name for key, name in EXTRAS.items() if any(key in m.feature_record for m in models)]
+    extras = [name for key, name in EXTRAS.items() if any(key in n for n in _networks(models))]
     package = f"captionbench[{','.join(extras)}]" if extras else "captionbench"
     needs = f"It needs the package `{package}`, and no network."
     if plugins := plugins_needed(models):
@@ -88,7 +92,10 @@ def _model(
             as_text(model.name) + " (self-critical)" * ("self_critical" in model.training_record)
             for model in models
         ],
-        "Photo size": [str(record["preprocessing"]["size"]) for record in records],
+        "Photo size": [
+            BETWEEN_PARTS.join(str(part["preprocessing"]["size"]) for part in parts_of(record))
+            for record in records
+        ],
         "Encoder (M)": [millions(record["parameters"]) for record in records],
         "Decoder (M)": [millions(model.parameter_count) for model in models],
         **({"Share": [f"{share:.0%}" for share in shares]} if len(models) > 1 else {}),
@@ -119,7 +126,7 @@ def _scores(models: Sequence[CaptionModel], scored: Scored) -> list[str]:
     notes += _doubts(scored)
     if any("self_critical" in model.training_record for model in models):
         notes.append("It was trained on CIDEr itself, which flatters it on that metric.")
-    records = [model.feature_record for model in models]
+    records = _networks(models)
     if any(saw_web_pairs(record["encoder"], record["weights"]) for record in records):
         notes.append(
             "Its encoder was trained on photos and text from the web. If the scored photos are "
@@ -159,9 +166,7 @@ def _data(data: Mapping[str, Any]) -> str:
 
 def _licences(models: Sequence[CaptionModel], data_licence: str) -> list[str]:
     lines = []
-    for record in {
-        model.feature_record["weights"]: model.feature_record for model in models
-    }.values():
+    for record in {(one["encoder"], one["weights"]): one for one in _networks(models)}.values():
         origin, name = check_encoder(record["encoder"]), as_text(record["encoder"])
         address = source_module(origin.source).address(origin.model)
         see = f" See <{address.partition('/resolve/')[0]}>." if address else ""

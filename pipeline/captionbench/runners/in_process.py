@@ -23,7 +23,7 @@ from captionbench.experiment.best_model import BestModel, best_cell
 from captionbench.experiment.layout import RUN_MARK, Layout, is_run_folder
 from captionbench.experiment.params import merged
 from captionbench.experiment.plan import Plan, planned
-from captionbench.experiment.rows import EncoderRow
+from captionbench.experiment.rows import networks_of
 from captionbench.experiment.schedule import Countdown
 from captionbench.experiment.scoring import Scoring
 from captionbench.experiment.stages import Stages
@@ -181,9 +181,8 @@ def _results(plan: Plan, text: str) -> Results:
     layout, params, best = plan.layout, plan.params, None
     if found := best_cell(PROVENANCE.read_json(layout.metrics / "provenance.json")["cells"]):
         cell = Member(*(found[key] for key in Member._fields))
-        row, weights = params.encoders[cell.encoder], None
-        if isinstance(row, EncoderRow) and row.extract.weights_on_disk:
-            weights = layout.resolve(row.extract.weights)
+        own = (network.extract for network in networks_of(params.encoders[cell.encoder]))
+        weights = next((layout.resolve(one.weights) for one in own if one.weights_on_disk), None)
         # The store's copy, which a later run into the same folder leaves as it is.
         folder = plan.folds[0].model(cell)[0].folder
         best = BestModel(folder, params.caption, weights, found["scores"]["val_cider"])

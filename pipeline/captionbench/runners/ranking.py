@@ -16,9 +16,9 @@ from captionbench.core.installation import as_command
 from captionbench.core.settings import check_range
 from captionbench.encoders.choosing import DEFAULT_LIST, LISTS, expanded
 from captionbench.experiment.layout import Layout
-from captionbench.experiment.params import parse_params, without_ensembles
+from captionbench.experiment.params import Params, parse_params, without_ensembles
 from captionbench.experiment.plan import Plan, planned
-from captionbench.experiment.rows import EncoderRow
+from captionbench.experiment.rows import EncoderRow, networks_of
 from captionbench.reporting.ranking import Ranked, Ranking
 from captionbench.runners import in_process
 from captionbench.runners.in_process import DEFAULT_OUT, PathLike, Source
@@ -121,7 +121,7 @@ def rank_in(
         if not rows:
             raise _none_ranked(refused)
         plan = Plan(replace(first.params, encoders=rows), layout)
-        to_download = _tell_downloads({k: r for k, r in rows.items() if isinstance(r, EncoderRow)})
+        to_download = _tell_downloads(plan.params)
         if dry_run:
             print("\n".join([*rows, *(f"{row.encoder}: {row.error}" for row in refused)]))
             return None
@@ -144,10 +144,11 @@ def _none_ranked(failed: Iterable[Ranked]) -> UserError:
     return UserError(f"No encoder could be ranked.{causes}")
 
 
-def _tell_downloads(rows: Mapping[str, EncoderRow]) -> list[str]:
+def _tell_downloads(params: Params) -> list[str]:
     """Returns the labels whose weights are not at hand."""
     from captionbench.encoders.download_sizes import bytes_to_download
 
+    rows = {k: row for k, row in params.feature_rows.items() if isinstance(row, EncoderRow)}
     with ThreadPoolExecutor(8) as pool:
         found = pool.map(lambda row: bytes_to_download(row.name, row.extract), rows.values())
         sizes = {label: size for label, size in zip(rows, found, strict=True) if size != 0}
@@ -156,7 +157,8 @@ def _tell_downloads(rows: Mapping[str, EncoderRow]) -> list[str]:
     if unknown := [label for label, size in sizes.items() if size is None]:
         parts.append(f"an unknown amount for {some_of(unknown, 3)}, whose host does not answer")
     print(f"To download: {', and '.join(parts) or 'nothing'}.", flush=True)
-    return list(sizes)
+    lacking = [rows[label] for label in sizes]
+    return [k for k, row in params.encoders.items() if any(n in lacking for n in networks_of(row))]
 
 
 def _overrides(base: Mapping[str, Any], values: Mapping[str, Any], prefix: str = "") -> list[str]:

@@ -20,7 +20,7 @@ from captionbench.core.storage import content_digest, write_json
 from captionbench.experiment.forecast import pending
 from captionbench.experiment.layout import Layout
 from captionbench.experiment.plan import Plan, planned
-from captionbench.experiment.rows import EncoderRow
+from captionbench.experiment.rows import JoinedRow, networks_of
 from captionbench.runners.cluster import connected
 from captionbench.runners.jobs import Job, Workers, run_job
 
@@ -82,7 +82,9 @@ def _jobs(plan: Plan, values: Mapping[str, Any]) -> list[Job]:
     write_json(params_file, values)
     for step in (step for step in pending(plan) if step.stage in SPREAD):
         words, name = list(map(str, step.of)), f"{step.stage}@{'-'.join(map(str, step.of))}"
-        earlier = (jobs.get(key) for key in (("extract", step.of[0]), ("train", *step.of)))
+        row = plan.params.feature_rows[step.of[0]]
+        read = [*(row.parts if isinstance(row, JoinedRow) else ()), step.of[0]]
+        earlier = map(jobs.get, [*(("extract", label) for label in read), ("train", *step.of)])
         command = ("-P", "-m", "captionbench.runners.worker", str(params_file), str(layout.home))
         jobs[step.stage, *step.of] = Job(
             name,
@@ -98,7 +100,7 @@ def _agree_on_precision(plan: Plan, client: Client) -> None:
     """A key holds what `auto` chose, which may differ between a cluster and this machine."""
     params = plan.params
     asked = [row.train.precision for row in params.decoders.values()]
-    asked += (r.extract.precision for r in params.encoders.values() if isinstance(r, EncoderRow))
+    asked += (n.extract.precision for row in params.encoders.values() for n in networks_of(row))
     if "auto" not in asked or AUTO_PRECISION in os.environ:
         return
     if not client.nthreads():
