@@ -79,11 +79,11 @@ def test_a_batch_too_large_for_memory_names_the_setting_that_mends_it(photos, mo
         cached.extend(weakref.ref(split.features) for split in splits)
         return splits
 
-    def with_room_for_four(self, image_ids):
+    def with_room_for_four(self, image_ids, *pixels):
         assert [held() for held in cached] == [None, None], "cached features take up the device"
         if len(image_ids) > 4:
             raise torch.OutOfMemoryError("CUDA out of memory.")
-        return features(self, image_ids)
+        return features(self, image_ids, *pixels)
 
     def tune(batch_images):
         cached.clear()

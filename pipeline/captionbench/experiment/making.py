@@ -80,6 +80,7 @@ def extract(
     images: Sequence[ImageFile],
     runtime: RuntimeSettings,
     earlier: Sequence[Finished],
+    decoded: Path | None,
     step: Step,
     folder: Path,
     progress: Path,
@@ -92,7 +93,9 @@ def extract(
     earlier = [found for found in earlier if decisive(Features.read(found.folder).record) == own]
     caches = (FeatureCache(found.folder / FEATURES_FILE) for found in earlier)
     path, precision, name = folder / FEATURES_FILE, settings.precision, _name_in_file(step)
-    speed = extract_with(encoder, root, images, path, precision, runtime, progress, caches, name)
+    speed = extract_with(
+        encoder, root, images, path, precision, runtime, progress, caches, name, decoded
+    )
     Features.index(folder)
     if speed:
         write_speed(folder / SPEED_FILE, speed)

@@ -267,11 +267,12 @@ class Plan:
     ) -> Step:
         def make(folder: Path, progress: Path) -> None:
             earlier = [] if self.store.forces(kind) else self.store.finished(*FEATURE_KINDS)
+            decoded = None if self.store.forces(kind) else self.store.root / "pixels"
             root, runtime = self.data.root, self.params.runtime
             files = [replace(i, path=str(self.data.photos[i.id].absolute())) for i in images]
             files = with_views(files, sign.get("views", "none"))
             making.extract(
-                load(), row.extract, root, files, runtime, earlier, step, folder, progress
+                load(), row.extract, root, files, runtime, earlier, decoded, step, folder, progress
             )
 
         step = Step(kind, {**sign, "photos": _digest_of(images)}, make, label)

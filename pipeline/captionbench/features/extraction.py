@@ -1,32 +1,29 @@
 """Run an encoder over photos once, and write its features to the cache."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
 from captionbench.core.hardware import pick_device
 from captionbench.core.memory import explaining_memory, in_parts_that_fit
-from captionbench.core.prefetch import prefetched
 from captionbench.core.progress import progress_bar
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.core.settings import Precision
 from captionbench.core.storage import link_or_copy
-from captionbench.datasets.photos import open_photo
 from captionbench.datasets.prepared import ImageFile
-from captionbench.datasets.views import View, with_views
+from captionbench.datasets.views import with_views
 from captionbench.encoders.corners import check_corners
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import Encoder, load_encoder
 from captionbench.encoders.preprocessing import Preprocessing
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.features.cache import FeatureCache
+from captionbench.features.pixels import PixelReader
 from captionbench.features.records import Speed
 from captionbench.features.reuse import Reuse
 from captionbench.features.writing import CacheWriter
@@ -66,11 +63,16 @@ def extract_with(
     progress: Path | None = None,
     earlier: Iterable[FeatureCache] = (),
     step: str = "",
+    decoded: Path | None = None,
 ) -> Speed | None:
-    """Photos that an `earlier` file of this very encoder has are copied from it."""
+    """Photos that an `earlier` file of this very encoder has are copied from it.
+
+    The folder `decoded` keeps the pixels of large photos for other encoders.
+    """
 
     def pixels(photos: Sequence[ImageFile]) -> Tensor:
-        return torch.stack([_pixels(encoder.preprocessing, root, photo) for photo in photos])
+        # From the files, so that a check of earlier features also checks how photos are read.
+        return torch.stack(list(map(PixelReader(encoder.preprocessing, root), photos)))
 
     def features(photos: Sequence[ImageFile]) -> list[np.ndarray]:
         parts = zip(*_encode(fast, [pixels(photos)]), strict=True)
@@ -82,7 +84,9 @@ def extract_with(
     reuse = Reuse(images)
     for cache in earlier:
         reuse.consider(cache, {**encoder.record, "precision": fast.precision}, features)
-    return write_features(encoder, fast, root, images, path, runtime, progress, reuse, step)
+    return write_features(
+        encoder, fast, root, images, path, runtime, progress, reuse, step, decoded
+    )
 
 
 def write_features(
@@ -95,6 +99,7 @@ def write_features(
     progress: Path | None = None,
     reuse: Reuse | None = None,
     step: str = "",
+    decoded: Path | None = None,
 ) -> Speed | None:
     """The part of extraction that grows with the number of photos. `fast` is made of `encoder`."""
     device, preprocessing, reuse = fast.device, encoder.preprocessing, reuse or Reuse(images)
@@ -113,9 +118,8 @@ def write_features(
         if writer.rows_done:
             print(f"{label}: resuming after {writer.rows_done:,} of {len(images):,} images")
         left = images[writer.rows_done :]
-        files, load = reuse.lacking(left), partial(_pixels, preprocessing, root)
-        pinned = device.type == "cuda"
-        batches = _decode_ahead(files, load, batch_size, runtime.worker_count, pinned)
+        files, reader = reuse.lacking(left), PixelReader(preprocessing, root, decoded)
+        batches = reader.batches(files, batch_size, runtime.worker_count, device.type == "cuda")
         total = len(images) - copied
         with progress_bar(label, total, "image", total - len(files)) as bar:
 
@@ -128,7 +132,9 @@ def write_features(
             writer.write(reuse.merged(left, counted()), path)
     if copied or not files:  # The time of copying says nothing of the encoder.
         return None
-    rate = len(files) / (perf_counter() - started)
+    # Or the encoder that decoded the photos for the others would seem the slower for it.
+    decoding = sum(reader.spared.values()) / runtime.worker_count
+    rate = len(files) / (perf_counter() - started + decoding)
     return Speed(rate, len(files), device_name(device), fast.precision)
 
 
@@ -140,30 +146,6 @@ def device_name(device: torch.device) -> str:
 
 def batch_size_for(device: torch.device, preprocessing: Preprocessing) -> int:
     return max(1, int(BATCH_SIZE[device.type] * min(1, (224 / preprocessing.size) ** 2)))
-
-
-def _pixels(preprocessing: Preprocessing, root: Path, image: ImageFile) -> Tensor:
-    if not isinstance(image, View):
-        return preprocessing.load(root / image.path)
-    photo = open_photo(root / image.path, least_side=2 * preprocessing.size)
-    return preprocessing.load(photo.transpose(Image.Transpose[image.transpose.upper()]))
-
-
-def _decode_ahead(
-    files: Sequence[ImageFile],
-    load: Callable[[ImageFile], Tensor],
-    batch_size: int,
-    workers: int,
-    pinned: bool,
-) -> Iterator[Tensor]:
-    """Batches of pixels, decoded by threads while the network runs. Pillow releases the GIL."""
-
-    def decode(batch: Sequence[ImageFile]) -> Tensor:
-        pixels = torch.from_numpy(np.stack(list(map(load, batch))))
-        return pixels.pin_memory() if pinned else pixels
-
-    batches = (files[start : start + batch_size] for start in range(0, len(files), batch_size))
-    return prefetched(decode, batches, workers)
 
 
 def _encode(fast: FastEncoder, batches: Iterable[Tensor]) -> Iterator[tuple[np.ndarray, ...]]:

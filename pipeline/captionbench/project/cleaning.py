@@ -13,6 +13,7 @@ GROUPS = {
     "Features": ("extract", "extract_tuned"),
     "Models": ("train", "self_critical", "finetune"),
     "Photos copied from shards": ("photos",),
+    "Large photos, decoded": ("pixels",),
     "Data, captions and scores": (
         "prepare",
         "caption",

@@ -49,7 +49,7 @@ def check_readiness(params: Params, layout: Layout) -> Readiness:
     folder = scan_folder(layout.data_folder(params.data.dir))
     images = len(folder.images) or len(read_dataset(folder.root, settings=params.data).images)
     images = images if params.data.limit == "all" else min(images, params.data.limit)
-    missing, feature_bytes, model_bytes = {}, 0, 0
+    missing, feature_bytes, model_bytes = dict[str, str](), 0, 0
     known: dict[str, _Sizes] = {}
     with progress_bar("check weights", len(params.feature_rows), "encoder") as bar:
         for label, row in params.feature_rows.items():

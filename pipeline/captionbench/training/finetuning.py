@@ -11,8 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from captionbench.core.errors import UserError
-from captionbench.core.hardware import autocast, pick_device, pick_precision
+from captionbench.core.hardware import autocast, moved, pick_device, pick_precision
 from captionbench.core.memory import explaining_memory
+from captionbench.core.prefetch import prefetched
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.core.settings import Precision
 from captionbench.datasets.vocabulary import Vocabulary
@@ -49,10 +50,10 @@ class PhotoReader:
         self._encoder, self._files, self._kind = encoder, files, kind
         self._precision, self._pool = precision, pool
 
-    def features(self, image_ids: Sequence[str]) -> Tensor:
-        preprocessing = self._encoder.preprocessing
-        pixels = self._pool.map(preprocessing.load, [self._files[image] for image in image_ids])
-        images = preprocessing.normalise(torch.stack(list(pixels)).to(self.device))
+    def features(self, image_ids: Sequence[str], pixels: Tensor | None = None) -> Tensor:
+        """`pixels` are those of these photos, if they have been decoded."""
+        pixels = self._pixels(image_ids) if pixels is None else pixels
+        images = self._encoder.preprocessing.normalise(moved(pixels, self.device))
         with autocast(self.device, self._precision):
             regions, pooled = self._encoder.backbone(images)
         if self._kind == "pooled":
@@ -63,7 +64,16 @@ class PhotoReader:
     def all_features(self, image_ids: Sequence[str], batch_images: int) -> Tensor:
         starts = range(0, len(image_ids), batch_images)
         batches = (image_ids[start : start + batch_images] for start in starts)
-        return torch.cat([self.features(batch).half().cpu() for batch in batches])
+        return torch.cat([features.half().cpu() for features in self.each(batches)])
+
+    def each(self, batches: Iterable[Sequence[str]]) -> Iterator[Tensor]:
+        """The features of each batch, whose photos are decoded while the one before is computed."""
+        for ids, pixels in prefetched(lambda ids: (ids, self._pixels(ids)), batches, threads=1):
+            yield self.features(ids, pixels)
+
+    def _pixels(self, image_ids: Sequence[str]) -> Tensor:
+        files = [self._files[image] for image in image_ids]
+        return torch.stack(list(self._pool.map(self._encoder.preprocessing.load, files)))
 
 
 class PhotoBatches(Batches):
@@ -74,8 +84,7 @@ class PhotoBatches(Batches):
         self._reader, self._image_ids = reader, list(captions)
 
     def features_of(self, batches: Iterable[np.ndarray]) -> Iterator[Tensor]:
-        for images in batches:
-            yield self._reader.features([self._image_ids[image] for image in images])
+        return self._reader.each([self._image_ids[image] for image in one] for one in batches)
 
 
 @explaining_memory("extract.size")
