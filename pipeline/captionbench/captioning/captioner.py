@@ -37,9 +37,9 @@ from captionbench.decoders.model import CaptionModel
 from captionbench.decoders.settings import CaptionSettings
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import Encoder
+from captionbench.encoders.side_by_side import side_by_side
 from captionbench.features.cache import FeatureKind
 from captionbench.features.extraction import batch_size_for, encoded
-from captionbench.features.joining import side_by_side
 from captionbench.features.records import is_of_a_file, parts_of
 from captionbench.scoring.results import read_result
 
