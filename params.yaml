@@ -93,7 +93,7 @@ runtime:
 
 # Encoders or decoders with settings of their own, to list like any other name. For example:
 #   small_attention: {decoder: attention, model: {hidden_size: 64}}
-#   both: {encoders: [resnet18, resnet50]}
+#   joined: {encoders: [resnet18, resnet50]}
 #   longer: {decoder: attention, self_critical: {epochs: 12}}
 # An ensemble, a file of captions and a ready-made captioner are in the table without being listed:
 #   together: {ensemble: all}

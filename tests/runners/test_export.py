@@ -107,7 +107,7 @@ def test_a_single_model_takes_its_search_and_scores_along(run, tmp_path):
     assert captioner.caption(expected) == list(expected.values())
     row = results.table.set_index(["encoder", "decoder"]).loc[FIRST, "nic"]
     card = (tmp_path / "README.md").read_text(encoding="utf-8")
-    assert f"score {row.cider:.1f} CIDEr (95% interval {row.cider_low:.1f} to" in card
+    assert f"has {row.cider:.1f} CIDEr (95% interval {row.cider_low:.1f} to" in card
     assert "photos and captions: not recorded." in card
     assert "from the web" not in card
     lines = json.loads((folder / "out/metrics/analysis.json").read_text())["lines"]

@@ -17,6 +17,7 @@ from captionbench.experiment.params import merged, parse_params
 from captionbench.experiment.plan import planned
 from captionbench.experiment.schedule import schedule_of
 from captionbench.features.cache import FeatureCache
+from captionbench.project.cleaning import clean_store
 from captionbench.project.readiness import check_readiness
 from captionbench.runners.in_process import default_values
 from projects import FIRST, NO_JAVA
@@ -74,6 +75,7 @@ def test_the_row_counts_and_names_both_and_neither_is_a_row(run):
     assert set(results.table["encoder_params"]) == {first["parameters"] + second["parameters"]}
     assert results.table["weights"][0].startswith("random + own.safetensors sha256:")
     assert "both (random weights)" in results.text
+    assert f"both is {FIRST} and squeezenet1_1 side by side" in results.text.replace("\\", "")
 
 
 @pytest.mark.parametrize("decoder", ["nic", "attention", "rnn"])  # one for each kind of features
@@ -123,6 +125,18 @@ def test_a_plan_extracts_only_what_the_store_lacks(run):
         assert check_readiness(plan.params, layout).feature_bytes > both["bytes"] + finer["bytes"]
 
 
+def test_a_new_test_photo_is_the_only_work_even_after_cleaning(run):
+    folder, _ = run
+    layout = Layout(folder / "out", folder / "out", folder)
+    write_demo(folder / "one more", {"train": 16, "val": 4, "test": 9})
+    with planned(values_with(), layout) as plan:
+        clean_store(plan, dry_run=False)
+    with planned(values_with(data={"dir": "one more"}), layout) as plan:
+        steps = [(step.stage, step.name, step.photos) for step in pending(plan)]
+    extractions = [("extract", name, 1) for name in (FIRST, "finer", "both")]
+    assert steps == [*extractions, ("score", "both nic seed 0", 0)]
+
+
 def test_it_is_ranked_like_any_encoder(run):
     folder, _ = run
     write_demo(folder / "more", {"train": 60, "val": 4, "test": 4})
@@ -134,6 +148,8 @@ def test_it_is_ranked_like_any_encoder(run):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
+        ({"finer": {"encoder": [FIRST, "resnet18"]}}, "write `encoders`"),
+        ({"both": {"extract": {"size": 96}}}, "Make a variant of each"),
         ({"both": {"encoders": [FIRST]}}, "two encoders or more"),
         ({"both": {"encoders": [FIRST, FIRST]}}, "each once"),
         ({"both": {"encoders": FIRST}}, r"variants\.both\.encoders"),

@@ -39,6 +39,7 @@ def export(
     if (path / "params.yaml").is_file():
         best = best_model(path)
         path, weights = best.folder, weights or best.weights
+        print(f"The best model on validation is {path}.")
     with plugins_loaded(plugins):
         captioner = load(path, weights, device="cpu")
         if not (scored := _as_scored(path, captioner)):

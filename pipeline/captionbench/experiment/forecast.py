@@ -12,7 +12,7 @@ from captionbench.core.storage import content_digest
 from captionbench.experiment.adoption import adopt
 from captionbench.experiment.inputs import Features
 from captionbench.experiment.plan import Plan
-from captionbench.experiment.rows import EncoderRow, JoinedRow
+from captionbench.experiment.rows import JoinedRow, networks_of
 from captionbench.experiment.scoring import Scoring
 from captionbench.experiment.store import Finished, Step
 
@@ -112,7 +112,7 @@ class _Forecast(Plan):
 
     def _earlier(self, label: str) -> list[Features]:
         row, sign = self.params.feature_rows[label], self.network_sign(label)
-        if not isinstance(row, EncoderRow):
+        if not networks_of(row):
             return []
         found = []
         for one in self.store.finished("extract"):

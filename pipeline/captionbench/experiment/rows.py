@@ -173,10 +173,12 @@ def _joined_row(
     rows = {label: encoder_row(label, where, extract, variants, memo_folder) for label in labels}
     parts = {label: row for label, row in rows.items() if isinstance(row, EncoderRow)}
     for key in ("resize", "views"):
-        if len({getattr(part.extract, key) for part in parts.values()}) > 1:
+        values = {label: getattr(part.extract, key) for label, part in parts.items()}
+        if len(set(values.values())) > 1:
+            found = ", ".join(f"{value} for {label}" for label, value in values.items())
             raise UserError(
-                f"{where} joins encoders that differ in extract.{key}, and so would not see the "
-                "same pictures. Give them one value."
+                f"{where} joins encoders that differ in extract.{key} ({found}), and so would not "
+                "see the same pictures. Give them one value."
             )
     return JoinedRow(parts)
 
@@ -202,6 +204,13 @@ def _parse_variant(
             "encoders, ensemble, captions or captioner."
         )
     (kind,) = kinds
+    if kind == "encoder" and isinstance(variant[kind], list):
+        raise UserError(f"{where}.encoder is a list. For encoders side by side, write `encoders`.")
+    if kind == "encoders" and "extract" in variant:
+        raise UserError(
+            f"{where} joins encoders, and has no `extract` of its own. Make a variant of each, as "
+            "in `small: {encoder: resnet18, extract: {size: 112}}`, and list their names in it."
+        )
     check_keys(variant, [kind, *VARIANT_KEYS[kind]], where)
     if kind == "features":
         return parse_section(ImportSettings, variant, where)

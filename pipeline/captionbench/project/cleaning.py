@@ -1,13 +1,15 @@
 """What the store holds, and freeing what no present output is."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tabulate import tabulate
 
 from captionbench.core.storage import remove_folder
 from captionbench.experiment.adoption import adopt
+from captionbench.experiment.inputs import Features
 from captionbench.experiment.plan import Plan
+from captionbench.experiment.store import Finished, Store
 
 GROUPS = {
     "Features": ("extract", "extract_tuned"),
@@ -28,7 +30,8 @@ GROUPS = {
 
 def clean_store(plan: Plan, dry_run: bool) -> str:
     """Returns what to tell the user."""
-    store, kept = plan.store, {found.folder for found in adopt(plan)}
+    store, outputs = plan.store, adopt(plan)
+    kept = {found.folder for found in (*outputs, *_joined_into(outputs, store))}
     folders = [path for path in store.paths() if path.is_dir()]
     rows = []
     for title, kinds in GROUPS.items():
@@ -55,6 +58,15 @@ def clean_store(plan: Plan, dry_run: bool) -> str:
         for folder in older:
             remove_folder(folder)
     return "\n".join(lines)
+
+
+def _joined_into(outputs: Iterable[Finished], store: Store) -> Iterator[Finished]:
+    """The files of encoders side by side. They are no outputs, but spare extracting old photos."""
+    joined = [Features.read(one.folder) for one in outputs if "parts" in one.step.inputs]
+    for found in store.finished("extract") if joined else ():
+        own = Features.read(found.folder)
+        if any(own.record in one.record["parts"] and own.photos == one.photos for one in joined):
+            yield found
 
 
 def _files(folder: Path) -> list[Path]:

@@ -103,11 +103,14 @@ def _model(
     repeats = f" No {search.block_repeats} words in a row are repeated." * bool(
         search.block_repeats
     )
+    joined = " A plus joins encoders whose features one decoder reads side by side." * any(
+        "parts" in record for record in records
+    )
     return [
         "## Model",
         markdown_table(columns, text_columns=2),
         f"The vocabulary has {len(models[0].vocabulary):,} entries. The search has a beam of "
-        f"{search.beam} and a length penalty of {search.length_penalty:g}.{repeats}",
+        f"{search.beam} and a length penalty of {search.length_penalty:g}.{repeats}{joined}",
     ]
 
 
@@ -122,7 +125,7 @@ def _scores(models: Sequence[CaptionModel], scored: Scored) -> list[str]:
             "was captioned by a model that had not seen it. This is the model of the first fold."
         ]
     seeds = f"the mean of {row['seeds']} seeds" if row["seeds"] > 1 else "one seed"
-    notes.append(f"By {seeds}, its settings score {row['cider']:.1f} CIDEr ({ends}).")
+    notes.append(f"Its row of the table, which is {seeds}, has {row['cider']:.1f} CIDEr ({ends}).")
     notes += _doubts(scored)
     if any("self_critical" in model.training_record for model in models):
         notes.append("It was trained on CIDEr itself, which flatters it on that metric.")

@@ -10,6 +10,7 @@ from captionbench.encoders.origins import saw_web_pairs
 from captionbench.reporting.comparison import FINE_TUNED, Cell, differences, is_trained, members_of
 from captionbench.reporting.judges import ON_OWN_JUDGE, is_judges_own
 from captionbench.reporting.markdown import LEVEL_MARK, WEB_MARK, as_text, on_arrows
+from captionbench.reporting.phrases import and_list
 from captionbench.scoring.results import CellResult
 
 ON_UNCERTAINTY = (
@@ -73,8 +74,15 @@ def notes_on_methods(results: Sequence[tuple[Cell, CellResult]]) -> list[str]:
     fitted = any(result.model.get("fitted") for _, result in results)
     tuned = any("self_critical" in result.training for _, result in results)
     from_the_web = any(saw_web_pairs(cell.encoder, r.features["weights"]) for cell, r in results)
+    joined = {
+        f"The encoder {cell.encoder} is {and_list([p['encoder'] for p in parts])} side by side, "
+        "and counts the parameters of all.": None
+        for cell, result in results
+        if (parts := result.features.get("parts"))
+    }
     return (
-        notes_on_ensembles(results)
+        [*joined]
+        + notes_on_ensembles(results)
         + [ON_FITTED_WEIGHTS] * fitted
         + [ON_SELF_CRITICAL] * tuned
         + [ON_WEB_PAIRS] * from_the_web

@@ -5,7 +5,7 @@ from typing import Any
 
 from captionbench.core.errors import some_of
 from captionbench.decoders.registry import DECODERS, unused_settings
-from captionbench.features.records import Speed
+from captionbench.features.records import Speed, parts_of
 from captionbench.reporting.comparison import FINE_TUNED, Cell, is_trained, members_of
 from captionbench.reporting.notes import caveats
 from captionbench.reporting.page.tables import Entry, Table, number, table_of
@@ -51,7 +51,12 @@ def encoders_table(results: Mapping[Cell, CellResult], speeds: Mapping[str, Spee
             if speed
             else "",
             "Libraries": ", ".join(
-                f"{name} {record[name]}" for name in LIBRARIES if name in record
+                dict.fromkeys(
+                    f"{name} {part[name]}"
+                    for name in LIBRARIES
+                    for part in parts_of(record)
+                    if name in part
+                )
             ),
         }
     return table_of(list(rows.values()))
