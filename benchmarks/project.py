@@ -6,7 +6,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +19,7 @@ FILES += ["data/.gitignore", "data/run/.gitignore", "data/compare/results/.gitig
 
 class Cost(NamedTuple):
     seconds: float
-    memory_bytes: int  # of the command and all its children together, at their peak
+    memory_bytes: int  # of all the processes in the project together, at their peak
 
 
 class ScratchProject:
@@ -52,7 +51,7 @@ class ScratchProject:
                 stderr=output,
             )
             while watch_memory and process.poll() is None:
-                peak = max(peak, _resident_bytes(process.pid))
+                peak = max(peak, _resident_bytes(self.root))
                 time.sleep(0.1)
             if process.wait():
                 said = log.read_text(encoding="utf-8", errors="replace")[-3000:]
@@ -60,10 +59,8 @@ class ScratchProject:
         return Cost(time.perf_counter() - start, peak)
 
 
-def _resident_bytes(pid: int) -> int:
-    total = 0
-    with suppress(psutil.Error):  # one that has just ended
-        parent = psutil.Process(pid)
-        for process in (parent, *parent.children(recursive=True)):
-            total += process.memory_info().rss
-    return total
+def _resident_bytes(root: Path) -> int:
+    """By their folder, since the process that runs the stages is no child of DVC's."""
+    processes = (one.info for one in psutil.process_iter(["cwd", "memory_info"]))
+    own = (one for one in processes if Path(one["cwd"] or "").is_relative_to(root.resolve()))
+    return sum(one["memory_info"].rss for one in own if one["memory_info"])

@@ -238,6 +238,19 @@ def test_with_the_tools_installed_their_metrics_come_without_retraining(project)
     assert "tokenizer: ptb" in output
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere each stage is a process of its own")
+def test_meteor_starts_once_for_all_encoders(project, tmp_path):
+    if not (java := available_tools().java) or java.is_relative_to(sys.prefix):
+        pytest.skip("needs a Java of the system's, in whose place JAVA_HOME can name another")
+    (spy := tmp_path / "bin/java").parent.mkdir()
+    spy.write_text(f'#!/bin/sh\necho "$@" >> "{tmp_path}/starts"\nexec "{java}" "$@"\n')
+    spy.chmod(0o755)
+    project.edit_params({"compare": [SECOND], "caption.beam": 1, "caption.block_repeats": 1})
+    output = project.dvc("repro", environment={"JAVA_HOME": str(tmp_path)}, cold=True)
+    assert {f"score@{FIRST}", f"compare_score@{SECOND}"} <= stages_run(output)
+    assert (tmp_path / "starts").read_text().count("meteor-1.5.jar") == 1
+
+
 def test_fine_tuning_is_a_step_of_its_own_whose_encoder_captions(project):
     project.edit_params({"finetune.decoders": ["nic"], "finetune.epochs": 1})
     output = project.dvc("repro")

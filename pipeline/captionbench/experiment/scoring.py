@@ -19,6 +19,7 @@ from captionbench.experiment.store import Step
 
 if TYPE_CHECKING:
     from captionbench.decoders.model import CaptionModel
+    from captionbench.experiment.stored_scorer import StoredScorer
     from captionbench.features.cache import FeatureCache
     from captionbench.scoring.results import CellResult
     from captionbench.scoring.scorer import Scorer
@@ -27,11 +28,28 @@ MOST_TO_FIT = 6  # The time of fitting grows with their number.
 WEIGHTS_FILE = "weights.json"
 
 
-class Scoring(ExitStack):
-    """Use it in a `with` block, in which METEOR starts once at the most."""
+class Scorers(ExitStack):
+    """Scorers that stay open, with their JVM and their parsed references, for plans in turn."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self) -> None:
         super().__init__()
+        self._open: dict[str, StoredScorer] = {}
+
+    def of(self, plan: Plan) -> "Scorer":
+        from captionbench.experiment.stored_scorer import StoredScorer, scorer_settings
+
+        if (key := repr(scorer_settings(plan))) not in self._open:
+            self._open[key] = self.enter_context(StoredScorer(plan))
+        self._open[key].plan = plan
+        return self._open[key]
+
+
+class Scoring(ExitStack):
+    """Use it in a `with` block. METEOR starts once at the most in it, or in that of `scorers`."""
+
+    def __init__(self, plan: Plan, scorers: Scorers | None = None) -> None:
+        super().__init__()
+        self._scorers = scorers or self.enter_context(Scorers())
         self._plan, self._params = plan, plan.params
         self._splits: list[str] = list(dict.fromkeys(["val", plan.params.score.split]))
 
@@ -240,6 +258,4 @@ class Scoring(ExitStack):
 
     @cached_property
     def _scorer(self) -> "Scorer":
-        from captionbench.experiment.stored_scorer import StoredScorer
-
-        return self.enter_context(StoredScorer(self._plan))
+        return self._scorers.of(self._plan)

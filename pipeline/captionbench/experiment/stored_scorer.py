@@ -23,14 +23,17 @@ from captionbench.scoring.scorer import Scorer, Scores
 SIGNATURE_FILE = "signature.json"
 
 
+def scorer_settings(plan: Plan) -> tuple[Any, ...]:
+    settings = plan.params.score.located(plan.layout.resolve)
+    tools, tokenizer = plan.signs.tools, plan.data.vocabulary.tokenizer
+    spice = (settings.spice, tools, settings.corenlp, settings.spice_cache)
+    return (*spice, tokenizer, settings.keys, plan.params.runtime.device, plan.layout.resolve("."))
+
+
 class StoredScorer(Scorer):
     def __init__(self, plan: Plan) -> None:
-        settings = plan.params.score.located(plan.layout.resolve)
-        tools, tokenizer = plan.signs.tools, plan.data.vocabulary.tokenizer
-        spice = (settings.spice, tools, settings.corenlp, settings.spice_cache)
-        base = plan.layout.resolve(".")
-        super().__init__(*spice, tokenizer, settings.keys, plan.params.runtime.device, base)
-        self._plan = plan
+        super().__init__(*scorer_settings(plan))
+        self.plan = plan
 
     def score(
         self,
@@ -40,7 +43,7 @@ class StoredScorer(Scorer):
         photos: Mapping[Any, Path] | None = None,
         only: Collection[str] | None = None,
     ) -> Scores[Any]:
-        plan, ids = self._plan, [image for image in references if image in results]
+        plan, ids = self.plan, [image for image in references if image in results]
         texts = content_digest([[image, references[image], results[image]] for image in ids])
 
         @cache
