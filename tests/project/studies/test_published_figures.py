@@ -9,7 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parents[3]
 STUDIES = ["best", "best_dinov2", "flickr8k", "flickr8k_decoders", "flickr8k_gains"]
-STUDIES += ["flickr8k_vit", "flickr8k_small", "katiyar", "katiyar_more"]
+STUDIES += ["flickr8k_vit", "flickr8k_small", "gu_flickr8k", "katiyar", "katiyar_more"]
 PAGE = (ROOT / "docs/results.md").read_text(encoding="utf-8").replace("**", "").replace("−", "-")
 
 
@@ -30,6 +30,14 @@ def as_on_the_page(row):
 def test_the_results_page_has_the_committed_rows_and_no_others():
     shown = re.findall(r"(?:[\d.]+ \| ){5}[\d.]+ \([\d.]+ to [\d.]+\)", PAGE)
     assert set(shown) == {as_on_the_page(row) for study in STUDIES for row in rows(study)}
+
+
+def test_the_results_page_has_the_committed_contrasts():
+    shown = re.findall(r"`(\w+)` over `(\w+)` \| (\S+) \((\S+) to (\S+)\)", PAGE)
+    table = pd.read_csv(ROOT / "metrics/studies/gu_flickr8k/contrasts.csv")
+    figures = ["points", "low", "high"]
+    table[figures] = table[figures].map("{:.1f}".format)
+    assert shown == list(table[["decoder", "over", *figures]].itertuples(index=False, name=None))
 
 
 @pytest.mark.parametrize("study", STUDIES)
