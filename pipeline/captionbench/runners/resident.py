@@ -103,7 +103,7 @@ def _serve(
 ) -> NoReturn:
     with suppress(KeyboardInterrupt), start() as work:
         status = 0
-        while status == 0 and _is_running(owner):
+        while status == 0 and is_running(owner):
             if not select.select([listener], [], [], SECONDS_BETWEEN_LOOKS)[0]:
                 continue
             with listener.accept()[0] as stage:
@@ -167,7 +167,7 @@ def _give_back_memory() -> None:
         torch.cuda.empty_cache()
 
 
-def _is_running(process: psutil.Process) -> bool:
+def is_running(process: psutil.Process) -> bool:
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:

@@ -15,6 +15,7 @@ from captionbench.experiment.layout import Layout
 from captionbench.experiment.params import read_yaml
 from captionbench.experiment.plan import planned
 from captionbench.runners.jobs import WORKER_PID
+from captionbench.runners.resident import is_running
 from captionbench.runners.stage import tune_process
 
 
@@ -38,7 +39,7 @@ def _exit_with_the_worker() -> None:
     """
     with suppress(psutil.NoSuchProcess):
         worker = psutil.Process(int(os.environ[WORKER_PID]))
-        while worker.is_running() and worker.status() != psutil.STATUS_ZOMBIE:
+        while is_running(worker):
             time.sleep(1)
     os._exit(1)
 
