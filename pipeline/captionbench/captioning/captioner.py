@@ -31,13 +31,14 @@ from captionbench.core.memory import explaining_memory
 from captionbench.core.plugins import plugins_loaded
 from captionbench.core.prefetch import prefetched
 from captionbench.core.runtime import RuntimeSettings
-from captionbench.core.settings import Precision
 from captionbench.datasets.photos import Photo, UnreadablePhoto
 from captionbench.decoders.model import CaptionModel
 from captionbench.decoders.settings import CaptionSettings
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import Encoder
+from captionbench.encoders.openvino_network import can_run_on
 from captionbench.encoders.side_by_side import side_by_side
+from captionbench.features.back_end import rounds_as_openvino
 from captionbench.features.cache import FeatureKind
 from captionbench.features.extraction import batch_size_for, encoded
 from captionbench.features.records import is_of_a_file, parts_of
@@ -54,15 +55,18 @@ class Viewer:
         self.preprocessing = encoder.preprocessing
         self._encoder, self._device = encoder, device
         # The training features' precision, unless this device would only emulate it.
-        native = pick_precision(device)
-        self._precision: Precision = native if native == record.get("precision") else "fp32"
+        native = [pick_precision(device), *["int8"] * can_run_on(device)]
+        self._precision: Any = record["precision"] if record.get("precision") in native else "fp32"
+        self._openvino = rounds_as_openvino({**record, "precision": self._precision})
         self._fast: FastEncoder | None = None
 
     @explaining_memory("extract.size")
     def features(self, pixels: Tensor) -> list[Tensor]:
         """Regions and pooled vectors, in half precision as the cache has them."""
         if self._fast is None:
-            self._fast = FastEncoder(self._encoder, pixels, self._device, self._precision)
+            self._fast = FastEncoder(
+                self._encoder, pixels, self._device, self._precision, self._openvino, check=False
+            )
         return list(map(torch.cat, zip(*encoded(self._fast, [pixels]), strict=True)))
 
 

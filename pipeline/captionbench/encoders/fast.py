@@ -1,74 +1,142 @@
 """An encoder set up to run as fast as its device safely allows."""
 
-import copy
+from collections.abc import Iterator
+from functools import cached_property
+from importlib.metadata import version
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from captionbench.core.hardware import DTYPES, autocast, moved, pick_precision
-from captionbench.core.settings import Precision
-from captionbench.encoders.folding import fold_batch_norms, fold_gelus, with_faster_convolutions
+from captionbench.core.errors import warn
+from captionbench.core.hardware import cpu_has_bf16, moved, pick_precision
+from captionbench.core.hub import cause_of
+from captionbench.encoders.folding import fold_batch_norms
 from captionbench.encoders.loading import Encoder, explaining_bad_size
+from captionbench.encoders.openvino_network import (
+    Network,
+    OpenVinoNetwork,
+    can_run_on,
+    converted,
+    require_for_int8,
+)
+from captionbench.encoders.settings import ExtractPrecision
+from captionbench.encoders.torch_network import TorchNetwork
 
-LEAST_COSINE_TO_FP32 = 0.99
+LEAST_COSINE_TO_FP32 = 0.99  # for each photo
+LEAST_COSINE_IN_INT8 = 0.98  # on average. docs/results.md shows what that does to CIDEr.
+
+
+class _Way(NamedTuple):
+    precision: ExtractPrecision
+    on_openvino: bool
 
 
 class FastEncoder:
-    """Batch norm folded, channels-last, and in reduced precision if `sample` shows that is safe."""
+    """It takes the fastest way to run that gives the features of fp32 for `sample`.
+
+    `openvino` tries that back end first, if it is installed. int8 always runs on it.
+    `check=False` is for a network that has passed before, on other photos.
+    """
 
     @torch.no_grad()
     def __init__(
-        self, encoder: Encoder, sample: Tensor, device: torch.device, precision: Precision = "auto"
+        self,
+        encoder: Encoder,
+        sample: Tensor,
+        device: torch.device,
+        precision: ExtractPrecision = "auto",
+        openvino: bool = False,
+        check: bool = True,
     ) -> None:
-        self.device = device
-        self._preprocessing = encoder.preprocessing
-        images = self._normalise(sample)
-        with explaining_bad_size(encoder.record["encoder"], sample.shape[1]):
-            exact = fold_batch_norms(encoder.backbone.to(device), images[:2])
-        for module in exact.modules():
-            if isinstance(module, nn.Conv2d):
-                module.to(memory_format=torch.channels_last)
-
-        self._use(exact, pick_precision(device, precision), images[:1])
-        # Image by image, so that the check needs no more memory than the smallest batch.
-        agreement = (self._agrees(exact, image) for image in images.split(1))
-        if precision == "auto" and self.precision != "fp32" and not all(agreement):
-            self._use(exact, "fp32", images[:1])
+        ways = list(_ways(device, precision, openvino))
+        way, self._network = _Trials(encoder, sample, device).first_that_passes(ways, check)
+        self.device, self.precision, self.on_openvino = device, way.precision, way.on_openvino
+        self.record = {**encoder.record, "precision": way.precision}
+        if way.on_openvino:
+            self.record["openvino"] = version("openvino")
 
     @torch.no_grad()
     def __call__(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """Regions and pooled features of N × H × W × 3 bytes."""
-        return self._run(self._normalise(pixels))
+        return self._network(pixels)
 
-    def _use(self, exact: nn.Module, precision: Precision, sample: Tensor) -> None:
-        self.precision = precision
-        if self.device.type == "cpu":
-            exact = with_faster_convolutions(exact, sample, precision == "fp32")
-            exact = fold_gelus(exact, sample) if precision == "bf16" else exact
-        # On a CPU, batches are too small to repay autocast's conversion of the weights for each.
-        self._cast = self.device.type == "cpu" and precision != "fp32"
-        self._network = copy.deepcopy(exact).to(DTYPES[precision]) if self._cast else exact
-        for module in self._network.modules():
-            if isinstance(module, nn.MultiheadAttention):
-                # Else PyTorch copies this matrix for every token: a third of SigLIP's time.
-                module.requires_grad_(self._cast)
+
+def _ways(device: torch.device, requested: ExtractPrecision, openvino: bool) -> Iterator[_Way]:
+    """From the fastest down."""
+    if requested == "int8":
+        require_for_int8(device)
+        yield _Way("int8", True)
+        yield from _ways(device, "auto", openvino)
+        return
+    picked = pick_precision(device, requested)
+    for precision in dict.fromkeys([picked, "fp32" if requested == "auto" else picked]):
+        is_native = precision == "fp32" or (precision == "bf16" and cpu_has_bf16())
+        if openvino and is_native and can_run_on(device):
+            yield _Way(precision, True)
+        yield _Way(precision, False)
+
+
+class _Trials:
+    def __init__(self, encoder: Encoder, sample: Tensor, device: torch.device) -> None:
+        self._name, self._preprocessing = encoder.record["encoder"], encoder.preprocessing
+        # Photo by photo, so that a check needs no more memory than the smallest batch.
+        self._photos, self._device = sample.split(1), device
+        with explaining_bad_size(self._name, sample.shape[1]):
+            self._exact = fold_batch_norms(encoder.backbone.to(device), self._normalise(sample[:2]))
+        for module in self._exact.modules():
+            if isinstance(module, nn.Conv2d):
+                module.to(memory_format=torch.channels_last)
+
+    def first_that_passes(self, ways: list[_Way], check: bool) -> tuple[_Way, Network]:
+        """The last way is taken untried: it is plain fp32, or what was asked for."""
+        for way in ways[:-1]:
+            try:
+                network = self._network(way)
+                fault = self._disagreement(network, way.precision) if check else None
+            except Exception as error:  # a layer with no such kernel, or that cannot be traced
+                fault = f"it could not be compiled ({cause_of(error)})"
+            if not fault:
+                return way, network
+            if way.precision == "int8":
+                warn(
+                    f"{self._name} is not run in int8, since {fault}. It runs as with "
+                    "extract.precision=auto instead."
+                )
+        return ways[-1], self._network(ways[-1])
+
+    def _network(self, way: _Way) -> Network:
+        if way.on_openvino or way.precision == "int8":
+            return OpenVinoNetwork(self._graph, way.precision)
+        photo = self._photos[0]
+        return TorchNetwork(self._exact, self._preprocessing, photo, self._device, way.precision)
+
+    def _disagreement(self, network: Network, precision: ExtractPrecision) -> str | None:
+        pairs = zip(self._features(network), self._wanted, strict=True)
+        cosines = torch.stack([F.cosine_similarity(got, want) for got, want in pairs])
+        if precision == "int8":
+            found, least = cosines.mean(1).min(), LEAST_COSINE_IN_INT8
+        else:
+            found, least = cosines.min(), LEAST_COSINE_TO_FP32
+        if found >= least:
+            return None
+        return f"the cosine of its features to those in fp32 is {found:.3f}, which is under {least}"
+
+    @cached_property
+    def _graph(self) -> Any:
+        return converted(self._in_fp32, self._photos[0])
+
+    @cached_property
+    def _wanted(self) -> list[Tensor]:
+        return self._features(self._in_fp32)
+
+    def _features(self, network: Network) -> list[Tensor]:
+        parts = zip(*map(network, self._photos), strict=True)
+        return [torch.cat(part).flatten(1) for part in parts]
+
+    def _in_fp32(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        return self._exact(self._normalise(pixels))
 
     def _normalise(self, pixels: Tensor) -> Tensor:
-        return self._preprocessing.normalise(moved(pixels, self.device))
-
-    def _run(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        if self._cast:
-            return self._network(images.to(DTYPES[self.precision]))
-        with autocast(self.device, self.precision):
-            return self._network(images)
-
-    def _agrees(self, exact: nn.Module, images: Tensor) -> bool:
-        try:
-            reduced = self._run(images)
-        except RuntimeError:  # a layer with no kernel in this precision
-            return False
-        return all(
-            F.cosine_similarity(got.flatten(1), want.flatten(1)).min() >= LEAST_COSINE_TO_FP32
-            for got, want in zip(reduced, exact(images), strict=True)
-        )
+        return self._preprocessing.normalise(moved(pixels, self._device))

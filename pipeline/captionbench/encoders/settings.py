@@ -9,6 +9,7 @@ from captionbench.core.settings import Auto, Precision, check_range
 from captionbench.datasets.views import Views
 
 Resize = Literal["squash", "pad", "crop"]
+ExtractPrecision = Literal[Precision, "int8"]
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class ExtractSettings:
     resize: Resize = "squash"
     size: int | Auto = "auto"
     grid: int = 7
-    precision: Precision = "auto"
+    precision: ExtractPrecision = "auto"
     views: Views = "none"
 
     def __post_init__(self) -> None:

@@ -21,6 +21,7 @@ from captionbench.experiment.plan import Plan
 from captionbench.experiment.rows import EncoderRow, JoinedRow
 from captionbench.experiment.scoring import MOST_TO_FIT
 from captionbench.experiment.timing import DecoderTrial, EncoderTiming, time_encoder, time_tuning
+from captionbench.features.back_end import repays_compiling
 from captionbench.features.cache import FeatureCache
 from captionbench.features.records import read_speed
 from captionbench.training.epochs import VALIDATION_SEARCH
@@ -160,7 +161,9 @@ class _Estimator:
         def measure() -> dict[str, object]:
             files = [self._data.photos[image.id] for image in islice(self._data.images, 64)]
             how = (self._device, row.extract.precision, self._params.runtime.worker_count)
-            return asdict(time_encoder(self._network(label), files, *how))
+            network = self._network(label)
+            openvino = repays_compiling(network.record, len(self._data.images))
+            return asdict(time_encoder(network, files, *how, openvino))
 
         question = ["encoder", plan.signs.encoder(label), self._data.training_digest]
         return EncoderTiming(**plan.signs.measured(question, measure))

@@ -210,7 +210,7 @@ class Signs:
             content = inside if source.is_dir() else list(digests.values())
             return {"encoder": None, "files": content_digest(content), "parameters": row.parameters}
         precision = self.precision(row.extract.precision)
-        if row.extract.precision == "auto" and precision != "fp32":
+        if row.extract.precision in ("auto", "int8") and precision != "fp32":
             precision += " if it agrees with fp32"
         return {
             "encoder": row.name,

@@ -18,6 +18,7 @@ from captionbench.decoders.model import CaptionModel
 from captionbench.decoders.settings import CaptionSettings
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import Encoder
+from captionbench.encoders.settings import ExtractPrecision
 from captionbench.features.extraction import batch_size_for
 from captionbench.training.batching import Examples
 from captionbench.training.objective import Objective
@@ -39,13 +40,18 @@ class EncoderTiming:
 
 
 def time_encoder(
-    encoder: Encoder, files: Sequence[Path], device: torch.device, precision: Precision, cores: int
+    encoder: Encoder,
+    files: Sequence[Path],
+    device: torch.device,
+    precision: ExtractPrecision,
+    cores: int,
+    openvino: bool = False,
 ) -> EncoderTiming:
-    files = files[: batch_size_for(device, encoder.preprocessing)]
+    files = files[: max(cores, batch_size_for(device, encoder.preprocessing))]
     started = perf_counter()
     pixels = torch.stack(list(map(encoder.preprocessing.load, files)))
     decoding = (perf_counter() - started) / cores
-    fast = FastEncoder(encoder, pixels[:2], device, precision)
+    fast = FastEncoder(encoder, pixels[:2], device, precision, openvino)
     regions, pooled = fast(pixels[:1])
     running = _seconds_each(fast(pixels)[1].cpu() for _ in count())
     # A GPU works while the photos are decoded.

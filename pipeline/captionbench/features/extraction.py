@@ -9,11 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from captionbench.core.hardware import pick_device
+from captionbench.core.hardware import pick_device, pick_precision
 from captionbench.core.memory import explaining_memory, in_parts_that_fit
 from captionbench.core.progress import progress_bar
 from captionbench.core.runtime import RuntimeSettings
-from captionbench.core.settings import Precision
 from captionbench.core.storage import link_or_copy
 from captionbench.datasets.prepared import ImageFile
 from captionbench.datasets.views import with_views
@@ -21,7 +20,8 @@ from captionbench.encoders.corners import check_corners
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import Encoder, load_encoder
 from captionbench.encoders.preprocessing import Preprocessing
-from captionbench.encoders.settings import ExtractSettings
+from captionbench.encoders.settings import ExtractPrecision, ExtractSettings
+from captionbench.features.back_end import is_openvino_quicker
 from captionbench.features.cache import FeatureCache
 from captionbench.features.pixels import PixelReader
 from captionbench.features.records import Speed
@@ -30,7 +30,7 @@ from captionbench.features.writing import CacheWriter
 
 # At 224 pixels. A CPU is fastest while a batch's activations stay in its cache.
 BATCH_SIZE = {"cpu": 8, "mps": 32, "cuda": 64}
-SAMPLE_SIZE = 8
+PHOTOS_PER_THREAD, SAMPLE_SIZE = 16, 8
 
 
 def extract_features(
@@ -58,7 +58,7 @@ def extract_with(
     root: Path,
     images: Sequence[ImageFile],
     path: Path,
-    precision: Precision,
+    precision: ExtractPrecision,
     runtime: RuntimeSettings,
     progress: Path | None = None,
     earlier: Iterable[FeatureCache] = (),
@@ -78,12 +78,16 @@ def extract_with(
         parts = zip(*_encode(fast, [pixels(photos)]), strict=True)
         return list(map(np.concatenate, parts))
 
-    sample = pixels(images[:SAMPLE_SIZE])
-    fast = FastEncoder(encoder, sample, pick_device(runtime.device), precision)
+    sample, device = pixels(images[:SAMPLE_SIZE]), pick_device(runtime.device)
+    # int8 leaves no choice, unless it falls back.
+    in_floats = pick_precision(device, "auto" if precision == "int8" else precision)
+    earlier = list(earlier)
+    openvino = is_openvino_quicker({**encoder.record, "precision": in_floats}, images, earlier)
+    fast = FastEncoder(encoder, sample, device, precision, openvino)
     check_corners(encoder, sample[:3], fast.device)
     reuse = Reuse(images)
     for cache in earlier:
-        reuse.consider(cache, {**encoder.record, "precision": fast.precision}, features)
+        reuse.consider(cache, fast.record, features)
     return write_features(
         encoder, fast, root, images, path, runtime, progress, reuse, step, decoded
     )
@@ -103,9 +107,9 @@ def write_features(
 ) -> Speed | None:
     """The part of extraction that grows with the number of photos. `fast` is made of `encoder`."""
     device, preprocessing, reuse = fast.device, encoder.preprocessing, reuse or Reuse(images)
-    record = {**encoder.record, "precision": fast.precision}
-    batch_size = batch_size_for(device, preprocessing)
-    label = f"extract {encoder.record['encoder']} ({device.type}, {fast.precision})"
+    batch_size = batch_size_for(device, preprocessing, fast.on_openvino)
+    how = [device.type, fast.precision, *["OpenVINO"] * fast.on_openvino]
+    label = f"extract {encoder.record['encoder']} ({', '.join(how)})"
     if copied := len(images) - len(reuse.lacking(images)):
         print(f"{label}: {copied:,} of {len(images):,} images are in an earlier file")
     if reuse.twin:
@@ -114,7 +118,7 @@ def write_features(
     path.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(".partial", path.name, path.parent) as scratch:
         ids, digests = [image.id for image in images], [image.sha256 for image in images]
-        writer = CacheWriter(progress or Path(scratch), ids, record, digests, step)
+        writer = CacheWriter(progress or Path(scratch), ids, fast.record, digests, step)
         if writer.rows_done:
             print(f"{label}: resuming after {writer.rows_done:,} of {len(images):,} images")
         left = images[writer.rows_done :]
@@ -144,7 +148,11 @@ def device_name(device: torch.device) -> str:
     return f"CPU, {torch.get_num_threads()} thread(s)" if device.type == "cpu" else "Apple GPU"
 
 
-def batch_size_for(device: torch.device, preprocessing: Preprocessing) -> int:
+def batch_size_for(
+    device: torch.device, preprocessing: Preprocessing, on_openvino: bool = False
+) -> int:
+    if on_openvino:  # Threads wait for each other only at the end of a batch.
+        return PHOTOS_PER_THREAD * torch.get_num_threads()
     return max(1, int(BATCH_SIZE[device.type] * min(1, (224 / preprocessing.size) ** 2)))
 
 

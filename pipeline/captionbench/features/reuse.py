@@ -8,12 +8,13 @@ import numpy as np
 
 from captionbench.core.errors import warn
 from captionbench.datasets.prepared import ImageFile
+from captionbench.features.back_end import rounds_as_openvino
 from captionbench.features.cache import FeatureCache
 from captionbench.features.records import decisive
 
 PHOTOS_TO_CHECK, ROWS_PER_COPY = 2, 64
 # Of the difference to the features' length. Another batch size or CPU moves the last bits.
-TOLERANCE = {"fp32": 3e-3, "fp16": 1e-2, "bf16": 5e-2}
+TOLERANCE = {"fp32": 3e-3, "fp16": 1e-2, "bf16": 5e-2, "int8": 5e-2}
 Batch = tuple[np.ndarray, np.ndarray]
 
 
@@ -74,7 +75,8 @@ class Reuse:
 
 
 def _identity(record: Mapping[str, Any]) -> list[object]:
-    return [record.get("encoder"), record.get("precision"), decisive(record)]
+    back_end = rounds_as_openvino(record)
+    return [record.get("encoder"), record.get("precision"), decisive(record), back_end]
 
 
 def _read(cache: FeatureCache, ids: Sequence[str]) -> Batch:

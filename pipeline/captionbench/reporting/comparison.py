@@ -13,6 +13,10 @@ from captionbench.scoring.registry import metrics_among
 from captionbench.scoring.results import DECIMALS, CellResult
 
 FINE_TUNED = ", fine-tuned"
+ON_INT8 = (
+    "Features were made in int8, whose rounding costs some encoders more than others. Repeat a "
+    "close comparison with extract.precision=auto."
+)
 
 
 class Row(NamedTuple):
@@ -122,7 +126,10 @@ def scores_of(comparison: pd.DataFrame, encoder: str, best: Row) -> dict[str, di
 
 
 def differences(results: Iterable[tuple[Cell, CellResult]]) -> list[str]:
-    """A sentence on each way in which single models differ that is neither encoder nor decoder."""
+    """A sentence on each way in which single models differ that is neither encoder nor decoder.
+
+    int8 gets one even if all have it, since it does not treat them alike.
+    """
     found: dict[str, dict[str, dict[str, None]]] = {}  # by subject and value, the rows
     for cell, result in results:
         if not is_trained(result):
@@ -137,7 +144,8 @@ def differences(results: Iterable[tuple[Cell, CellResult]]) -> list[str]:
         for subject, value in facts.items():
             if value:
                 found.setdefault(subject, {}).setdefault(value, {})[cell.row.name] = None
-    return [
+    in_int8 = any("int8" in value for value in found.get("the precision of their features", ()))
+    return [ON_INT8] * in_int8 + [
         f"The rows differ in {subject}, which can move their scores: "
         + "; ".join(f"{value} for {', '.join(rows)}" for value, rows in by_value.items())
         + "."

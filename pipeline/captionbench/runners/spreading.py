@@ -99,7 +99,7 @@ def _jobs(plan: Plan, values: Mapping[str, Any]) -> list[Job]:
 def _agree_on_precision(plan: Plan, client: Client) -> None:
     """A key holds what `auto` chose, which may differ between a cluster and this machine."""
     params = plan.params
-    asked = [row.train.precision for row in params.decoders.values()]
+    asked: list[str] = [row.train.precision for row in params.decoders.values()]
     asked += (n.extract.precision for row in params.encoders.values() for n in networks_of(row))
     if "auto" not in asked or AUTO_PRECISION in os.environ:
         return

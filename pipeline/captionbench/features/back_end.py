@@ -1,0 +1,41 @@
+"""Whether an extraction is worth the seconds that OpenVINO takes to compile its network."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from captionbench.datasets.prepared import ImageFile
+from captionbench.features.cache import FeatureCache
+
+PHOTOS_THAT_REPAY_COMPILING = 1000
+SHARE_OF_PYTORCHS_TIME = 0.7
+
+
+def rounds_as_openvino(record: Mapping[str, Any]) -> bool:
+    """In fp32 the back ends give the same features, and in bf16 each rounds in its own places."""
+    return "openvino" in record and record["precision"] != "fp32"
+
+
+def repays_compiling(record: Mapping[str, Any], photos: int) -> bool:
+    # Compiling would fix the branches of a plug-in's code at those of one photo.
+    return photos >= PHOTOS_THAT_REPAY_COMPILING and "plugin" not in record
+
+
+def is_openvino_quicker(
+    record: Mapping[str, Any], images: Sequence[ImageFile], earlier: Sequence[FeatureCache]
+) -> bool:
+    """`record` has the precision. Only the back end that made an `earlier` file can add to it."""
+
+    def lacking(on_openvino: bool) -> int:
+        own = {**record, "openvino": ""} if on_openvino else record
+        held = {
+            digest
+            for cache in earlier
+            if cache.record.get("precision") == record["precision"]
+            and rounds_as_openvino(cache.record) == rounds_as_openvino(own)
+            for digest in cache.photo_digests().values()
+        }
+        return sum(image.sha256 not in held for image in images)
+
+    on_openvino, on_torch = lacking(True), lacking(False)
+    share = SHARE_OF_PYTORCHS_TIME if repays_compiling(record, on_torch) else 1
+    return share * on_openvino < on_torch
