@@ -90,6 +90,7 @@ runtime:
   workers: auto
   memory_gb: 2  # training streams larger features from disk
   store: auto  # data/store; or a folder that several projects share
+  cuda_graphs: false  # fewer launches in training; not yet run on a GPU, so try `make gpu-check`
 
 # Encoders or decoders with settings of their own, to list like any other name. For example:
 #   small_attention: {decoder: attention, model: {hidden_size: 64}}

@@ -15,7 +15,9 @@ from captionbench.decoders.model import CaptionModel
 from captionbench.decoders.registry import decoder_class
 from captionbench.decoders.settings import CaptionSettings, ModelSettings
 from captionbench.training.epochs import Run
+from captionbench.training.graphs import GraphedTeaching
 from captionbench.training.loop import train_decoder
+from captionbench.training.objective import TeacherForcing
 from captionbench.training.recipe import choose_recipe
 from captionbench.training.settings import TrainSettings
 
@@ -23,7 +25,7 @@ ONE_EPOCH = TrainSettings(epochs=1, batch_images=32)
 BEAM = 3
 
 
-def our_epoch(name: str, work: Workload) -> Round:
+def our_epoch(name: str, work: Workload, graphed: bool = False) -> Round:
     """With validation: its loss, its captions and their CIDEr."""
     model = _trained(name, work, epochs=1)
     decoder, precision = model.decoder, model.training_record["precision"]
@@ -31,9 +33,10 @@ def our_epoch(name: str, work: Workload) -> Round:
     captions = sum(map(len, work.train.values()))
     recipe = choose_recipe(ONE_EPOCH, len(work.train), captions)
     seeds = count()  # so that each round has batches of new shapes, as each epoch does
+    teach = GraphedTeaching(decoder.train(), train, recipe, precision) if graphed else None
 
     def epoch() -> int:
-        run = Run(name, model, work.val, next(seeds), precision)
+        run = Run(name, model, work.val, next(seeds), precision, None, TeacherForcing(teach=teach))
         run.epochs(recipe, train, lambda: val)
         return captions
 

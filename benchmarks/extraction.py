@@ -1,7 +1,8 @@
-"""Sides for extraction, in photos a second. The weights are random, so nothing is downloaded."""
+"""Sides for extraction, in photos a second. The weights are random, so none are downloaded."""
+
+from collections.abc import Callable
 
 import h5py
-import timm
 import torch
 from PIL import Image
 from torch.utils.data import DataLoader
@@ -9,24 +10,27 @@ from torchvision import transforms
 
 from benchmarks.measuring import Round
 from benchmarks.workload import Workload
-from captionbench.core.hardware import pick_precision, reuse_freed_memory
+from captionbench.core.hardware import autocast, pick_precision, reuse_freed_memory
 from captionbench.core.prefetch import prefetched
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import load_encoder
+from captionbench.encoders.openvino_network import import_openvino
 from captionbench.encoders.settings import ExtractSettings
-from captionbench.features.extraction import write_features
+from captionbench.features.extraction import BATCH_SIZE, write_features
 
 SETTINGS = ExtractSettings(weights="random", size=224)
 PLAIN_BATCH = 32
 
 
-def ours(work: Workload) -> Round:
+def ours(work: Workload, openvino: bool = True, int8: bool = False) -> Round:
     reuse_freed_memory()
     encoder = load_encoder(work.encoder, SETTINGS)
     sample = torch.stack([encoder.preprocessing.load(work.root / p.path) for p in work.photos[:2]])
-    # Named, since `auto` judges a precision by features, and those of random weights mean nothing.
-    fast = FastEncoder(encoder, sample, work.device, pick_precision(work.device))
+    precision = "int8" if int8 else pick_precision(work.device)
+    # Unchecked, since that judges by features, and those of random weights mean nothing.
+    fast = FastEncoder(encoder, sample, work.device, precision, openvino, check=False)
+    print(f"{work.encoder} runs in {fast.precision}{' on OpenVINO' * fast.on_openvino}")
 
     def extract() -> int:
         path = work.scratch / "ours.h5"
@@ -63,7 +67,7 @@ class _Photos(torch.utils.data.Dataset[torch.Tensor]):
 
 
 def plain(work: Workload) -> Round:
-    network = timm.create_model(work.encoder, num_classes=0, global_pool="").to(work.device).eval()
+    network = load_encoder(work.encoder, SETTINGS).backbone.to(work.device)
     # On a CPU, workers would only take cores from the network.
     workers = 0 if work.device.type == "cpu" else 4
     loader = DataLoader(
@@ -74,7 +78,53 @@ def plain(work: Workload) -> Round:
     def extract() -> int:
         with h5py.File(work.scratch / "plain.h5", "w") as file:
             for number, images in enumerate(loader):
-                file[str(number)] = network(images.to(work.device)).cpu().numpy()
+                file[str(number)] = network(images.to(work.device))[0].cpu().numpy()
         return len(work.photos)
+
+    return extract
+
+
+def ready_tensors(work: Workload) -> tuple[torch.nn.Module, torch.Tensor]:
+    """For another runtime: the network, and all the photos as its input."""
+    photos = _Photos(work)
+    images = torch.stack([photos[place] for place in range(len(photos))])
+    return load_encoder(work.encoder, SETTINGS).backbone.to(work.device), images.to(work.device)
+
+
+def compiled(work: Workload) -> Round:
+    """`torch.compile`, with frozen weights and channels-last memory, in our precision."""
+    from torch._inductor import config
+
+    reuse_freed_memory()
+    config.freezing = True
+    network, images = ready_tensors(work)
+    batches = images.to(memory_format=torch.channels_last).split(BATCH_SIZE[work.device.type])
+    run: Callable[[torch.Tensor], object] = torch.compile(network, dynamic=False)
+
+    @torch.no_grad()
+    def extract() -> int:
+        with autocast(work.device, pick_precision(work.device)):
+            for batch in batches:
+                run(batch)
+        return len(images)
+
+    return extract
+
+
+def openvino_alone(work: Workload) -> Round:
+    """With its own choices for throughput, in our precision."""
+    openvino, (network, images) = import_openvino(), ready_tensors(work)
+    graph = openvino.convert_model(network, example_input=images[:1], input=[images[:1].shape])
+    options = {
+        "PERFORMANCE_HINT": "THROUGHPUT",
+        "INFERENCE_PRECISION_HINT": "bf16" if pick_precision(work.device) == "bf16" else "f32",
+    }
+    queue = openvino.AsyncInferQueue(openvino.Core().compile_model(graph, "CPU", options))
+
+    def extract() -> int:
+        for image in images.numpy():
+            queue.start_async(image[None])
+        queue.wait_all()
+        return len(images)
 
     return extract

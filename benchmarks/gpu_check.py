@@ -7,7 +7,8 @@ torch, timm and h5py.
 import argparse
 import copy
 import tempfile
-from collections.abc import Iterator
+import traceback
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from torch import Tensor
 from benchmarks import machine, speed
 from benchmarks.generated import write_generated
 from benchmarks.workload import Workload, make_workload
-from captionbench.core.errors import UserError, exit_on_user_error
+from captionbench.core.errors import UserError, exit_on_user_error, warn
 from captionbench.core.hardware import autocast, pick_device, pick_precision
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.core.settings import Precision
@@ -30,9 +31,12 @@ from captionbench.encoders.loading import load_encoder
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.features.cache import FeatureCache
 from captionbench.features.extraction import extract_features
+from captionbench.training.batching import Examples
 from captionbench.training.finetuning import finetune
+from captionbench.training.graphs import GraphedTeaching
 from captionbench.training.loop import TrainingData, train_decoder
 from captionbench.training.objective import summed_cross_entropy
+from captionbench.training.recipe import choose_recipe
 from captionbench.training.self_critical import train_self_critically
 from captionbench.training.settings import FinetuneSettings, SelfCriticalSettings, TrainSettings
 
@@ -89,18 +93,26 @@ def check_extraction(name: str, work: Workload) -> Iterator[Check]:
 
 
 def gradients(
-    decoder: Decoder, features: Tensor, work: Workload, device: torch.device, precision: Precision
+    decoder: Decoder,
+    features: Tensor,
+    work: Workload,
+    device: torch.device,
+    precision: Precision,
+    graphed: bool = False,
 ) -> list[Tensor]:
-    decoder = copy.deepcopy(decoder).to(device)
-    words = [list(map(work.vocabulary.encode, texts)) for texts in work.train.values()]
-    captions = pack_captions(words, device)
+    """Of the later half of the images, so that a graph replays on others than it captured."""
+    decoder, half = copy.deepcopy(decoder).to(device), len(features) // 2
+    examples = Examples(features, work.train, work.vocabulary, device)
+    recipe = choose_recipe(TrainSettings(batch_images=len(features)), len(features), len(features))
+    teach = GraphedTeaching(decoder, examples, recipe, precision) if graphed else decoder
+    captions = pack_captions(examples.words[half:], device)
     with autocast(device, precision):
-        logits, penalty = decoder(features.to(device), captions)
+        logits, penalty = teach(features[half:].to(device), captions)
     (summed_cross_entropy(logits, captions.targets, 0.1) + penalty).backward()
     return [weights.grad for weights in decoder.parameters() if weights.grad is not None]
 
 
-def check_decoder(name: str, work: Workload) -> Iterator[Check]:
+def check_decoder(name: str, work: Workload, graphed: bool = False) -> Iterator[Check]:
     """Untrained, since a model of generated captions learns to ignore the image."""
     torch.manual_seed(0)
     decoder = decoder_class(name)(work.config).eval()
@@ -110,11 +122,13 @@ def check_decoder(name: str, work: Workload) -> Iterator[Check]:
     # A gradient far smaller than the others is mostly rounding.
     least = 0.01 * max(gradient.norm().item() for gradient in expected)
     for precision in precisions(work.device):
-        pairs = zip(
-            gradients(decoder, features, work, work.device, precision), expected, strict=True
-        )
+        found = gradients(decoder, features, work, work.device, precision, graphed)
+        pairs = zip(found, expected, strict=True)
         error = torch.tensor([relative_error(*pair, least) for pair in pairs]).max().item()
-        yield Check(f"{name}, {precision}", "the worst gradient", error, LARGEST_ERROR[precision])
+        label = f"{name}, {precision}{', as a CUDA graph' * graphed}"
+        yield Check(label, "the worst gradient", error, LARGEST_ERROR[precision])
+    if graphed:
+        return
 
     def captions(device: torch.device) -> list[str]:
         return CaptionModel(name, decoder.to(device), work.vocabulary, {}, {}).caption(features)
@@ -123,7 +137,7 @@ def check_decoder(name: str, work: Workload) -> Iterator[Check]:
     yield Check(f"{name}, beam 3", "the share of captions", sum(changed) / len(changed), 0.1)
 
 
-def check_phases(name: str, work: Workload) -> Iterator[Check]:
+def check_phases(name: str, work: Workload, graphed: bool = False) -> Iterator[Check]:
     """Each phase whole. There is no dropout, since devices draw different random numbers."""
     cache = FeatureCache(extracted(name, work, CPU, "fp32"))
     data = TrainingData(cache, work.vocabulary, work.train, work.val)
@@ -132,7 +146,8 @@ def check_phases(name: str, work: Workload) -> Iterator[Check]:
     recipe = TrainSettings(epochs=8, patience=8, learning_rate=0.02, stop_on="loss")
 
     def losses(device: torch.device, precision: Precision) -> dict[str, float]:
-        runtime, settings = RuntimeSettings(str(device)), replace(recipe, precision=precision)
+        runtime = RuntimeSettings(str(device), cuda_graphs=graphed)
+        settings = replace(recipe, precision=precision)
         model, first = train_decoder("attention", data, sizes, settings, 0, runtime)
         encoder, once = load_encoder(name, RANDOM), FinetuneSettings(epochs=1)
         _, tuned = finetune(copy.deepcopy(model), encoder, data, files, once, runtime, precision)
@@ -145,18 +160,39 @@ def check_phases(name: str, work: Workload) -> Iterator[Check]:
 
     precision, expected = pick_precision(work.device), losses(CPU, "fp32")
     for measure, loss in losses(work.device, precision).items():
-        yield Check(f"train, {precision}", measure, abs(loss / expected[measure] - 1), 0.1)
+        label = f"train, {precision}{', as a CUDA graph' * graphed}"
+        yield Check(label, measure, abs(loss / expected[measure] - 1), 0.1)
 
 
-def all_checks(device: torch.device, folder: Path, encoders: list[str]) -> Iterator[Check]:
-    dataset = write_generated(folder / "photos", IMAGES, words=200)
-    work = make_workload(dataset, folder / "photos", folder, device, "", HIDDEN_SIZE, IMAGES)
-    work = replace(work, photos=dataset.images)
+def default_checks(work: Workload, encoders: list[str]) -> Iterator[Check]:
     for name in encoders:
         yield from check_extraction(name, work)
     for name in DECODERS:
         yield from check_decoder(name, work)
     yield from check_phases(encoders[0], work)
+
+
+def graph_checks(work: Workload, encoder: str) -> Iterator[Check]:
+    for name in DECODERS:
+        yield from check_decoder(name, work, graphed=True)
+    yield from check_phases(encoder, work, graphed=True)
+
+
+def failures(checks: Iterable[Check]) -> int:
+    failed = 0
+    for check in checks:
+        print(check, flush=True)
+        failed += not check.passed
+    return failed
+
+
+def graphs_pass(work: Workload, encoder: str) -> bool:
+    """They are off by default, so their failure leaves the GPU usable."""
+    try:
+        return not failures(graph_checks(work, encoder))
+    except RuntimeError:
+        traceback.print_exc()
+        return False
 
 
 def main() -> None:
@@ -170,19 +206,23 @@ def main() -> None:
         raise UserError("PyTorch sees no GPU. Run `captionbench doctor` to find out why.")
     print(f"{machine.describe(device)}\n\n| Work | Compared | Relative error | Limit | Result |")
     print("|---|---|---:|---:|---|")
-    failed = 0
-    with tempfile.TemporaryDirectory() as folder:
-        for check in all_checks(device, Path(folder), options.encoders):
-            print(check, flush=True)
-            failed += not check.passed
-    if failed:
-        raise UserError(
-            f"{failed} check(s) failed. Set runtime.device to cpu, and report the table."
-        )
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        dataset = write_generated(folder / "photos", IMAGES, words=200)
+        work = make_workload(dataset, folder / "photos", folder, device, "", HIDDEN_SIZE, IMAGES)
+        work = replace(work, photos=dataset.images)
+        if failed := failures(default_checks(work, options.encoders)):
+            raise UserError(
+                f"{failed} check(s) failed. Set runtime.device to cpu, and report the table."
+            )
+        graphs = device.type == "cuda" and graphs_pass(work, options.encoders[0])
+    if device.type == "cuda" and not graphs:
+        warn("CUDA graphs failed their checks. Leave runtime.cuda_graphs off, and report this.")
     if not options.no_rates:
         print()
-        work = ["extract", "train-nic", "train-attention", "beam-attention"]
-        speed.main([*work, "--device", str(device), "--rounds", "2", "--images", "2000"])
+        timed = ["extract", "train-nic", "train-attention", "beam-attention"]
+        sizes = ["--rounds", "2", "--images", "2000" if device.type == "cuda" else "64"]
+        speed.main([*timed, "--device", str(device), *sizes, *["--cuda-graphs"] * graphs])
 
 
 if __name__ == "__main__":

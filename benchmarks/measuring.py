@@ -28,16 +28,18 @@ class Measured:
     flops_per_item: float
 
 
-def interleaved(sides: Mapping[str, Side], rounds: int, on_torch: bool) -> dict[str, Measured]:
-    """Work `on_torch` gets a round to warm up first, and one to count its operations last."""
+def interleaved(
+    sides: Mapping[str, Side], rounds: int, warm_up: bool, count: bool
+) -> dict[str, Measured]:
+    """A side may get a round to `warm_up` first, and one to `count` its operations last."""
     spawn = multiprocessing.get_context("spawn")
     with ExitStack() as stack:
         pools = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in sides}
         for name, pool in pools.items():
-            pool.submit(_prepare, sides[name], on_torch).result()
+            pool.submit(_prepare, sides[name], warm_up).result()
         rates = [[pool.submit(_rate).result() for pool in pools.values()] for _ in range(rounds)]
         return {
-            name: pool.submit(_finish, [row[place] for row in rates], on_torch).result()
+            name: pool.submit(_finish, [row[place] for row in rates], count).result()
             for place, (name, pool) in enumerate(pools.items())
         }
 
@@ -72,8 +74,14 @@ def _flops_per_item() -> float:
     def linear(inputs: torch.Size, matrix: torch.Size, *_: Any, **__: Any) -> int:
         return 2 * inputs.numel() * matrix[0]
 
-    onednn = getattr(torch.ops.mkldnn, "_linear_pointwise", None)
-    with FlopCounterMode(display=False, custom_mapping={onednn: linear}) as counter:
+    def attention(queries: torch.Size, keys: torch.Size, *_: Any, **__: Any) -> int:
+        return 4 * queries.numel() * keys[-2]
+
+    unknown = {
+        getattr(torch.ops.mkldnn, "_linear_pointwise", None): linear,
+        torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: attention,
+    }
+    with FlopCounterMode(display=False, custom_mapping=unknown) as counter:
         items = _round()
     return counter.get_total_flops() / items
 

@@ -19,6 +19,7 @@ class RuntimeSettings:
     workers: int | Auto = "auto"
     memory_gb: float = 2.0
     store: str = "auto"
+    cuda_graphs: bool = False
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.device):

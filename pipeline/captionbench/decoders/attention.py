@@ -6,6 +6,7 @@ Shapes: N images, B rows, R regions, H hidden size, A attention size.
 import torch
 from torch import Tensor, nn
 
+from captionbench.datasets.vocabulary import PAD
 from captionbench.decoders.base import (
     Decoder,
     DecoderConfig,
@@ -84,7 +85,8 @@ class SoftAttention(Decoder):
     def _doubly_stochastic_penalty(self, weights: Tensor, captions: PackedCaptions) -> Tensor:
         """Xu et al.'s Eq. 14, as a mean over regions, so that its weight suits any grid."""
         totals = weights.new_zeros(len(captions.rows), weights.shape[1])
-        totals = totals.index_add(0, captions.row_of_word, weights)
+        is_word = captions.targets[:, None] != PAD  # Only a CUDA graph's batch has padding.
+        totals = totals.index_add(0, captions.row_of_word, weights * is_word)
         return self.config.attention_penalty * (1 - totals).square().mean(dim=1).sum()
 
 

@@ -14,13 +14,15 @@ from captionbench.core.runtime import RuntimeSettings
 from captionbench.datasets.views import ids_with_views
 from captionbench.datasets.vocabulary import Vocabulary
 from captionbench.decoders.model import CaptionModel
-from captionbench.decoders.registry import decoder_class
+from captionbench.decoders.registry import DECODERS, decoder_class
 from captionbench.decoders.settings import ModelSettings
 from captionbench.features.cache import FeatureCache, FeatureKind
 from captionbench.features.streaming import StreamedFeatures, held_where_they_fit
 from captionbench.training.batching import Examples
 from captionbench.training.curves import Epoch
 from captionbench.training.epochs import Run
+from captionbench.training.graphs import GraphedTeaching
+from captionbench.training.objective import TeacherForcing
 from captionbench.training.recipe import choose_config, choose_recipe
 from captionbench.training.settings import TrainSettings
 
@@ -90,7 +92,11 @@ def train_decoder(
 
     label = label or f"{data.cache.record.get('encoder')} {name}"
     checkpoint = progress and progress / "train.safetensors"
-    run = Run(f"train {label}", model, data.val, seed, precision, checkpoint)
+    # A plug-in's penalty might count the padding, and its steps might wait for the host.
+    graphed = runtime.cuda_graphs and device.type == "cuda" and not DECODERS[name].plugin
+    teach = GraphedTeaching(decoder, train, recipe, precision) if graphed else None
+    objective = TeacherForcing(teach=teach)
+    run = Run(f"train {label}", model, data.val, seed, precision, checkpoint, objective)
     best, curve = run.epochs(recipe, train, lambda: val)
     record = {
         **asdict(recipe),

@@ -1,6 +1,6 @@
 """What an epoch of training minimises."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -10,7 +10,8 @@ from torch import Tensor
 
 from captionbench.core.hardware import autocast
 from captionbench.core.settings import Precision
-from captionbench.decoders.base import Decoder
+from captionbench.decoders.base import Decoder, Taught
+from captionbench.decoders.packing import PackedCaptions
 from captionbench.training.batching import Batches
 from captionbench.training.recipe import Recipe
 
@@ -49,10 +50,14 @@ class Objective(Protocol):
 
 @dataclass(frozen=True)
 class TeacherForcing:
-    """Cross-entropy per word, shown with label smoothing and without the decoder's penalty."""
+    """Cross-entropy per word, shown with label smoothing and without the decoder's penalty.
+
+    `teach` stands in for the decoder's own forward pass.
+    """
 
     rate_setting: str = "train.learning_rate"
     batch_setting: str = "train.batch_images"
+    teach: Callable[[Tensor, PackedCaptions], Taught] | None = None
     identity = None
 
     def losses(
@@ -63,10 +68,11 @@ class TeacherForcing:
         precision: Precision,
         random: np.random.Generator,
     ) -> Iterator[Loss]:
+        teach = self.teach or decoder
         decoder.train()
         for features, captions in examples.batches(recipe.batch_images, random):
             with autocast(examples.device, precision):
-                logits, penalty = decoder(some_regions(features, recipe.region_dropout), captions)
+                logits, penalty = teach(some_regions(features, recipe.region_dropout), captions)
             loss = summed_cross_entropy(logits, captions.targets, recipe.label_smoothing)
             yield Loss((loss + penalty) / len(logits), loss.detach(), len(logits))
 

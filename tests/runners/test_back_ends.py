@@ -1,0 +1,95 @@
+"""Whole runs whose features come from OpenVINO, in floats and in int8."""
+
+import json
+
+import pytest
+import torch
+
+import captionbench as cb
+from captionbench.core.hardware import cpu_has_bf16
+from captionbench.core.runtime import RuntimeSettings
+from captionbench.datasets.demo import write_demo
+from captionbench.datasets.table import read_dataset
+from captionbench.encoders import openvino_network
+from captionbench.encoders.loading import load_encoder
+from captionbench.encoders.settings import ExtractSettings
+from captionbench.features import back_end
+from captionbench.features.cache import FeatureCache
+from captionbench.features.extraction import extract_with
+
+pytestmark = [
+    pytest.mark.skipif(
+        not openvino_network.can_run_on(torch.device("cpu")), reason="needs x86 and [openvino]"
+    ),
+    pytest.mark.xdist_group("back ends"),
+]
+ENCODER = "test_vit"
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("back ends") / "photos"
+    write_demo(folder, {"train": 16, "val": 4, "test": 4})
+    return folder
+
+
+def test_int8_is_kept_apart_named_in_the_table_and_used_for_new_photos(
+    photos, tmp_path, monkeypatch
+):
+    def run(precision):
+        return cb.run(
+            photos,
+            [ENCODER],
+            "attention",
+            out=tmp_path,
+            extract={"weights": "random", "size": 64, "precision": precision},
+            model={"hidden_size": 16},
+            train={"epochs": 8, "learning_rate": 0.03},
+            score={"metrics": ["cider"], "spice": "none"},
+            runtime={"device": "cpu"},
+        )
+
+    assert "extract_precision" not in run("auto").table
+    results = run("int8")
+    assert list(results.table["extract_precision"]) == ["int8"]
+    for page in ("comparison.md", "report.html"):
+        assert "made in int8" in (tmp_path / "metrics" / page).read_text(encoding="utf-8")
+
+    compiled, start = [], openvino_network.OpenVinoNetwork.__init__
+    monkeypatch.setattr(
+        openvino_network.OpenVinoNetwork,
+        "__init__",
+        lambda self, graph, precision: compiled.append(precision) or start(self, graph, precision),
+    )
+    scored = tmp_path / f"data/run/results/{ENCODER}/attention/seed0/captions.json"
+    given = {row["image_id"]: row["caption"] for row in json.loads(scored.read_text())}
+    assert results.best.caption(photos / "images" / name for name in given) == list(given.values())
+    assert compiled == ["int8"]
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"][: 1 + cpu_has_bf16()])
+def test_many_photos_take_openvino_and_no_photo_is_extracted_twice_for_that(
+    photos, tmp_path, monkeypatch, capsys, precision
+):
+    monkeypatch.setattr(back_end, "PHOTOS_THAT_REPAY_COMPILING", 12)
+    encoder = load_encoder(ENCODER, ExtractSettings("random", size=64))
+    images, runtime = read_dataset(photos).images, RuntimeSettings("cpu")
+
+    def extracted(name, count, *earlier):
+        path = tmp_path / f"{name}.h5"
+        extract_with(encoder, photos, images[:count], path, precision, runtime, None, earlier)
+        return FeatureCache(path)
+
+    few, many = extracted("few", 11), extracted("many", 20)
+    assert ["openvino" in cache.record for cache in (few, many)] == [False, True]
+    for earlier, count, copied in ((few, 13, 11), (many, 22, 20), (many, 5, 5)):
+        capsys.readouterr()
+        extracted(f"of {count}", count, earlier)
+        output = capsys.readouterr()
+        assert f"{copied} of {count} images are in an earlier file" in output.out
+        assert "other features" not in output.err
+
+
+def test_a_plug_in_is_not_compiled_unasked():
+    assert back_end.repays_compiling({"timm": "1.0"}, 8000)
+    assert not back_end.repays_compiling({"plugin": "mine.py"}, 8000)
