@@ -30,7 +30,7 @@ extract:
   resize: squash  # squash, pad or crop
   size: auto
   grid: 7
-  precision: auto
+  precision: auto  # or int8, which is faster on a CPU and rounds more
   views: none  # mirror, turns or all: train on flipped or turned photos too, if they have no "up"
 
 model:
