@@ -139,7 +139,8 @@ def write_features(
     # Or the encoder that decoded the photos for the others would seem the slower for it.
     decoding = sum(reader.spared.values()) / runtime.worker_count
     rate = len(files) / (perf_counter() - started + decoding)
-    return Speed(rate, len(files), device_name(device), fast.precision)
+    timed_on = device_name(device) + ", OpenVINO" * fast.on_openvino
+    return Speed(rate, len(files), timed_on, fast.precision)
 
 
 def device_name(device: torch.device) -> str:

@@ -2,24 +2,18 @@
 
 import atexit
 import gc
-import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import psutil
 
-from captionbench.core.errors import exit_on_user_error, warn
+from captionbench.core.errors import exit_on_user_error
 from captionbench.core.runtime import reuse_freed_memory
 from captionbench.runners.resident import Work, run_in_resident
-
-if TYPE_CHECKING:
-    from captionbench.experiment.layout import Layout
-    from captionbench.experiment.scoring import Scorers
 
 _FORCE = re.compile(r"--force(-downstream)?|-[iPpRsqv]*f[iPpRsqv]*")
 
@@ -40,54 +34,13 @@ def main(checkout: Path, home: Path, arguments: Sequence[str]) -> None:
 @contextmanager
 def _ready_for_stages(checkout: Path, home: Path, force_token: str | None) -> Iterator[Work]:
     tune_process()
-    # Here and below, so that a stage that only hands its work over starts quickly.
+    # Here, so that a stage that only hands its work over starts quickly.
     from captionbench.experiment.layout import Layout
     from captionbench.experiment.scoring import Scorers
+    from captionbench.runners.stage_work import run_stage
 
     with Scorers() as scorers:
-        yield partial(_run, Layout(checkout, home), force_token, scorers)
-
-
-def _run(
-    layout: "Layout", force_token: str | None, scorers: "Scorers", arguments: Sequence[str]
-) -> None:
-    from captionbench.experiment.adoption import adopt
-    from captionbench.experiment.params import read_yaml
-    from captionbench.experiment.places import check_for_dvc
-    from captionbench.experiment.plan import planned
-    from captionbench.experiment.schedule import Countdown
-    from captionbench.experiment.scoring import Scoring
-    from captionbench.experiment.stages import KINDS, Stages
-    from captionbench.experiment.store import Force
-    from captionbench.runners.template import is_outdated, note_python, update_command
-
-    stage, *words = arguments
-    options: dict[str, Any] = {k[2:]: v for k, v in zip(words[::2], words[1::2], strict=True)}
-    if "seed" in options:
-        options["seed"] = int(options["seed"])
-    side = next((side for side in layout.sides if side.resolve() == Path.cwd().resolve()), None)
-    force = Force(force_token, KINDS[stage]) if force_token else None
-    with exit_on_user_error():
-        if stage == "preflight":
-            note_python(layout.home)
-            if is_outdated(layout.home):
-                warn(
-                    "dvc.yaml, stages/ and studies/ are of another release than the captionbench "
-                    f"that is installed. To update them, run `{update_command(layout.home)}`."
-                )
-        values = read_yaml(layout.root / "params.yaml")
-        with (
-            planned(values, layout, force, checked=stage != "preflight") as plan,
-            Scoring(plan, scorers) as scoring,
-        ):
-            check_for_dvc([*plan.params.encoders, *plan.params.decoders])
-            # DVC may have pulled an input since the preflight, or taken it from its run cache.
-            plan.store.before_any_work = partial(adopt, plan)
-            plan.store.on_work = Countdown(plan)
-            tables = getattr(Stages(plan, scoring, side), stage)(**options)
-            if stage == "report":
-                adopt(plan)  # now, in place of at the next run, so that no file stays on disk twice
-                _show(tables, layout)
+        yield partial(run_stage, Layout(checkout, home), force_token, scorers)
 
 
 def tune_process() -> None:
@@ -112,12 +65,3 @@ def _force_token(dvc: psutil.Process | None) -> str | None:
     if dvc and any(map(_FORCE.fullmatch, dvc.cmdline())):
         return f"{dvc.pid} {dvc.create_time():.0f}"
     return None
-
-
-def _show(tables: str, layout: "Layout") -> None:
-    from captionbench.reporting.provenance import baseline_warning
-
-    if warning := baseline_warning(layout.metrics / "provenance.json", layout.home):
-        warn(warning)
-    if not os.environ.get("CAPTIONBENCH_NO_TABLE"):  # `make run` prints it last, run or not
-        print(f"\n{tables}\nThe page to look at is metrics/report.html.")

@@ -23,7 +23,9 @@ from captionbench.scoring.tools import available_tools
 
 INSTALL_GIT = {"Darwin": "xcode-select --install", "Windows": "winget install Git.Git"}
 EXTRA_MODULES = dict(
-    zip(EXTRA_PACKAGES, ("distributed", "transformers", "pretrainedmodels"), strict=True)
+    zip(
+        EXTRA_PACKAGES, ("distributed", "transformers", "openvino", "pretrainedmodels"), strict=True
+    )
 )
 
 
