@@ -8,7 +8,8 @@ import torch.nn.functional as F
 from torch import nn
 
 from captionbench.core.errors import UserError
-from captionbench.encoders import fast, openvino_network
+from captionbench.core.runtime import AUTO_PRECISION
+from captionbench.encoders import fast
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import Encoder, load_encoder
 from captionbench.encoders.openvino_network import OpenVinoNetwork, can_run_on, converted
@@ -58,7 +59,7 @@ LAYERS = {
 @pytest.mark.parametrize("has_vnni", [False, True][: 1 + torch.cpu._is_vnni_supported()])
 @pytest.mark.parametrize("kind", LAYERS)
 def test_a_layer_in_int8_is_off_by_its_rounding_alone(kind, has_vnni, monkeypatch):
-    monkeypatch.setattr(openvino_network, "cpu_has_bf16", lambda: False)
+    monkeypatch.setenv(AUTO_PRECISION, "fp32")
     monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: has_vnni)
     torch.manual_seed(0)
     layer = LAYERS[kind]().requires_grad_(False)
@@ -70,7 +71,7 @@ def test_a_layer_in_int8_is_off_by_its_rounding_alone(kind, has_vnni, monkeypatc
 
 
 def test_values_near_zero_do_not_drift_beside_a_huge_one(monkeypatch):
-    monkeypatch.setattr(openvino_network, "cpu_has_bf16", lambda: False)
+    monkeypatch.setenv(AUTO_PRECISION, "fp32")
     tokens, weights = torch.zeros(1, 4, 256), torch.ones(8, 256)
     tokens[..., 0], tokens[..., 1] = 255, -0.4
     graph = converted(lambda values: (F.linear(values, weights), values), tokens)

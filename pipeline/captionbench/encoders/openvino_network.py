@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from captionbench.core.errors import UserError
-from captionbench.core.hardware import cpu_has_bf16
+from captionbench.core.hardware import pick_precision
 from captionbench.core.installation import extra_command
 
 Network = Callable[[Tensor], tuple[Tensor, Tensor]]
@@ -55,13 +55,12 @@ class OpenVinoNetwork:
 
     def __init__(self, graph: Any, precision: str) -> None:
         openvino, threads = import_openvino(), torch.get_num_threads()
-        in_bf16 = precision == "bf16" or (precision == "int8" and cpu_has_bf16())
         if precision == "int8":
-            from captionbench.encoders.int8 import in_int8
+            from captionbench.encoders.int8 import in_int8  # which imports OpenVINO
 
-            graph = in_int8(graph)
+            graph, precision = in_int8(graph), pick_precision(torch.device("cpu"))  # for the rest
         options = {
-            "INFERENCE_PRECISION_HINT": "bf16" if in_bf16 else "f32",
+            "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
             "INFERENCE_NUM_THREADS": threads,
             "NUM_STREAMS": threads,
             "ENABLE_CPU_PINNING": False,  # Or two runs on one machine would take the same cores.
