@@ -1,7 +1,7 @@
 """Rewrite an OpenVINO graph so that its products and convolutions run in 8-bit integers.
 
 Each token, or each photo's map, is scaled by its own range as it arrives. So nothing is calibrated,
-and a photo's features do not depend on other photos. docs/performance.md has the reason.
+and a photo's features do not depend on other photos. docs/performance.md has its cost.
 """
 
 from typing import Any, NamedTuple

@@ -54,3 +54,8 @@ def test_the_readme_repeats_committed_figures():
     ours = {(f"{row.bleu4:.1f}", f"{row.cider:.1f}") for study in STUDIES for row in rows(study)}
     papers_best = ("22.5", "59.7")
     assert shown - ours == {papers_best}
+
+
+def test_the_results_page_has_the_committed_scores_in_int8():
+    shown = re.findall(r"([\d.]+) ± ([\d.]+)", PAGE.partition("## int8")[2].partition("## Time")[0])
+    assert shown == [(f"{row.cider:.1f}", f"{row.cider_sd:.1f}") for row in rows("int8")]
