@@ -52,8 +52,12 @@ def test_int8_is_kept_apart_named_in_the_table_and_used_for_new_photos(
     assert "extract_precision" not in run("auto").table
     results = run("int8")
     assert list(results.table["extract_precision"]) == ["int8"]
-    for page in ("comparison.md", "report.html"):
+    for page in ("comparison.md", "report.html", "paper/tables.tex"):
         assert "made in int8" in (tmp_path / "metrics" / page).read_text(encoding="utf-8")
+
+    model = tmp_path / f"data/run/models/{ENCODER}/attention/seed0"
+    cb.export(tmp_path / "export", model)
+    assert "`captionbench[openvino]`" in (tmp_path / "export/README.md").read_text(encoding="utf-8")
 
     compiled, start = [], openvino_network.OpenVinoNetwork.__init__
     monkeypatch.setattr(

@@ -14,8 +14,8 @@ from captionbench.scoring.results import DECIMALS, CellResult
 
 FINE_TUNED = ", fine-tuned"
 ON_INT8 = (
-    "Features were made in int8, whose rounding costs some encoders more than others. Repeat a "
-    "close comparison with extract.precision=auto."
+    "Some or all of the features were made in int8, whose rounding costs some encoders more than "
+    "others. Repeat a close comparison without it."
 )
 
 

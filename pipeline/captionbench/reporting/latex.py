@@ -18,6 +18,7 @@ from captionbench.reporting.markdown import (
     row_title,
 )
 from captionbench.reporting.notes import ON_MADE_UP
+from captionbench.reporting.phrases import and_list
 
 _SPELT_OUT = {
     "\\": r"\textbackslash{}",
@@ -109,9 +110,16 @@ def _caption(decoder: str, rows: pd.DataFrame, analysis: Analysis) -> str:
         "corrected for all pairs of rows."
         * (len(rows) > 1)
         + " Self-critical models were trained on CIDEr itself." * bool(rows["self_critical"].any())
+        + _on_int8(rows)
         + f" {as_latex(ON_MADE_UP)}" * ("made_up" in rows)
         + r" $^*$With spaCy's parser, and so not the official SPICE." * ("spice_spacy" in rows)
     )
+
+
+def _on_int8(rows: pd.DataFrame) -> str:
+    precisions = zip(rows["encoder"], rows.get("extract_precision", ()), strict=False)
+    names = [name for name, precision in precisions if "int8" in str(precision)]
+    return f" The features of {as_latex(and_list(names))} were made in int8." if names else ""
 
 
 def _wrapping(label: str) -> str:

@@ -11,6 +11,7 @@ from captionbench.decoders.settings import CaptionSettings
 from captionbench.encoders.origins import BETWEEN_PARTS, saw_web_pairs, stated_licence
 from captionbench.encoders.registry import EXTRAS, check_encoder
 from captionbench.encoders.sources import source_module
+from captionbench.features.back_end import rounds_as_openvino
 from captionbench.features.records import parts_of
 from captionbench.reporting.comparison import score_columns
 from captionbench.reporting.markdown import TITLES, as_text, markdown_table, millions, on_arrows
@@ -68,6 +69,7 @@ def _networks(models: Sequence[CaptionModel]) -> list[Mapping[str, Any]]:
 
 def _use(models: Sequence[CaptionModel]) -> list[str]:
     extras = [name for key, name in EXTRAS.items() if any(key in n for n in _networks(models))]
+    extras += ["openvino"] * any(map(rounds_as_openvino, _networks(models)))
     package = f"captionbench[{','.join(extras)}]" if extras else "captionbench"
     needs = f"It needs the package `{package}`, and no network."
     if plugins := plugins_needed(models):
