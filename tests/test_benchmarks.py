@@ -66,9 +66,18 @@ def test_the_gpu_check_passes_bf16_and_finds_one_wrong_gradient(tmp_path, monkey
     }
 
 
+def test_the_gpu_checks_of_a_graph_pass_where_only_its_padding_runs(tmp_path):
+    dataset = write_generated(tmp_path, images=24, words=50)
+    work = make_workload(dataset, tmp_path, tmp_path, gpu_check.CPU, "", 32, 24)
+    checks = list(gpu_check.check_decoder("attention", work, graphed=True))
+    assert checks
+    assert all(check.passed and "as a CUDA graph" in check.work for check in checks)
+
+
 @pytest.mark.slow
 def test_the_gpu_check_needs_only_the_packages_of_a_bare_gpu_machine():
     absent = ["dvc", "pycocoevalcap", "pydantic", "pandas", "imagehash", "scipy", "spacy", "jinja2"]
+    absent += ["openvino"]
     code = (
         f"import sys; sys.modules.update(dict.fromkeys({absent}))\n"
         "from benchmarks.gpu_check import main; main()"
