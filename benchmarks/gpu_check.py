@@ -98,16 +98,17 @@ def gradients(
     work: Workload,
     device: torch.device,
     precision: Precision,
+    first: int = 0,
     graphed: bool = False,
 ) -> list[Tensor]:
-    """Of the later half of the images, so that a graph replays on others than it captured."""
-    decoder, half = copy.deepcopy(decoder).to(device), len(features) // 2
+    """Of the images from `first` on."""
+    decoder = copy.deepcopy(decoder).to(device)
     examples = Examples(features, work.train, work.vocabulary, device)
     recipe = choose_recipe(TrainSettings(batch_images=len(features)), len(features), len(features))
     teach = GraphedTeaching(decoder, examples, recipe, precision) if graphed else decoder
-    captions = pack_captions(examples.words[half:], device)
+    captions = pack_captions(examples.words[first:], device)
     with autocast(device, precision):
-        logits, penalty = teach(features[half:].to(device), captions)
+        logits, penalty = teach(features[first:].to(device), captions)
     (summed_cross_entropy(logits, captions.targets, 0.1) + penalty).backward()
     return [weights.grad for weights in decoder.parameters() if weights.grad is not None]
 
@@ -118,11 +119,13 @@ def check_decoder(name: str, work: Workload, graphed: bool = False) -> Iterator[
     decoder = decoder_class(name)(work.config).eval()
     features = torch.from_numpy(work.training_data().cache.read(decoder.reads, list(work.train)))
     decoder.feature_norm.fit(features)
-    expected = gradients(decoder, features, work, CPU, "fp32")
+    # A graph is captured on all the images, and must replay on another batch.
+    first = len(features) // 2 if graphed else 0
+    expected = gradients(decoder, features, work, CPU, "fp32", first)
     # A gradient far smaller than the others is mostly rounding.
     least = 0.01 * max(gradient.norm().item() for gradient in expected)
     for precision in precisions(work.device):
-        found = gradients(decoder, features, work, work.device, precision, graphed)
+        found = gradients(decoder, features, work, work.device, precision, first, graphed)
         pairs = zip(found, expected, strict=True)
         error = torch.tensor([relative_error(*pair, least) for pair in pairs]).max().item()
         label = f"{name}, {precision}{', as a CUDA graph' * graphed}"
