@@ -37,6 +37,7 @@ from captionbench.decoders.settings import CaptionSettings
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import Encoder
 from captionbench.encoders.openvino_network import can_run_on
+from captionbench.encoders.settings import ExtractPrecision
 from captionbench.encoders.side_by_side import side_by_side
 from captionbench.features.back_end import rounds_as_openvino
 from captionbench.features.cache import FeatureKind
@@ -56,8 +57,9 @@ class Viewer:
         self._encoder, self._device = encoder, device
         # The training features' precision, unless this device would only emulate it.
         native = [pick_precision(device), *["int8"] * can_run_on(device)]
-        self._precision: Any = record["precision"] if record.get("precision") in native else "fp32"
-        self._openvino = rounds_as_openvino({**record, "precision": self._precision})
+        is_native = record.get("precision") in native
+        self._precision: ExtractPrecision = record["precision"] if is_native else "fp32"
+        self._openvino = is_native and rounds_as_openvino(record)
         self._fast: FastEncoder | None = None
 
     @explaining_memory("extract.size")

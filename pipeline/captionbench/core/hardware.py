@@ -86,6 +86,10 @@ def pick_precision(device: torch.device, requested: Precision = "auto") -> Preci
     return "bf16" if device.type == "cpu" and cpu_has_bf16() else "fp32"
 
 
+def cpu_is_x86() -> bool:
+    return platform.machine().lower() in ("x86_64", "amd64")
+
+
 def cpu_has_bf16() -> bool:
     if platform.machine().lower() in ("aarch64", "arm64"):
         return torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()

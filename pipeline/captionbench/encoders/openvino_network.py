@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from captionbench.core.errors import UserError
-from captionbench.core.hardware import pick_precision
+from captionbench.core.hardware import cpu_is_x86, pick_precision
 from captionbench.core.installation import extra_command
 
 Network = Callable[[Tensor], tuple[Tensor, Tensor]]
@@ -83,4 +83,4 @@ def _keep_outputs(request: Any, kept: list[np.ndarray]) -> None:
 
 
 def _is_x86_cpu(device: torch.device) -> bool:
-    return device.type == "cpu" and platform.machine().lower() in ("x86_64", "amd64")
+    return device.type == "cpu" and cpu_is_x86()

@@ -24,18 +24,17 @@ def is_openvino_quicker(
     record: Mapping[str, Any], images: Sequence[ImageFile], earlier: Sequence[FeatureCache]
 ) -> bool:
     """`record` has the precision. Only the back end that made an `earlier` file can add to it."""
-
-    def lacking(on_openvino: bool) -> int:
-        own = {**record, "openvino": ""} if on_openvino else record
-        held = {
-            digest
-            for cache in earlier
-            if cache.record.get("precision") == record["precision"]
-            and rounds_as_openvino(cache.record) == rounds_as_openvino(own)
-            for digest in cache.photo_digests().values()
-        }
-        return sum(image.sha256 not in held for image in images)
-
-    on_openvino, on_torch = lacking(True), lacking(False)
+    for_openvino: set[str] = set()
+    for_torch: set[str] = set()
+    for cache in earlier:
+        if cache.record.get("precision") != record["precision"]:
+            continue
+        digests, is_openvinos = cache.photo_digests().values(), rounds_as_openvino(cache.record)
+        if is_openvinos or record["precision"] == "fp32":
+            for_openvino.update(digests)
+        if not is_openvinos:
+            for_torch.update(digests)
+    on_openvino = sum(image.sha256 not in for_openvino for image in images)
+    on_torch = sum(image.sha256 not in for_torch for image in images)
     share = SHARE_OF_PYTORCHS_TIME if repays_compiling(record, on_torch) else 1
     return share * on_openvino < on_torch

@@ -3,12 +3,13 @@
 On an AMD EPYC it beats PyTorch's default, MKL, by a quarter, and with a packed matrix by half.
 """
 
-import platform
 from functools import cache
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from captionbench.core.hardware import cpu_is_x86
 
 # oneDNN generates code for each new number of rows, which a smaller matrix does not repay.
 LEAST_MATRIX_SIZE = 512 * 512
@@ -32,7 +33,7 @@ def pack(matrix: Tensor) -> Tensor:
 @cache
 def _works(dtype: torch.dtype) -> bool:
     """Tried once, since the operators are private to PyTorch, and few CPUs have every type."""
-    if platform.machine().lower() not in ("x86_64", "amd64") or dtype == torch.float64:
+    if not cpu_is_x86() or dtype == torch.float64:
         return False
     matrix = (torch.arange(64 * 32) % 5 - 2).view(64, 32).to(dtype)
     inputs, bias = matrix[:3], matrix[:, 0].contiguous()
