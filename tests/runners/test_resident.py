@@ -97,3 +97,20 @@ def test_killing_a_stage_stops_its_work(owner):
     with stage:
         stage.send_signal(signal.SIGKILL)
     wait_for_the_end_of(resident)
+
+
+def test_the_resident_does_nothing_for_another_user(owner, tmp_path):
+    # Only root can start a process as another user, so the resident takes itself for one.
+    run(owner, "os.geteuid = lambda: os.getuid() + 1")
+    code = f"Path({str(tmp_path)!r}, 'ran').touch()"
+    command = [sys.executable, "-c", STAGE, str(owner.pid), "one", code]
+    assert subprocess.run(command, env=os.environ, capture_output=True, timeout=60).returncode == 1
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_stage_gives_nothing_to_another_users_resident(owner):
+    run(owner)
+    as_another = f"import os; os.geteuid = lambda: os.getuid() + 1{STAGE}"
+    command = [sys.executable, "-c", as_another, str(owner.pid), "one", "sys.exit(3)"]
+    ended = subprocess.run(command, env=os.environ, capture_output=True, timeout=60)
+    assert (ended.returncode, ended.stdout) == (0, b"")

@@ -12,7 +12,7 @@ from projects import FIRST, work
 
 pytest.importorskip("distributed", reason="needs the extra `dask`")
 
-from captionbench.runners.cluster import connected
+from captionbench.runners.cluster import connected, write_scheduler_file
 from captionbench.runners.jobs import Workers
 
 pytestmark = pytest.mark.xdist_group("keys")
@@ -40,7 +40,8 @@ def test_a_cluster_that_loses_a_worker_gives_what_one_process_gives(project, mon
     project.edit_params({"variants": variants, "compare": [FIRST, "small"], "seeds": [7]})
     with connected(Workers(2), "cpu") as client, ThreadPoolExecutor() as pool:
         workers = [psutil.Process(worker.pid) for worker in client.cluster.workers.values()]
-        command = ["captionbench", "spread", "--scheduler", client.scheduler.address]
+        file = write_scheduler_file(client.cluster, tmp_path / "scheduler.json")
+        command = ["captionbench", "spread", "--scheduler", str(file)]
         run = pool.submit(project.run, *command)
         orphan = kill_the_worker_that_extracts(workers, run)
         output = run.result()

@@ -14,7 +14,7 @@ WorkerCount = Annotated[
 SchedulerAddress = Annotated[
     str | None,
     typer.Option(
-        "--scheduler", metavar="ADDRESS|FILE", help="Use the workers of a running Dask cluster."
+        "--scheduler", metavar="FILE|ADDRESS", help="Use a running Dask cluster that has TLS."
     ),
 ]
 

@@ -11,7 +11,7 @@ IN_CHECKOUT = LIBRARY.parent.name == "pipeline"
 # A wheel carries the files that a checkout has at its top.
 SOURCE_FILES = LIBRARY.parents[1] if IN_CHECKOUT else LIBRARY / "template"
 EXTRA_PACKAGES = {
-    "dask": ("dask>=2024.8", "distributed>=2024.8"),
+    "dask": ("cryptography>=42", "dask>=2024.8", "distributed>=2024.8"),
     "hf": ("protobuf>=4.25", "sentencepiece>=0.2", "transformers>=5"),
     "openvino": ("openvino>=2025.4",),
     "polynet": ("pretrainedmodels==0.7.4",),
