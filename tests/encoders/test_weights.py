@@ -12,7 +12,7 @@ from torchvision import models
 
 from captionbench.core.errors import UserError
 from captionbench.encoders import registry
-from captionbench.encoders.loading import load_encoder
+from captionbench.encoders.loading import load_as_recorded, load_encoder
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.encoders.sources import polynet
 
@@ -91,6 +91,56 @@ def test_a_checkpoint_of_ones_own_may_have_another_classifier(tmp_path, name, cr
     torch.save(saved, tmp_path / "epoch 3.pth")
     loaded = load_from(tmp_path / "epoch 3.pth", name).backbone.network.state_dict()
     assert torch.equal(loaded[first_weight], saved[first_weight])
+
+
+def prefixed(state, prefix):
+    return {prefix + key: value for key, value in state.items()}
+
+
+@pytest.fixture(scope="module")
+def two_sets():
+    return [dict(timm.create_model("test_resnet").state_dict()) for _ in range(2)]
+
+
+@pytest.mark.parametrize(
+    ("wrap", "named"),
+    [
+        (lambda a, b: {"model": a, "model_ema": b}, " (model)"),
+        (lambda a, b: {"state_dict_ema": b, "state_dict": prefixed(a, "module.")}, " (state_dict)"),
+        (lambda a, b: {"model": a, "state_dict_ema": b, "epoch": 3}, " (model)"),
+        (lambda a, b: {"ema": b, "net": a, "rng": torch.get_rng_state()}, " (net)"),
+        (lambda a, b: {"model": {"model_ema": b, "model": a}}, " (model.model)"),
+        (lambda a, b: prefixed(b, "ema_model.") | prefixed(a, "model."), " (model)"),
+        (lambda a, b: {"state_dict": prefixed(a, "model.")}, " (state_dict.model)"),
+        (lambda a, b: {"net": a, "optimizer": {"state": b, "param_groups": []}}, " (net)"),
+        (lambda a, b: {"model": a, "teacher": b, "model_ema": None}, ""),
+        (lambda a, b: {"model": dict(a), "state_dict": a}, ""),
+        (lambda a, b: {"model_ema": a}, ""),
+    ],
+)
+def test_of_several_sets_the_trained_one_is_taken(tmp_path, two_sets, wrap, named):
+    torch.save(wrap(*two_sets), file := tmp_path / "best.pth")
+    encoder = load_from(file, "test_resnet")
+    torch.testing.assert_close(dict(encoder.backbone.network.state_dict()), two_sets[0])
+    digest = hashlib.sha256(file.read_bytes()).hexdigest()[:12]
+    assert encoder.record["weights"] == f"best.pth sha256:{digest}{named}"
+    again = load_as_recorded(encoder.record, str(file))
+    torch.testing.assert_close(again.backbone.state_dict(), encoder.backbone.state_dict())
+
+
+@pytest.mark.parametrize(
+    ("wrap", "listed"),
+    [
+        (lambda a, b: {"student": a, "teacher": b}, "student, teacher"),
+        (lambda a, b: {"state_dict": a, "model": b}, "state_dict, model"),
+        (lambda a, b: prefixed(a, "student.") | prefixed(b, "teacher."), "student, teacher"),
+        (lambda a, b: a | prefixed(b, "module."), "with the prefix module., without it"),
+    ],
+)
+def test_sets_that_are_equally_likely_are_asked_about(tmp_path, two_sets, wrap, listed):
+    torch.save(wrap(*two_sets), tmp_path / "best.pth")
+    with pytest.raises(UserError, match=rf"best.pth holds several sets of weights \({listed}\)"):
+        load_from(tmp_path / "best.pth", "test_resnet")
 
 
 def test_a_deeper_networks_weights_and_pickled_models_are_refused(tmp_path):

@@ -34,6 +34,7 @@ from captionbench.core.runtime import RuntimeSettings
 from captionbench.datasets.photos import Photo, UnreadablePhoto
 from captionbench.decoders.model import CaptionModel
 from captionbench.decoders.settings import CaptionSettings
+from captionbench.encoders.corners import check_corners
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import Encoder
 from captionbench.encoders.openvino_network import can_run_on
@@ -42,7 +43,7 @@ from captionbench.encoders.side_by_side import side_by_side
 from captionbench.features.back_end import rounds_as_openvino
 from captionbench.features.cache import FeatureKind
 from captionbench.features.extraction import batch_size_for, encoded
-from captionbench.features.records import is_of_a_file, parts_of
+from captionbench.features.records import is_of_a_file, parts_of, why_no_maps
 from captionbench.scoring.results import read_result
 
 PathLike = str | os.PathLike[str]
@@ -61,6 +62,19 @@ class Viewer:
         self._precision: ExtractPrecision = record["precision"] if is_native else "fp32"
         self._openvino = is_native and rounds_as_openvino(record)
         self._fast: FastEncoder | None = None
+        # An older record, and that of a fine-tuned encoder, lack the outcome of the corner check.
+        self._record = record
+        self._is_checked = "probe" in record and "tuned_file" not in record
+
+    def checked(self, photo: Photo) -> Mapping[str, Any]:
+        """The record, with the outcome of the corner check. `features` must have been called."""
+        if not self._is_checked:
+            pixels = self.preprocessing.load(photo)
+            photos = (pixels, pixels.flip(0), pixels.flip(1))
+            if fault := check_corners(self._encoder, photos, self._device):
+                self._record = {**self._record, "no_maps": fault}
+            self._is_checked = True
+        return self._record
 
     @explaining_memory("extract.size")
     def features(self, pixels: Tensor) -> list[Tensor]:
@@ -140,9 +154,20 @@ class Captioner:
             yield from (next(done) if isinstance(item, tuple) else item for item in batch)
 
     def attention(self, found: Captioned) -> list[tuple[str, Tensor]]:
-        """Each word with the first model's weights over the regions, row by row. Or empty."""
+        """Each word with the first model's weights over the regions, row by row. Or empty.
+
+        It raises if those regions are no map of the photo.
+        """
         maps = attention_while_writing(self.model, found.features[None], [found.caption])
-        return list(zip(*maps[0], strict=True)) if maps else []
+        if not maps:
+            return []
+        records = (self._viewers[name].checked(found.path) for name in self._viewer_names[0])
+        if why := why_no_maps({"parts": list(records)}):
+            raise UserError(
+                f"No attention maps can be drawn for {self.model.feature_record['encoder']}: "
+                f"{why}. Leave out --attention, or use a model of another encoder."
+            )
+        return list(zip(*maps[0], strict=True))
 
     def _load(self, path: Photo) -> tuple[Photo, dict[str, Tensor]] | UnreadablePhoto:
         try:

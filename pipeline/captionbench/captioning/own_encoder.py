@@ -12,10 +12,10 @@ from captionbench.core.plugins import missing_plugin
 from captionbench.core.storage import content_digest
 from captionbench.decoders.model import CaptionModel, load_model
 from captionbench.decoders.settings import MODEL_FILE
-from captionbench.encoders.loading import Encoder, load_encoder, weights_digest
+from captionbench.encoders.loading import Encoder, load_as_recorded, weights_digest
 from captionbench.encoders.preprocessing import Preprocessing
+from captionbench.encoders.probe import agree, probe
 from captionbench.encoders.registry import ENCODERS
-from captionbench.encoders.settings import ExtractSettings
 from captionbench.encoders.weight_files import NoWeights, how_to_supply
 from captionbench.features.records import parts_of
 
@@ -64,13 +64,13 @@ def encoder_of(record: Mapping[str, Any], path: Path, weights: Path | None) -> E
     if "plugin" in record and not file_name:
         weights = None
     source = "random" if record["weights"] == "random" else str(weights or "pretrained")
-    settings = _settings_of(record, source)
     try:
-        encoder = load_encoder(record["encoder"], settings)
+        encoder = load_as_recorded(record, source)
     except NoWeights as error:
         folder = weights if weights and weights.is_dir() else Path("weights")
         raise UserError(
             f"{error.problem.replace('extract.weights names', '--weights names')}\n"
+            f"The model was trained on {record['weights']}. "
             f"{how_to_supply(record['encoder'], folder)} Then run again with --weights {folder} "
             "(in Python, weights=)."
         ) from error
@@ -81,30 +81,24 @@ def encoder_of(record: Mapping[str, Any], path: Path, weights: Path | None) -> E
         built["weights"] = built["weights"].rpartition(" sha256:")[2]
         record = {**record, "weights": digest}
     # A file that stands in for downloaded weights cannot be compared with their tag.
-    keys += ["weights"] if file_name or not settings.weights_on_disk else []
+    keys += ["weights"] if file_name or not weights else []
     for key in keys:
         if built[key] != record[key]:
             raise UserError(
                 f"{record['encoder']} has {key} {built[key]} here, but {path} was trained on "
-                f"{record[key]}. "
-                + (
-                    f"Use the version of {record['plugin']} that it was trained with."
-                    if "plugin" in record
-                    else "Give the weights that it was trained with, by --weights. If these are "
-                    "those, the encoder is now read in another way: train the model again."
-                )
+                f"{record[key]}. {_remedy(record)}"
             )
-    return encoder
+    return _checked(encoder, record, path)
 
 
 def saved_encoder(record: Mapping[str, Any], weights: Path) -> Encoder:
     """From a copy of its weights, and with the record's preprocessing, whatever a library says."""
-    encoder = load_encoder(record["encoder"], _settings_of(record, str(weights)))
+    encoder = load_as_recorded(record, str(weights))
     if "plugin" not in record:
         stored = record["preprocessing"]
         scales = {key: tuple(stored[key]) for key in ("mean", "std")}
         encoder = replace(encoder, preprocessing=Preprocessing(**stored | scales))
-    return replace(encoder, record=dict(record))
+    return _checked(replace(encoder, record=dict(record)), record, weights.parent)
 
 
 def save_tuned(folder: Path, model: CaptionModel, encoder: Encoder) -> None:
@@ -114,6 +108,7 @@ def save_tuned(folder: Path, model: CaptionModel, encoder: Encoder) -> None:
         **encoder.record,
         "weights": f"{encoder.record['weights']}, fine-tuned",
         "top5_error": None,
+        "probe": probe(encoder),
         "tuned_file": weights.name,
         "tuned_sha256": weights_digest(weights),
     }
@@ -138,6 +133,19 @@ def _tuned_encoder(record: Mapping[str, Any], path: Path) -> Encoder:
     return saved_encoder(record, weights)
 
 
-def _settings_of(record: Mapping[str, Any], weights: str) -> ExtractSettings:
-    preprocessing = record["preprocessing"]
-    return ExtractSettings(weights, preprocessing["resize"], preprocessing["size"], record["grid"])
+def _checked(encoder: Encoder, record: Mapping[str, Any], model: Path) -> Encoder:
+    if "probe" in record and not agree(probe(encoder), record["probe"]):
+        raise UserError(
+            f"{record['encoder']} gives other features here than those that {model} was trained "
+            f"on. {_remedy(record)}"
+        )
+    return encoder
+
+
+def _remedy(record: Mapping[str, Any]) -> str:
+    if "plugin" in record:
+        return f"Use the version of {record['plugin']} that it was trained with."
+    return (
+        "Give the weights that it was trained with, by --weights. If these are those, the encoder "
+        "is now read in another way: train the model again."
+    )

@@ -5,18 +5,28 @@ from pathlib import Path
 from typing import Any
 
 from captionbench.core.errors import UserError, some_of
-from captionbench.core.hub import cause_of, hub_revision, quiet_transformers, require_transformers
+from captionbench.core.hub import (
+    cause_of,
+    from_pretrained,
+    hub_revision,
+    quiet_transformers,
+    require_transformers,
+)
 from captionbench.core.storage import content_digest, file_digest
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """`revision` is the hub's commit, or a digest of the folder. `user` names it in messages."""
+    """`revision` is the start of the hub's `commit`, or of a digest of the folder.
+
+    `user` names it in messages.
+    """
 
     name: str
     place: str
     revision: str
     user: str
+    commit: str | None = None
 
     @classmethod
     def find(cls, name: str, base: Path, user: str) -> "Checkpoint":
@@ -27,7 +37,7 @@ class Checkpoint:
             digest = content_digest([[file.name, file_digest(file)] for file in files])
             return cls(name, str(folder), digest[:12], user)
         if revision := hub_revision(name):
-            return cls(name, name, revision[:12], user)
+            return cls(name, name, revision[:12], user, revision)
         raise UserError(
             f"{user}: '{name}' is no folder, and no model that Hugging Face's hub gives. Check the "
             "name and the network, or name a folder with a copy of the model."
@@ -44,15 +54,14 @@ class Checkpoint:
 
         try:
             with quiet_transformers():
-                network, report = getattr(transformers, auto_class).from_pretrained(
+                network, report = from_pretrained(
+                    getattr(transformers, auto_class),
                     self.place,
+                    self.commit,
                     dtype=torch.float32,
                     output_loading_info=True,
-                    trust_remote_code=False,
                 )
-                processor = transformers.AutoProcessor.from_pretrained(
-                    self.place, trust_remote_code=False
-                )
+                processor = from_pretrained(transformers.AutoProcessor, self.place, self.commit)
         except Exception as error:  # Each model's code raises its own kinds.
             raise self.unusable(cause_of(error)) from error
         # transformers would fill them with random numbers.

@@ -1,7 +1,7 @@
 """Build an encoder from its name, with the weights that were asked for and no others."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
@@ -13,12 +13,13 @@ import torch.nn.functional as F
 from torch import nn
 
 from captionbench.core.errors import UserError
-from captionbench.core.hub import cause_of
+from captionbench.core.hub import cause_of, hub_revision, whole_revision
 from captionbench.core.storage import content_digest, file_digest
 from captionbench.encoders.backbone import Backbone
+from captionbench.encoders.checkpoint_files import main_set, unnamed_set
 from captionbench.encoders.preprocessing import Preprocessing
 from captionbench.encoders.registry import ENCODERS, check_encoder
-from captionbench.encoders.settings import ExtractSettings
+from captionbench.encoders.settings import ExtractSettings, Resize
 from captionbench.encoders.sources import source_module
 from captionbench.encoders.sources.common import Built, Request
 from captionbench.encoders.weight_files import (
@@ -37,41 +38,81 @@ class Encoder:
     record: dict[str, Any]
 
 
-def load_encoder(name: str, settings: ExtractSettings | None = None) -> Encoder:
+def load_encoder(
+    name: str, settings: ExtractSettings | None = None, revision: str | None = None
+) -> Encoder:
+    """`revision` is the commit of an `hf:` model, by default its newest."""
     settings = settings or ExtractSettings()
-    origin = check_encoder(name)
-    weights: Literal["pretrained", "random"] | Path
-    if plugin := ENCODERS[name].plugin if origin.source == "plugin" else None:
-        # It brings its own, unless it is handed the very file, as after fine-tuning.
-        weights = Path(settings.weights) if Path(settings.weights).is_file() else "pretrained"
-    elif settings.weights_on_disk:
-        weights = find_weights(Path(settings.weights), name)
-    else:
-        weights = "random" if settings.weights == "random" else "pretrained"
     size = None if settings.size == "auto" else settings.size
+    return _load(name, settings.weights, settings.resize, size, settings.grid, revision)
+
+
+def load_as_recorded(record: Mapping[str, Any], source: str) -> Encoder:
+    """`source` is as `extract.weights`. The size is not held to the range of `extract.size`."""
+    resize, size = record["preprocessing"]["resize"], record["preprocessing"]["size"]
+    revision = recorded_revision(record) if source in ("pretrained", "random") else None
+    is_unnamed = bool(re.search(r" sha256:\w+$", record["weights"]))
+    return _load(record["encoder"], source, resize, size, record["grid"], revision, is_unnamed)
+
+
+def recorded_revision(record: Mapping[str, Any]) -> str | None:
+    """Of an `hf:` model that was downloaded. Older records have only its start."""
+    if "revision" in record or "transformers" not in record:
+        return record.get("revision")
+    tag = re.fullmatch(r"(\S+)@([0-9a-f]{12})", record["weights"])
+    return whole_revision(tag[1], tag[2]) if tag else None
+
+
+def _load(
+    name: str,
+    source: str,
+    resize: Resize,
+    size: int | None,
+    grid: int,
+    revision: str | None,
+    unnamed: bool = False,
+) -> Encoder:
+    """`unnamed` takes the set of a checkpoint that a record means if it names none."""
+    origin = check_encoder(name)
+    plugin = ENCODERS[name].plugin if origin.source == "plugin" else None
+    weights = _weights_for(name, source, is_plugin=bool(plugin))
+    is_downloaded = origin.source == "transformers" and not isinstance(weights, Path)
+    revision = (revision or hub_revision(origin.model)) if is_downloaded else None
+    state, set_name = None, ""
     with torch.random.fork_rng(devices=[]), _explaining_failure(name, weights, origin.source):
+        if isinstance(weights, Path) and weights.is_file():
+            state, set_name = unnamed_set(weights) if unnamed else main_set(weights, not plugin)
         torch.manual_seed(0)
-        request = Request(origin.model, weights, size, settings.grid)
+        request = Request(origin.model, weights, size, grid, state, revision)
         built: Built = source_module(origin.source).build(request)
 
     backbone = built.backbone.eval().requires_grad_(False)
     preprocessing = built.fixed or Preprocessing(
-        size or built.own_size, settings.resize, built.interpolation, built.mean, built.std
+        size or built.own_size, resize, built.interpolation, built.mean, built.std
     )
     if weights == "random":
         with explaining_bad_size(name, preprocessing.size):
             calibrate_batch_norms(backbone, preprocessing.size)
     record = {
         "encoder": name,
-        "weights": built.tag if weights == "pretrained" else _describe(weights),
+        "weights": built.tag if weights == "pretrained" else _describe(weights, set_name),
         "parameters": backbone.counted_parameters(),
         "top5_error": built.top5_error if weights == "pretrained" else None,
         "preprocessing": asdict(preprocessing),
-        "grid": settings.grid,
+        "grid": grid,
+        **({"revision": revision} if revision else {}),
         origin.source: plugin or version(origin.source),
         "torch": str(torch.__version__),
     }
     return Encoder(backbone, preprocessing, record)
+
+
+def _weights_for(name: str, source: str, is_plugin: bool) -> Literal["pretrained", "random"] | Path:
+    if is_plugin:  # It brings its own, unless it is handed the very file, as after fine-tuning.
+        return Path(source) if Path(source).is_file() else "pretrained"
+    if source == "pretrained":
+        return "pretrained"
+    return "random" if source == "random" else find_weights(Path(source), name)
 
 
 def weights_digest(found: Path) -> str:
@@ -95,10 +136,11 @@ def explaining_bad_size(name: str, size: int) -> Iterator[None]:
         ) from error
 
 
-def _describe(weights: str | Path) -> str:
+def _describe(weights: str | Path, set_name: str) -> str:
     if isinstance(weights, str):
         return weights
-    return f"{weights.name} sha256:{weights_digest(weights)[:12]}"
+    file = f"{weights.name} sha256:{weights_digest(weights)[:12]}"
+    return f"{file} ({set_name})" if set_name else file
 
 
 @contextmanager

@@ -5,6 +5,7 @@ Imports are deferred, so that a step that is in the store costs none of them.
 
 import json
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -217,18 +218,23 @@ def finetune(
     from captionbench.training import finetuning
 
     model = load_model(start / MODEL_FILE)
-    model, curve = finetuning.finetune(
-        model,
-        encoder,
-        _training_data(data, features),
-        data.photos,
-        settings,
-        runtime,
-        model.training_record["precision"],
-        title,
-        progress,
-    )
-    save_tuned(folder, model, encoder)
+    # A plug-in may hand out the same module each time, which the next model needs as it was.
+    untuned = deepcopy(encoder.backbone.state_dict())
+    try:
+        model, curve = finetuning.finetune(
+            model,
+            encoder,
+            _training_data(data, features),
+            data.photos,
+            settings,
+            runtime,
+            model.training_record["precision"],
+            title,
+            progress,
+        )
+        save_tuned(folder, model, encoder)
+    finally:
+        encoder.backbone.load_state_dict(untuned)
     write_curve(folder / CURVE_FILE, curve)
 
 

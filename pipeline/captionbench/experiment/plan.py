@@ -20,6 +20,7 @@ from captionbench.datasets.prepared import ImageFile
 from captionbench.datasets.views import ids_with_views, with_views
 from captionbench.decoders.registry import DECODERS, unused_settings
 from captionbench.decoders.settings import DecoderConfig
+from captionbench.encoders.registry import HUB_PREFIX
 from captionbench.experiment import making
 from captionbench.experiment.inputs import Data, Features
 from captionbench.experiment.layout import Layout
@@ -179,8 +180,10 @@ class Plan:
         first, settings = self.first_phase(cell), self.params.finetune
 
         def make(folder: Path, progress: Path) -> None:
+            from captionbench.encoders.loading import recorded_revision
+
             start, features = self.get(first).folder, self.features(cell.encoder)
-            encoder, runtime = self.load(self._network_row(cell)), self.params.runtime
+            encoder = self.load(self._network_row(cell), recorded_revision(features.record))
             making.finetune(
                 self.title(cell),
                 encoder,
@@ -188,7 +191,7 @@ class Plan:
                 start,
                 self.data,
                 features,
-                runtime,
+                self.params.runtime,
                 folder,
                 progress,
             )
@@ -293,10 +296,13 @@ class Plan:
         step = Step("extract", {**sign, "photos": _digest_of(images)}, make, label)
         return step
 
-    def load(self, row: EncoderRow) -> "Encoder":
+    def load(self, row: EncoderRow, revision: str | None = None) -> "Encoder":
+        """An `hf:` model is by default at the commit that this plan's keys hold."""
         from captionbench.encoders.loading import load_encoder
 
-        return load_encoder(row.name, row.extract.located(self.layout.resolve))
+        if row.name.startswith(HUB_PREFIX) and not row.extract.weights_on_disk:
+            revision = revision or self.signs.revision(row.name)
+        return load_encoder(row.name, row.extract.located(self.layout.resolve), revision)
 
     def _row(self, cell: Member) -> DecoderRow:
         row = self.params.decoders[cell.decoder]
@@ -316,7 +322,8 @@ class Plan:
 
     def _known_revision(self, encoder: str) -> str | None:
         earlier = (found.step.inputs for found in self.store.finished("extract"))
-        return next((one.get("revision") for one in earlier if one.get("encoder") == encoder), None)
+        revisions = (one.get("revision") for one in earlier if one.get("encoder") == encoder)
+        return next(filter(None, revisions), None)
 
 
 def _digest_of(images: Sequence[ImageFile]) -> str:

@@ -32,7 +32,8 @@ from captionbench.core.storage import (
 from captionbench.datasets.folder import scan_folder
 from captionbench.datasets.readers.registry import READERS, plugin_suffixes
 from captionbench.decoders.registry import DECODERS, decoder_class, unused_settings
-from captionbench.encoders.registry import ENCODERS, check_encoder
+from captionbench.encoders.catalogue import CATALOGUE
+from captionbench.encoders.registry import ENCODERS, HUB_PREFIX, check_encoder
 from captionbench.encoders.weight_files import find_weights, weight_file_names
 from captionbench.experiment.layout import Layout
 from captionbench.experiment.params import Params
@@ -43,6 +44,9 @@ from captionbench.scoring.registry import METRICS, NEED_THE_PARSER, PHOTO_METRIC
 from captionbench.scoring.tools import Tools, available_tools
 
 Sign = dict[str, Any]
+# Version 2 takes a checkpoint's trained weights, and records a failed check of the corners. Neither
+# concerns a short name with its published weights. Earlier features that still agree are copied.
+EXTRACTION_VERSION = 2
 TRAINING = {
     "train": "captionbench.training.loop:train_decoder",
     "self_critical": "captionbench.training.self_critical:train_self_critically",
@@ -52,14 +56,14 @@ TRAINING = {
 
 
 class Signs:
-    """`known_revision` gives the last one of a hub's model, for when the hub cannot be asked."""
+    """`known_revision` gives the commit at which an `hf:` encoder was last extracted."""
 
     def __init__(
         self, params: Params, layout: Layout, known_revision: Callable[[str], str | None]
     ) -> None:
         self._params, self._layout, self._known_revision = params, layout, known_revision
         self.encoder, self.decoder_kind = cache(self._encoder), cache(self._decoder_kind)
-        self.checkpoint = cache(self._checkpoint)
+        self.checkpoint, self.revision = cache(self._checkpoint), cache(self._revision)
 
     def fingerprints(self) -> dict[str, Sign]:
         """By file name. DVC starts a stage when its file changes, since a key then may have."""
@@ -212,7 +216,9 @@ class Signs:
         precision = self.precision(row.extract.precision)
         if row.extract.precision in ("auto", "int8") and precision != "fp32":
             precision += " if it agrees with fp32"
+        is_as_ever = row.name in CATALOGUE and not row.extract.weights_on_disk
         return {
+            **({} if is_as_ever else {"version": EXTRACTION_VERSION}),
             "encoder": row.name,
             **self._network(row),
             "grid": row.extract.grid,
@@ -226,7 +232,7 @@ class Signs:
             from captionbench.encoders.loading import load_encoder
 
             # Built, since its function may read weights from anywhere.
-            record = load_encoder(row.name).record
+            record = load_encoder(row.name, extract.located(self._layout.resolve)).record
             sign = {key: record[key] for key in ("weights", "preprocessing")}
             return {**sign, "code": self._code(ENCODERS[row.name].target)}
         sign = {"weights": extract.weights, "resize": extract.resize, "size": extract.size}
@@ -236,11 +242,14 @@ class Signs:
             digests = file_digests(folder, names, self._layout.work)
             sign["weights"] = digests[found.name] if found.is_file() else content_digest(digests)
         elif origin.source == "transformers":
-            sign["revision"] = hub_revision(origin.model) or self._known_revision(row.name)
+            sign["revision"] = self.revision(row.name)
         elif extract.weights == "pretrained" and "." not in origin.model:
             # Without a tag, its weights are the library's default, which an upgrade may change.
             sign["default of"] = version(origin.source)
         return {"network": origin.model, **sign}
+
+    def _revision(self, encoder: str) -> str | None:
+        return hub_revision(encoder.removeprefix(HUB_PREFIX), self._known_revision(encoder))
 
     def _checkpoint(self, name: str, setting: str) -> Checkpoint:
         return Checkpoint.find(name, self._layout.resolve("."), setting)

@@ -10,7 +10,7 @@ import numpy as np
 from captionbench.core.storage import content_digest, read_json_if_whole, write_json
 from captionbench.experiment.plan import Plan
 from captionbench.experiment.store import Step
-from captionbench.scoring.registry import metric_class
+from captionbench.scoring.registry import checkpoints_of, metric_class
 from captionbench.scoring.results import (
     STATISTICS_FILE,
     Findings,
@@ -27,7 +27,10 @@ def scorer_settings(plan: Plan) -> tuple[Any, ...]:
     settings = plan.params.score.located(plan.layout.resolve)
     tools, tokenizer = plan.signs.tools, plan.data.vocabulary.tokenizer
     spice = (settings.spice, tools, settings.corenlp, settings.spice_cache)
-    return (*spice, tokenizer, settings.keys, plan.params.runtime.device, plan.layout.resolve("."))
+    # Those of the keys, whatever the hub has by the time that they are loaded.
+    names = (name for key in settings.keys for name in checkpoints_of(key))
+    judges = {name: plan.signs.checkpoint(name, "score.metrics") for name in names}
+    return (*spice, tokenizer, settings.keys, plan.params.runtime.device, judges)
 
 
 class StoredScorer(Scorer):

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from captionbench.core.errors import warn
 from captionbench.core.hardware import pick_device, pick_precision
 from captionbench.core.memory import explaining_memory, in_parts_that_fit
 from captionbench.core.progress import progress_bar
@@ -20,6 +21,7 @@ from captionbench.encoders.corners import check_corners
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import Encoder, load_encoder
 from captionbench.encoders.preprocessing import Preprocessing
+from captionbench.encoders.probe import probe, require_steady_preprocessing
 from captionbench.encoders.settings import ExtractPrecision, ExtractSettings
 from captionbench.features.back_end import is_openvino_quicker
 from captionbench.features.cache import FeatureCache
@@ -84,13 +86,28 @@ def extract_with(
     earlier = list(earlier)
     openvino = is_openvino_quicker({**encoder.record, "precision": in_floats}, images, earlier)
     fast = FastEncoder(encoder, sample, device, precision, openvino)
-    check_corners(encoder, sample[:3], fast.device)
+    fast.record |= _examined(encoder, sample[:3], fast.device)
     reuse = Reuse(images)
     for cache in earlier:
         reuse.consider(cache, fast.record, features)
     return write_features(
         encoder, fast, root, images, path, runtime, progress, reuse, step, decoded
     )
+
+
+def _examined(encoder: Encoder, photos: Tensor, device: torch.device) -> dict[str, object]:
+    """What the features' record says of how the encoder behaves."""
+    require_steady_preprocessing(encoder)
+    fault = check_corners(encoder, photos, device)
+    if fault == "corners":
+        warn(
+            f"The regions of {encoder.record['encoder']} are not a map of the photo: a change in "
+            "one of its corners does not show most in that corner of the grid. They may be "
+            "queries, or out of order, so no attention maps are drawn, and extract.grid may "
+            "average unrelated ones. Choose another encoder, or register a plug-in that returns "
+            "the network's map as (N, D, height, width)."
+        )
+    return {"probe": probe(encoder), **({"no_maps": fault} if fault else {})}
 
 
 def write_features(

@@ -13,6 +13,12 @@ from captionbench.encoders.origins import BETWEEN_PARTS
 SPEED = StoredFormat("speed", 1)
 # Other differences, such as precision or library versions, leave the features all but the same.
 DECISIVE_KEYS = ("weights", "parameters", "preprocessing", "grid", "tuned_sha256")
+# By the value of a record's `no_maps`.
+NO_MAPS = {
+    "corners": "its regions are not a map of the photo, since a change in one corner of a photo "
+    "does not show most in that corner of the grid",
+    "oblong": "its regions do not lie on a square grid",
+}
 
 
 def decisive(record: Mapping[str, Any]) -> dict[str, Any]:
@@ -33,6 +39,18 @@ def joined_record(parts: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         "precision": BETWEEN_PARTS.join(dict.fromkeys(part["precision"] for part in parts)),
         "parts": list(parts),
     }
+
+
+def why_no_maps(record: Mapping[str, Any]) -> str:
+    """Why attention over these regions cannot be drawn on what the encoder saw. Or empty."""
+    parts = parts_of(record)
+    if fault := next((part["no_maps"] for part in parts if "no_maps" in part), None):
+        return NO_MAPS[fault]
+    if not all(part.get("preprocessing") for part in parts):
+        return "its features are imported, so the places of their regions are not known"
+    if len({part["preprocessing"]["resize"] for part in parts}) > 1:
+        return "its encoders do not fit a photo to their grids in one way"
+    return ""
 
 
 def is_of_a_file(record: Mapping[str, Any]) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from captionbench.core.errors import warn
 from captionbench.datasets.prepared import ImageFile
+from captionbench.encoders import probe
 from captionbench.features.back_end import rounds_as_openvino
 from captionbench.features.cache import FeatureCache
 from captionbench.features.records import decisive
@@ -41,13 +42,18 @@ class Reuse:
         digests = cache.photo_digests()
         ids = {digest: image for image, digest in digests.items()}
         is_twin = list(digests.items()) == [(image.id, image.sha256) for image in self._images]
+        # A file from before the check was recorded gives its rows, but not its record.
+        is_twin = is_twin and cache.record.get("no_maps") == record.get("no_maps")
         wanted = self._images if is_twin else self.lacking(self._images)
         if not (useful := [image for image in wanted if image.sha256 in ids]):
             return
         sample = useful[:: max(1, len(useful) - 1)][:PHOTOS_TO_CHECK]
         stored = _read(cache, [ids[image.sha256] for image in sample])
         pairs = zip(extract(sample), stored, strict=True)
-        if not all(_agree(new, old, TOLERANCE[record["precision"]]) for new, old in pairs):
+        is_same = all(_agree(new, old, TOLERANCE[record["precision"]]) for new, old in pairs)
+        if "probe" in cache.record:  # or a model of these features would refuse this encoder
+            is_same = is_same and probe.agree(record["probe"], cache.record["probe"])
+        if not is_same:
             warn(f"{record['encoder']} now gives other features than {cache.path} has.")
             return
         self._sources |= {image.sha256: (cache, ids[image.sha256]) for image in useful}

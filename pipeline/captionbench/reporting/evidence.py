@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from captionbench.datasets.vocabulary import Vocabulary
 from captionbench.features.records import Speed
@@ -36,7 +37,8 @@ class Evidence:
     """`folders` hold the cells' results. `references` are of the scored split.
 
     `nearest` is by encoder, and `slices` by column and image. `warnings` are of the data. `folds`
-    has each one's training captions and scored references.
+    has each one's training captions and scored references. `records` are of the features that each
+    model read, which may know more of them than the model does.
     """
 
     folders: Mapping[Cell, Path]
@@ -53,6 +55,7 @@ class Evidence:
     warnings: Sequence[str] = ()
     folds: Sequence[tuple[References, References]] = ()
     repeat: Repeat | None = None
+    records: Mapping[Cell, Mapping[str, Any]] = field(default_factory=dict)
 
     def statistics(self) -> dict[Cell, Statistics]:
         return {cell: self.statistics_of(cell) for cell in self.folders}

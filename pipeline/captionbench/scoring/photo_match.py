@@ -3,7 +3,7 @@
 They have no floor at 0, under which SigLIP puts most wrong captions, and would tie them all.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from itertools import chain, islice
 from pathlib import Path
@@ -61,12 +61,15 @@ class PhotoRefMatch(PhotoMatch):
         return super().statistics(captions) + REFERENCE_WEIGHT * _is_written(captions) * best
 
 
-def judges_for(keys: Iterable[str], base: Path, device: str) -> dict[str, list[Embeddings]]:
+def judges_for(
+    keys: Iterable[str], known: Mapping[str, Checkpoint], device: str
+) -> dict[str, list[Embeddings]]:
     """By key, for those that name checkpoints. No network is loaded yet."""
 
     @cache
     def judge(name: str) -> Embeddings:
-        return Embeddings(Checkpoint.find(name, base, "A metric that sees the photo"), device)
+        found = known.get(name) or Checkpoint.find(name, Path(), "A metric that sees the photo")
+        return Embeddings(found, device)
 
     return {key: list(map(judge, checkpoints_of(key))) for key in keys if checkpoints_of(key)}
 

@@ -12,6 +12,7 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar, get_args
 import numpy as np
 
 from captionbench import __version__
+from captionbench.core.checkpoints import Checkpoint
 from captionbench.core.errors import UserError, did_you_mean, some_of, warn
 from captionbench.core.settings import Tokenizer
 from captionbench.datasets.languages import detect_tokenizer, is_english
@@ -110,7 +111,8 @@ class Scorer:
     Metrics whose tool is missing are left out in silence: print `Tools.warning` once yourself.
     Official SPICE is the exception: it is only run when asked for, so its absence is an error.
     With `tokenizer="auto"`, each set of references gets the one that suits it. `metrics` is as
-    `score.metrics`. A checkpoint that it names runs on `device`, and a folder is under `base`.
+    `score.metrics`. A checkpoint that it names runs on `device`, and is looked for unless it is
+    among `checkpoints`.
     """
 
     def __init__(
@@ -122,7 +124,7 @@ class Scorer:
         tokenizer: str = "auto",
         metrics: str | Iterable[str] = "auto",
         device: str = "auto",
-        base: Path = Path(),
+        checkpoints: Mapping[str, Checkpoint] | None = None,
     ) -> None:
         _check_choice("SPICE", spice, SPICE_CHOICES)
         _check_choice("The tokenizer", tokenizer, TOKENIZER_CHOICES)
@@ -132,7 +134,7 @@ class Scorer:
         self._metrics: dict[type[Metric], Metric] = {}
         if "spice" in self._chosen():
             self._metrics[OfficialSpice] = OfficialSpice(corenlp, spice_cache)
-        self._judges = judges_for(self._chosen(), base, device)
+        self._judges = judges_for(self._chosen(), checkpoints or {}, device)
         self._meteor: Meteor | None = None
         self._meteor_thread = ThreadPoolExecutor(max_workers=1)
         self._references: dict[tuple[tuple[str, ...], ...], _References] = {}

@@ -1,29 +1,31 @@
 """What a source is asked for, and what it answers."""
 
-import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from torch import Tensor, nn
+from torch import nn
 
 from captionbench.core.errors import some_of
 from captionbench.encoders.backbone import Backbone
+from captionbench.encoders.checkpoint_files import State, plain_names
 from captionbench.encoders.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Preprocessing
-
-# torchvision's own DenseNet files have `norm.1` for `norm1`.
-_OLD_DENSENET = re.compile(r"(denselayer\d+\.(?:norm|conv))\.(?=[12]\.)")
 
 
 @dataclass(frozen=True)
 class Request:
-    """`size` is None for the network's own."""
+    """`size` is None for the network's own. `state` has the tensors, if `weights` is a file.
+
+    `revision` is the commit of a model on the hub.
+    """
 
     model: str
     weights: Literal["pretrained", "random"] | Path
     size: int | None
     grid: int
+    state: State | None = None
+    revision: str | None = None
 
 
 @dataclass(frozen=True)
@@ -40,20 +42,13 @@ class Built:
     fixed: Preprocessing | None = None  # a plug-in's own, which no setting changes
 
 
-def read_checkpoint(file: Path) -> dict[str, Tensor]:
-    """Tensors only, so no code in the file runs. Training wrappers' keys and prefixes are shed."""
-    from timm.models import load_state_dict
-
-    state = load_state_dict(str(file), weights_only=True)
-    return {_OLD_DENSENET.sub(r"\1", key): value for key, value in state.items()}
-
-
-def load_checked(network: nn.Module, state: dict[str, Tensor], heads: Collection[str]) -> None:
+def load_checked(network: nn.Module, state: State, heads: Collection[str]) -> None:
     """Load all of a network but its `heads`, which make no features and may be of any shape."""
 
     def in_a_head(key: str) -> bool:
         return any(key.startswith(f"{head}.") for head in heads)
 
+    state = plain_names(state)
     merged = network.state_dict()  # which carries the layers' versions; MNASNet insists on them
     needed = [key for key in merged if not in_a_head(key) and "num_batches_tracked" not in key]
     if missing := [key for key in needed if key not in state]:

@@ -12,7 +12,7 @@ from PIL import Image
 from torch import Tensor
 
 from captionbench.core.errors import UserError, some_of
-from captionbench.core.hub import cause_of, quiet_transformers
+from captionbench.core.hub import cause_of, from_pretrained, quiet_transformers
 from captionbench.encoders.backbone import Backbone, tokens_as_map
 from captionbench.encoders.sources.common import Built, Request
 
@@ -83,17 +83,13 @@ def build(request: Request) -> Built:
     place = str(request.weights) if isinstance(request.weights, Path) else request.model
     with quiet_transformers():
         network, missing = _load(place, request)
-        processor = transformers.AutoImageProcessor.from_pretrained(place, trust_remote_code=False)
+        processor = from_pretrained(transformers.AutoImageProcessor, place, request.revision)
         size, mean, std = _observe(processor, request.model)
         backbone = HubBackbone(network, request.grid, processor, trained_pooler=not missing)
         if request.size not in (None, size) and _takes(backbone.tower, "interpolate_pos_encoding"):
             backbone.options = {"interpolate_pos_encoding": True}
         _try_out(backbone.eval(), request.model, request.size or size)
-    tag = request.model
-    if request.weights == "pretrained":  # The hub's cache names a folder by its commit.
-        tag += (
-            "@" + Path(str(transformers.utils.cached_file(place, "config.json"))).parent.name[:12]
-        )
+    tag = f"{request.model}@{request.revision[:12]}" if request.revision else request.model
     resampling = Image.Resampling(int(getattr(processor, "resample", None) or 2)).name.lower()
     return Built(backbone, tag, None, size, resampling, mean, std)
 
@@ -106,7 +102,7 @@ def _load(place: str, request: Request) -> tuple[Any, list[str]]:
     """The network, and the tensors of its pooler that the files lack."""
     import transformers
 
-    config = transformers.AutoConfig.from_pretrained(place, trust_remote_code=False)
+    config = from_pretrained(transformers.AutoConfig, place, request.revision)
     # The published class, since AutoModel drops a classifier and adds a pooler of random weights.
     if config.architectures:
         kind: Any = getattr(transformers, config.architectures[0], None)
@@ -127,9 +123,8 @@ def _load(place: str, request: Request) -> tuple[Any, list[str]]:
     seeing: Any = type(kind.__name__, (kind,), {"__init__": start, "__module__": kind.__module__})
     if request.weights == "random":
         return seeing(config).float(), []
-    network, report = seeing.from_pretrained(
-        place, dtype=torch.float32, output_loading_info=True, ignore_mismatched_sizes=True
-    )
+    options = {"dtype": torch.float32, "output_loading_info": True, "ignore_mismatched_sizes": True}
+    network, report = from_pretrained(seeing, place, request.revision, **options)
     missing = sorted(report["missing_keys"])
     untrained = [key for key in missing if "pooler." not in key]
     untrained += sorted(f"{key} of shape {list(to)}" for key, _, to in report["mismatched_keys"])

@@ -2,8 +2,8 @@
 
 import hashlib
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import torch
 from PIL import Image
@@ -12,9 +12,10 @@ from torch import Tensor, nn
 from captionbench.core.errors import UserError
 from captionbench.datasets.photos import Photo, open_photo
 from captionbench.encoders.backbone import Backbone, tokens_as_map
+from captionbench.encoders.checkpoint_files import plain_names
 from captionbench.encoders.preprocessing import Preprocessing
 from captionbench.encoders.registry import ENCODERS
-from captionbench.encoders.sources.common import Built, Request, read_checkpoint
+from captionbench.encoders.sources.common import Built, Request
 
 
 class PluginBackbone(Backbone):
@@ -34,11 +35,17 @@ class PluginBackbone(Backbone):
 
 
 def build(request: Request) -> Built:
-    network, preprocessing = ENCODERS[request.model].load()()
+    make = ENCODERS[request.model].load()
+    network, preprocessing = make()
     if not isinstance(network, nn.Module):
         raise TypeError(f"it returned a {type(network).__name__} for its module")
-    if isinstance(request.weights, Path):
-        network.load_state_dict(read_checkpoint(request.weights))
+    if (state := request.state) is not None:
+        # A function that hands out the same layers each time must find them as they were.
+        if not set(network.modules()).isdisjoint(make()[0].modules()):
+            network = deepcopy(network)
+        # Its own tensors may be named as a wrapper's are.
+        is_own = state.keys() == network.state_dict().keys()
+        network.load_state_dict(state if is_own else plain_names(state))
     if not isinstance(preprocessing, Preprocessing):
         preprocessing = _running(preprocessing)
     tag = f"{request.model}@{_digest_of(network)}"

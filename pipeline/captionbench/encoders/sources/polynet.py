@@ -12,7 +12,8 @@ from torch import Tensor
 from captionbench.core.storage import file_digest
 from captionbench.encoders.backbone import Backbone
 from captionbench.encoders.catalogue import CATALOGUE, TOP5_ERROR
-from captionbench.encoders.sources.common import Built, Request, load_checked, read_checkpoint
+from captionbench.encoders.checkpoint_files import main_set
+from captionbench.encoders.sources.common import Built, Request, load_checked
 
 ADDRESS = "https://data.lip6.fr/cadene/pretrainedmodels/polynet-f71d82a5.pth"
 SHA256_START = "f71d82a5"  # all that its publisher gives
@@ -31,8 +32,8 @@ def build(request: Request) -> Built:
 
     network = PolyNet()
     if request.weights != "random":
-        file = request.weights if isinstance(request.weights, Path) else _download()
-        load_checked(network, read_checkpoint(file), heads=["last_linear"])
+        state = main_set(_download()).state if request.state is None else request.state
+        load_checked(network, state, heads=["last_linear"])
     backbone = PolyNetBackbone(network, request.grid)
     return Built(backbone, request.model, TOP5_ERROR[request.model], CATALOGUE["polynet"].size)
 

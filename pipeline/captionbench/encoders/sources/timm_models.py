@@ -1,6 +1,5 @@
 """Any model of timm."""
 
-from pathlib import Path
 from typing import Any
 
 import timm
@@ -9,7 +8,8 @@ from torch import Tensor
 from captionbench.core.errors import UserError
 from captionbench.encoders.backbone import Backbone, tokens_as_map
 from captionbench.encoders.catalogue import TOP5_ERROR
-from captionbench.encoders.sources.common import Built, Request, read_checkpoint
+from captionbench.encoders.checkpoint_files import State, plain_names
+from captionbench.encoders.sources.common import Built, Request
 
 MOST_CLASS_TOKENS = 2
 
@@ -46,10 +46,10 @@ class TimmBackbone(Backbone):
 def build(request: Request) -> Built:
     options: dict[str, Any] = {}
     known = timm.models.get_pretrained_cfg(request.model)
-    if request.size and known and known.fixed_input_size:
+    if known and known.fixed_input_size and request.size not in (None, known.input_size[-1]):
         options["img_size"] = request.size
-    if isinstance(request.weights, Path):
-        network = _from_file(request.model, request.weights, options)
+    if request.state is not None:
+        network = _from_state(request.model, plain_names(request.state), options)
     else:
         network = timm.create_model(request.model, request.weights == "pretrained", **options)
     config = network.pretrained_cfg
@@ -73,9 +73,8 @@ def address(model: str) -> str | None:
     return str(known.url) if known and known.url else None
 
 
-def _from_file(model: str, file: Path, options: dict[str, Any]) -> Any:
+def _from_state(model: str, state: State, options: dict[str, Any]) -> Any:
     """Through timm's own loader, which also converts torchvision's and other layouts."""
-    state = read_checkpoint(file)
 
     def create(classes: int | None) -> Any:
         # With the same number of classes on both sides, timm loads strictly.

@@ -2,14 +2,13 @@
 
 import warnings
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
 from torchvision import models
 
 from captionbench.encoders.backbone import Backbone, tokens_as_map
-from captionbench.encoders.sources.common import Built, Request, load_checked, read_checkpoint
+from captionbench.encoders.sources.common import Built, Request, load_checked
 
 # In a network without `avgpool`, the first of these that it has puts out the last feature map.
 LAST_STAGES = ("conv5", "layers", "features", "encoder", "blocks")
@@ -58,9 +57,9 @@ def build(request: Request) -> Built:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "auxiliary heads")
         network = models.get_model(name, weights=weights if pretrained else None, **options)
-    if isinstance(request.weights, Path):
+    if request.state is not None:
         heads = (_classifier_name(network), *AUXILIARY_HEADS)
-        load_checked(network, read_checkpoint(request.weights), heads)
+        load_checked(network, request.state, heads)
     accuracy = weights.meta.get("_metrics", {}).get("ImageNet-1K", {}).get("acc@5")
     return Built(
         TorchvisionBackbone(network, request.grid),

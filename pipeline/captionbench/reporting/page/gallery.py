@@ -7,14 +7,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from captionbench.datasets.photos import UnreadablePhoto, open_photo
 from captionbench.datasets.subset import shuffled
+from captionbench.features.records import why_no_maps
 from captionbench.reporting.comparison import Cell
 from captionbench.reporting.evidence import Evidence
-from captionbench.scoring.results import CellResult, WordMaps
+from captionbench.scoring.results import ATTENTION_FILE, CellResult, WordMaps
 from captionbench.scoring.totals import score_of
 
 PHOTO_SIDE = 448
@@ -42,6 +44,8 @@ class Card:
 
 
 class Gallery:
+    """`drawn` are the cells with attention maps. `undrawn` says by encoder why others have none."""
+
     def __init__(
         self,
         results: Mapping[Cell, CellResult],
@@ -50,6 +54,10 @@ class Gallery:
     ) -> None:
         self._results, self._captions, self._evidence = results, captions, evidence
         self._ciders, self._made_up = {}, {}
+        attending = (c for c in results if (evidence.folders[c] / ATTENTION_FILE).is_file())
+        why = {c: _why_undrawn(evidence.records.get(c, results[c].features)) for c in attending}
+        self.drawn = {cell for cell in why if not why[cell]}
+        self.undrawn = {cell.encoder: why[cell] for cell in why if why[cell]}
         for cell in results:
             found = evidence.statistics_of(cell)
             scores = score_of("cider", found.rows["cider"])
@@ -84,9 +92,8 @@ class Gallery:
             i: Card(i, _data_url(evidence.photos[i]), evidence.references[i], []) for i in images
         }
         for cell, result in self._results.items():
-            # Where imported regions lie in their photo is not known.
             resize = (result.features.get("preprocessing") or {}).get("resize", "")
-            maps = evidence.attention_of(cell) if resize else {}
+            maps = evidence.attention_of(cell) if cell in self.drawn else {}
             for image, card in cards.items():
                 parts = _parts(self._captions[cell][image], maps.get(image))
                 cider, made_up = self._ciders[cell][image], self._made_up[cell].get(image, ())
@@ -101,6 +108,13 @@ def agreement(captions: Sequence[Sequence[str]]) -> float:
     both = has @ has.T
     either = both.diagonal() + both.diagonal()[:, None] - both
     return float((both / either.clip(min=1))[np.triu_indices(len(captions), 1)].mean().round(9))
+
+
+def _why_undrawn(record: Mapping[str, Any]) -> str:
+    if why := why_no_maps(record):
+        return why
+    is_known = record["preprocessing"]["resize"]
+    return "" if is_known else "its own transform does not say which part of a photo it keeps"
 
 
 def _parts(caption: str, maps: WordMaps | None) -> list[tuple[str, str]]:

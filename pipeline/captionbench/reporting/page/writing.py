@@ -37,7 +37,7 @@ from captionbench.reporting.wording import (
     gain_sentences,
     slice_sentence,
 )
-from captionbench.scoring.results import ATTENTION_FILE, CellResult
+from captionbench.scoring.results import CellResult
 
 HERE = Path(__file__).resolve().parent
 MOST_BYTES = 9_000_000  # Mail servers often refuse 10 MB.
@@ -63,6 +63,7 @@ def write_page(
     script = (HERE / "page.js").read_text(encoding="utf-8")
     rates = {label: speed.images_per_second for label, speed in evidence.speeds.items()}
     timed_on = {(s.device, s.precision) for s in evidence.speeds.values() if s.images}
+    gallery = Gallery(runs, captions, evidence)
     content = {
         "title": data_title(data),
         "answer": answer(analysis, rates),
@@ -88,7 +89,8 @@ def write_page(
             for column, own in analysis.slices.items()
         ],
         "least_in_a_slice": LEAST_UNITS,
-        "has_maps": any((evidence.folders[cell] / ATTENTION_FILE).is_file() for cell in runs),
+        "has_maps": bool(gallery.drawn),
+        "undrawn": gallery.undrawn,
         "made_up": "made_up" in analysis.findings and made_up_table(analysis),
         "diversity": diversity_table(captions, evidence),
         "ranking": evidence.ranking and ranking_section(evidence.ranking, table),
@@ -108,7 +110,7 @@ def write_page(
         undefined=StrictUndefined,
         lstrip_blocks=True,
     )
-    gallery, template = Gallery(runs, captions, evidence), environment.get_template("page.html")
+    template = environment.get_template("page.html")
     for count in PHOTOS_PER_SHELF:
         page = template.render(content, shelves=gallery.shelves(count)).encode(errors="replace")
         if len(page) <= MOST_BYTES:
