@@ -102,6 +102,13 @@ def test_a_random_transform_is_refused_before_training():
         trained("mine")
 
 
+@pytest.mark.parametrize("given", [{"resize": "centre"}, {"interpolation": "cubic"}])
+def test_an_unknown_way_to_resize_is_not_taken_for_another(given):
+    cb.register_encoder("mine")(lambda: (Holder("a"), cb.Preprocessing(16, **given)))
+    with pytest.raises(cb.UserError, match=f"The {next(iter(given))} of mine's Preprocessing is"):
+        trained("mine")
+
+
 def test_an_edited_transform_is_refused_by_a_model_and_by_its_export():
     steps = []
     cb.register_encoder("mine")(lambda: (Holder("a"), transform(*steps)))

@@ -10,10 +10,12 @@ from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
+from PIL.Image import Resampling
 from torch import nn
 
 from captionbench.core.errors import UserError
 from captionbench.core.hub import cause_of, hub_revision, whole_revision
+from captionbench.core.settings import cast_value
 from captionbench.core.storage import content_digest, file_digest
 from captionbench.encoders.backbone import Backbone
 from captionbench.encoders.checkpoint_files import main_set, unnamed_set
@@ -44,7 +46,15 @@ def load_encoder(
     """`revision` is the commit of an `hf:` model, by default its newest."""
     settings = settings or ExtractSettings()
     size = None if settings.size == "auto" else settings.size
-    return _load(name, settings.weights, settings.resize, size, settings.grid, revision)
+    encoder = _load(name, settings.weights, settings.resize, size, settings.grid, revision)
+    if type(own := encoder.preprocessing) is Preprocessing:  # which a plug-in may have filled in
+        cast_value(Resize, own.resize, f"The resize of {name}'s Preprocessing")
+        if str(own.interpolation).upper() not in Resampling.__members__:
+            raise UserError(
+                f"The interpolation of {name}'s Preprocessing is {own.interpolation!r}. Set it to "
+                f"one of {', '.join(Resampling.__members__).lower()}."
+            )
+    return encoder
 
 
 def load_as_recorded(record: Mapping[str, Any], source: str) -> Encoder:
