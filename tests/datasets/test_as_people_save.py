@@ -127,7 +127,7 @@ def test_a_placeholder_is_no_caption(folder, placeholder):
     [
         (lambda text: [text], None),
         (lambda text: [f"{text} | Another one"], "100% of the captions hold a |"),
-        (lambda text: [f"<start> {text} <end>"], "hold tags"),
+        (lambda text: [f"<colour>red</colour> {text}"], "hold tags"),
         (lambda text: [text.encode().decode("cp1252")], "look garbled"),
         (lambda text: [text, text], "the same caption twice"),
         (lambda text: ["Describe it."], "Most captions are 'Describe it.'"),

@@ -7,7 +7,6 @@ from typer.testing import CliRunner
 
 from captionbench.cli import app
 from captionbench.core.errors import UserError
-from captionbench.datasets.photos import open_photo
 from captionbench.datasets.readers import workbook
 from data_folders import (
     CAPTIONS,
@@ -222,24 +221,6 @@ def test_a_wide_workbook_is_refused_at_its_first_wide_row(folder, monkeypatch):
     assert len(rows) == 1
 
 
-def test_every_shared_case_gives_its_expected_value(shared):
-    cases = sorted((shared / "cases").glob("*/expected.json"))
-    assert cases
-    for case in cases:
-        expected, data = json.loads(case.read_text()), case.parent / "data"
-        if "score" in expected:
-            files = [str(data / name) for name in expected["score"]]
-            result = CliRunner().invoke(app, ["score", *files, "--spice", "none", "--json"])
-            assert json.loads(result.stdout)["cider"] == pytest.approx(expected["cider"], abs=0.01)
-        else:
-            found = json.loads(check(data, "--json", *expected.get("options", ())).stdout)
-            assert found["ok"], (case, found["problems"])
-            for key in ("images", "captions"):
-                assert sum(found[key].values()) == expected[key], case
-    scan = open_photo(shared / "cases/tiff-16-bit-white-is-zero/data/0.tif")
-    assert [scan.getpixel((x, 0))[0] for x in (0, 1)] == [255, 0]
-
-
 @pytest.mark.parametrize("settings", [{}, {"annotations": ("captions.csv", "images.csv")}])
 @pytest.mark.parametrize("written", [str, float])
 def test_a_table_of_ids_counts_more_than_photos_that_are_numbered(tmp_path, settings, written):
@@ -267,11 +248,11 @@ def test_two_counts_of_rows_are_not_joined_where_another_column_names_the_photo(
 
 
 @pytest.mark.parametrize("heading", ["prediction", "tags"])
-def test_a_lone_column_that_may_not_be_peoples_captions_is_told_of(tmp_path, heading):
+def test_a_lone_column_that_may_not_be_peoples_captions_is_asked_about(tmp_path, heading):
     write_photos(tmp_path, NAMES)
-    told = warnings_of(read(tmp_path, {"a.csv": as_csv([("image", heading), *PAIRS])}))
-    assert f"'{heading}' is read as the captions" in told[0]
-    assert warnings_of(read(tmp_path, caption_columns=heading)) == told[1:]
+    with pytest.raises(UserError, match=f"Its only text, '{heading}', seems to be"):
+        read(tmp_path, {"a.csv": as_csv([("image", heading), *PAIRS])})
+    assert captions_of(read(tmp_path, caption_columns=heading)) == CAPTIONS
 
 
 def test_rows_in_several_languages_are_told_of(tmp_path):

@@ -100,13 +100,13 @@ def test_every_format_gives_the_same_captions(folder, name, content):
     clutter = {"readme.txt": "Photos, and captions.", "config.json": "{broken", "~$a.xlsx": "lock"}
     dataset = read(folder, {name: content, **clutter})
     assert captions_of(dataset) == CAPTIONS
-    assert warnings_of(dataset) == []
+    assert [told.partition(":")[0] for told in warnings_of(dataset)] == ["config.json"]
 
 
 @pytest.mark.parametrize("suffix", [".txt", ".jpg.txt", ".TXT"])
 def test_a_text_file_beside_each_image(folder, suffix):
     write_photos(folder, ["no caption.jpg"], first=20)
-    files = {f"my phötos/{n[:-4]}{suffix}": "\r\n\r\n".join(t) for n, t in CAPTIONS.items()}
+    files = {f"my phötos/{n[:-4]}{suffix}": "\r\n".join([*t, "", ""]) for n, t in CAPTIONS.items()}
     dataset = read(folder, files)
     assert captions_of(dataset) == {f"my phötos/{n}": texts for n, texts in CAPTIONS.items()}
     assert dataset.left_out["without captions"] == 1
@@ -235,7 +235,7 @@ def test_a_file_for_other_photos_is_no_candidate(folder):
     dataset = read(folder, {"a.csv": PLAIN, "b.csv": PLAIN.replace("p", "q").replace("caq", "cap")})
     assert captions_of(dataset) == CAPTIONS
     assert warnings_of(dataset) == [
-        "b.csv: None of its images is in the folder, so it is not read."
+        "b.csv: None of its images is in the folder, so it is not read. Add them to read it."
     ]
 
 

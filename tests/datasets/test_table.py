@@ -134,7 +134,8 @@ def test_bad_images_are_listed_together_or_skipped(flickr):
 
 def test_a_photo_in_two_splits_is_reported(flickr):
     shutil.copy(flickr / "Flicker8k_Dataset/0.jpg", flickr / "Flicker8k_Dataset/5.jpg")
-    (problem,) = read_dataset(flickr).problems
+    *passed_over, problem = read_dataset(flickr).problems
+    assert ["Annotations.txt" in other.file for other in passed_over] == [True, True]
     assert "line 11: 0.jpg (train) and 5.jpg (test) are the same photo" in str(problem)
 
 

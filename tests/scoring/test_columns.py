@@ -54,20 +54,21 @@ def test_predictions_alone_are_not_taken_for_references():
 
 
 def test_each_question_has_an_option_that_answers_it(right):
-    write_files(Path(), {"a.csv": as_csv(table("index", "people", "ours", image=int))})
+    rows = table("index", "people", "ours", image=int)
+    write_files(Path(), {"a.csv": as_csv(rows), "b.csv": as_csv([rows[0], *rows[:0:-1]])})
     options = []
     for option, value in [
-        ("--image-column", "index"),
         ("--caption-column", "people"),
+        ("--image-column", "index"),
         ("--result-image-column", "index"),
         ("--result-column", "ours"),
     ]:
-        refused = run("score", "a.csv", "a.csv", *options)
+        refused = run("score", "a.csv", "b.csv", *options)
         assert refused.exit_code == 1
         assert option in refused.stderr
         assert "data." not in refused.stderr
         options += [option, value]
-    assert cider("a.csv", "a.csv", *options) == right
+    assert cider("a.csv", "b.csv", *options) == right
     compared = json.loads(run("compare", "a.csv", "a.csv", *options).stdout)
     assert compared["systems"]["a.csv"]["cider"]["score"] == pytest.approx(right)
 
@@ -92,8 +93,10 @@ def test_keys_that_agree_or_cannot_be_compared(right, capsys):
     capsys.readouterr()
     assert api.score("refs.json", results(NAMES.__getitem__))["cider"] == right
     assert "paired by" not in capsys.readouterr().err
-    assert api.score("refs.json", results("other{}.jpg".format))["cider"] == right
-    assert "paired by image_id alone" in capsys.readouterr().err
+    renamed = results("other{}.jpg".format)
+    with pytest.raises(UserError, match="image_id may only count the rows"):
+        api.score("refs.json", renamed)
+    assert api.score("refs.json", renamed, result_image_column="image_id")["cider"] == right
 
 
 @pytest.mark.parametrize(
@@ -132,3 +135,67 @@ def test_a_column_is_not_scored_against_itself(right):
     command = ["a.csv", "a.csv", "--result-column", "caption"]
     assert "would be scored against itself" in run("score", *command).stderr
     assert cider(*command, "--caption-column", "truth") == right
+
+
+def shuffled(record):
+    """Results in another order than the references' ids, which count from 0 too."""
+    order = [3, 0, 6, 1, 7, 2, 5, 4]
+    return [record(row, image, RESULTS[NAMES[image]]) for row, image in enumerate(order)]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        lambda row, image, text: {"doc_id": row, "cider": {"pred": text, "image_id": image}},
+        lambda row, image, text: {"doc_id": row * 3 % 8, "doc": {"image_id": image}, "pred": text},
+        lambda row, image, text: {"question_id": row, "image": image, "text": text},
+        lambda row, image, text: {"id": row, "meta": {"file": NAMES[image]}, "text": text},
+        lambda row, image, text: {"idx": row, "id": image, "prompt": f"Say {row}", "output": text},
+        lambda row, image, text: {"doc_id": row, "coco_id": image, "text": text},
+        lambda row, image, text: {"doc_id": row, "doc": {"image": image}, "text": text},
+        lambda row, image, text: {"id": row, "photo": NAMES[image][:-4], "text": text},
+        lambda row, image, text: {"image_id": image, "id": row, "caption": text},
+        lambda row, image, text: {"question_id": image, "text": text, "reasoning": f"Hm {row}."},
+        lambda row, image, text: {"image_id": image, "caption": f"By {row}", "prediction": text},
+    ],
+)
+def test_results_are_paired_by_the_images_id(right, record):
+    write_files(Path(), {"a.json": shuffled(record)})
+    assert cider("refs.json", "a.json") == right
+
+
+@pytest.mark.parametrize("counter", ["image_id", "id"])
+def test_a_running_number_beside_another_id_is_asked_about(right, counter):
+    records = shuffled(lambda row, image, text: {counter: row, "coco_id": image, "caption": text})
+    write_files(Path(), {"a.json": records})
+    assert f"'{counter}', 'coco_id' all name images" in run("score", "refs.json", "a.json").stderr
+    assert cider("refs.json", "a.json", "--result-image-column", "coco_id") == right
+
+
+def test_a_running_number_does_not_stand_in_for_ids_that_are_unknown():
+    records = shuffled(
+        lambda row, image, text: {"doc_id": row, "image_id": image + 50, "text": text}
+    )
+    write_files(Path(), {"a.json": records})
+    assert "'doc_id', 'image_id' all name images" in run("score", "refs.json", "a.json").stderr
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.csv"])
+def test_rows_without_an_id_pair_only_with_the_same_rows(right, name):
+    def write(name, order=1):
+        rows = [("prompt", "predict", "label")]
+        rows += [("Describe it.", RESULTS[n], str(CAPTIONS[n])) for n in NAMES[::order]]
+        records = [dict(zip(rows[0], row, strict=True)) for row in rows[1:]]
+        write_files(Path(), {name: as_csv(rows) if "csv" in name else records})
+        return name
+
+    assert cider(write(name), name) == right
+    assert cider(name, write(f"same {name}")) == right
+    for other in (write(f"other {name}", -1), "results.json"):
+        assert "No column names images" in run("score", name, other).stderr
+
+
+def test_splits_do_not_matter_to_a_score(right):
+    rows = [(*row, "holdout") for row in table("image", "answer", "prediction")[1:]]
+    write_files(Path(), {"a.csv": as_csv([("image", "answer", "prediction", "split"), *rows])})
+    assert cider("a.csv", "a.csv") == right

@@ -9,6 +9,7 @@ from captionbench.captioning.outside import ReadyMade
 from captionbench.core.checkpoints import Checkpoint
 from captionbench.core.hardware import DTYPES, pick_device
 from captionbench.core.hub import cause_of, quiet_transformers
+from captionbench.datasets.markup import bare_caption
 from captionbench.datasets.photos import open_photo
 
 CHAT_PROMPT = "Describe this photo in one short sentence."
@@ -40,7 +41,8 @@ class ReadyCaptioner:
             raise self._checkpoint.unusable(f"on {photo.name}, {cause_of(error)}") from error
         if self._is_chat and not self._network.config.is_encoder_decoder:
             tokens = tokens[inputs["input_ids"].shape[1] :]
-        return " ".join(self._processor.decode(tokens, skip_special_tokens=True).split())
+        text = self._processor.decode(tokens, skip_special_tokens=True)
+        return " ".join(bare_caption(text).split())
 
     def _inputs(self, image: Any) -> Any:
         text = self.prompt or None

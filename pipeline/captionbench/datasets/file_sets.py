@@ -6,9 +6,16 @@ from collections import Counter, defaultdict
 
 from captionbench.core.errors import some_of
 from captionbench.datasets.folder import DataFolder
-from captionbench.datasets.names import file_name, parent, shard_pattern, stem, without_split_words
+from captionbench.datasets.names import (
+    file_name,
+    parent,
+    shard_pattern,
+    split_name_of,
+    stem,
+    without_split_words,
+)
 from captionbench.datasets.problems import Problem, refusal
-from captionbench.datasets.readers import sidecars
+from captionbench.datasets.readers import text_lines
 from captionbench.datasets.readers.entries import CaptionFile
 
 
@@ -42,6 +49,10 @@ def sets_of(files: list[CaptionFile], folder: DataFolder) -> list[list[CaptionFi
             namesakes.append(file.name)
             per_folder = stem(file.name).lower() == "metadata"
             key = file_name(file.name) if per_folder else kin_of(file.name)
+            if len({entry.image for entry in file.entries}) == 1 and not (
+                per_folder or split_name_of(file.name)
+            ):
+                key = f"{parent(file.name)}/*"  # a file for each photo
             sets[key].append(file)
     return list(sets.values())
 
@@ -61,17 +72,17 @@ def choose(
     # COCO's archive has the captions of both halves, whichever photos were downloaded.
     if chosen[0].format == "coco-json":
         chosen = [file for file in chosen if has_images(file, folder)] or chosen
-    names = {file.name for file in chosen}
+    names = {name for file in chosen for name in (file.name, *file.parts)}
     for file in (file for files in sets for file in files if file.name not in names):
-        message = "None of its images is in the folder, so it is not read."
+        message = "None of its images is in the folder, so it is not read. Add them to read it."
         warnings.append(Problem(file.name, None, message, fatal=False))
     warnings += _missing_shards(chosen)
     return chosen
 
 
 def _label(files: list[CaptionFile]) -> str:
-    if files[0].format == sidecars.NAME:
-        return f"{sidecars.NAME} (a text file beside each image, such as {files[0].name})"
+    if files[0].format == text_lines.NAME:
+        return f"{text_lines.NAME} (a text file beside each image, such as {files[0].name})"
     return some_of(names_of(files))
 
 

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from captionbench.core.errors import UserError, some_of
 from captionbench.datasets.names import (
+    JSON_LINES_SUFFIXES,
     PHOTO_SUFFIXES,
     SHARD_SUFFIXES,
     comparable,
@@ -23,7 +24,7 @@ from captionbench.datasets.records import Split
 
 TEXT_SUFFIXES = {
     *(".txt", ".token", ".caption", ".csv", ".tsv", ".tab"),
-    *(".json", ".jsonl", ".ndjson", ".xlsx", ".xlsm"),
+    *(".json", *JSON_LINES_SUFFIXES, ".xlsx", ".xlsm", ".xml"),
 }
 OTHER_SUFFIXES = {".zip", ".tar", ".gz", ".tgz", ".7z", ".rar", ".xls", ".ods"}
 _FROM_ELSEWHERE = re.compile(r"[/\\~]|\.\.[/\\]|[A-Za-z]:[/\\]|\w+://")
@@ -36,7 +37,7 @@ class DataFolder:
     """Paths are relative to `root`, with forward slashes, and sorted.
 
     `unread` are archives and tables of other kinds, which explain a folder that seems empty.
-    `shards` may hold captions, and photos too. `unknown` has the bare names of all other files.
+    `shards` may hold captions, and photos too. `others` are all the remaining files.
     """
 
     root: Path
@@ -44,7 +45,12 @@ class DataFolder:
     texts: tuple[str, ...]
     unread: tuple[str, ...] = ()
     shards: tuple[str, ...] = ()
-    unknown: frozenset[str] = frozenset()
+    others: tuple[str, ...] = ()
+
+    @cached_property
+    def unknown(self) -> frozenset[str]:
+        """The bare names of the `others`."""
+        return frozenset(comparable(file_name(path)) for path in self.others)
 
     def has_image(self, name: str) -> bool:
         return 0 < len(name) < 2000 and bool(self.images_called(name))
@@ -157,7 +163,7 @@ def scan_folder(root: Path) -> DataFolder:
     if not root.is_dir():
         cause = "is a file" if root.exists() else "does not exist"
         raise UserError(f"{root} {cause}. Set data.dir to a folder with images and captions.")
-    images, texts, unread, shards, unknown = [], [], [], [], set()
+    images, texts, unread, shards, others = [], [], [], [], []
     visited, own_suffixes = set(), plugin_suffixes()
     for folder, subfolders, files in os.walk(root, onerror=_refuse_unlisted, followlinks=True):
         real = Path(folder).resolve()
@@ -178,7 +184,7 @@ def scan_folder(root: Path) -> DataFolder:
             elif name.lower().endswith(SHARD_SUFFIXES):
                 shards.append(str(path))
             else:
-                unknown.add(comparable(name))
+                others.append(str(path))
             if path.suffix.lower() in OTHER_SUFFIXES:
                 unread.append(str(path))
     return DataFolder(
@@ -187,7 +193,7 @@ def scan_folder(root: Path) -> DataFolder:
         tuple(sorted(texts)),
         tuple(sorted(unread)),
         tuple(sorted(shards)),
-        frozenset(unknown),
+        tuple(sorted(others)),
     )
 
 

@@ -10,9 +10,9 @@ from captionbench.datasets.file_sets import has_images
 from captionbench.datasets.folder import DataFolder
 from captionbench.datasets.names import TAR_SUFFIXES, comparable, plain_heading, words_in
 from captionbench.datasets.problems import DataError, Problem, shown
-from captionbench.datasets.readers.columns import IMAGE_WORDS, ROW_NUMBERS
 from captionbench.datasets.readers.detection import read_file
 from captionbench.datasets.readers.entries import CaptionFile, Entry, NoCaptions, Reading
+from captionbench.datasets.readers.image_column import IMAGE_WORDS, ROW_NUMBERS
 
 _MOST_TABLES = 20
 _NO_TABLES = (".caption", *TAR_SUFFIXES)
@@ -114,7 +114,7 @@ def _join(
             entry._replace(
                 image=photo.image,
                 held=photo.held,
-                split=entry.split or photo.split,
+                split_name=entry.split_name or photo.split_name,
                 group=entry.image if share else entry.group or groups.get(photo.place, ""),
                 labels=(*photo.labels, *entry.labels),
             )

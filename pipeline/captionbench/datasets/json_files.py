@@ -20,8 +20,8 @@ def looks_like_json(head: str) -> bool:
 
 
 def is_json_lines(text: str) -> bool:
-    """Whether a second object begins on the line after the first ends."""
-    return bool(re.match(r"\s*\{[^\r\n]*\}[ \t]*[\r\n]\s*\{", text))
+    """Whether a second object or list begins on the line after the first ends."""
+    return bool(re.match(r"\s*[{\[][^\r\n]*[}\]][ \t]*[\r\n]\s*[{\[]", text))
 
 
 def parse_json(text: str, name: str, first_line: int = 1) -> Any:

@@ -8,9 +8,16 @@ from itertools import takewhile
 from operator import eq
 
 from captionbench.datasets.folder import DataFolder, several_images
-from captionbench.datasets.names import comparable, innermost_split, parent, stem
+from captionbench.datasets.names import (
+    comparable,
+    file_name,
+    parent,
+    split_called,
+    split_name_of,
+    stem,
+)
 from captionbench.datasets.problems import Place, Problem, shown
-from captionbench.datasets.readers import sidecars
+from captionbench.datasets.readers import text_lines
 from captionbench.datasets.readers.entries import CaptionFile, Entry
 from captionbench.datasets.records import Split
 
@@ -21,6 +28,7 @@ class Subject:
 
     `name` is spelt as on disk, with the folders of its first mention, in `file` at `place`.
     `labels` has its other columns, and None for one that differs between its rows.
+    `split_name` is the data's own word for its split.
     """
 
     name: str
@@ -30,6 +38,7 @@ class Subject:
     captions: list[str] = field(default_factory=list)
     split: Split | None = None
     split_of_file: Split | None = None
+    split_name: str = ""
     group: str = ""
     id: str = ""
     in_shard: bool = False
@@ -44,14 +53,20 @@ class Matcher:
         self._folder, self._problems = folder, problems
         self._paths: dict[tuple[str, str, Split | None], str | None] = {}
         self._subjects: dict[tuple[object, ...], Subject] = {}
-        self._held_by_name: dict[str, Subject] = {}
+        self._by_other_name: dict[str, Subject] = {}
 
     def add(self, file: CaptionFile) -> None:
-        split_of_file = innermost_split(file.name.split("/"))
-        if file.format == sidecars.NAME:  # which is named after its image
-            split_of_file = None
         for entry in file.entries:
-            subject = self._subject(entry, file, entry.split or split_of_file)
+            own_file = str(entry.place) if file.parts else file.name
+            # A photo's own file is named after the photo, and only its folder can name a split.
+            name_in_file = split_name_of(f"{parent(own_file)}/" if file.parts else own_file)
+            name_in_file = "" if file.format == text_lines.NAME else name_in_file
+            split_of_file = split_called(name_in_file)
+            subject = self._subject(entry, file, own_file, entry.split or split_of_file)
+            if file.parts:  # by which a list of splits may call it
+                for name in (own_file, file_name(own_file), stem(own_file)):
+                    self._by_other_name[comparable(name)] = subject
+            subject.split_name = entry.split_name or subject.split_name or name_in_file
             subject.captions += entry.captions
             if not entry.captions and not file.rejected:
                 message = f"{subject.name} has no caption here."
@@ -78,7 +93,7 @@ class Matcher:
         """For a name in a list, which adds no image to the data set."""
         paths = [*self._folder.images_called(name, parent(file), split), None]
         found = filter(None, (self._subjects.get(_key(name, path)) for path in paths))
-        return next(found, self._held_by_name.get(comparable(name)))
+        return next(found, self._by_other_name.get(comparable(name)))
 
     def subjects(self) -> list[Subject]:
         """Sorted by `id`, which is the name, or the whole path where two share a name."""
@@ -87,15 +102,17 @@ class Matcher:
             subject.id = subject.name if counts[subject.name] == 1 else subject.path or subject.name
         return sorted(self._subjects.values(), key=lambda subject: subject.id)
 
-    def _subject(self, entry: Entry, file: CaptionFile, split: Split | None) -> Subject:
+    def _subject(
+        self, entry: Entry, file: CaptionFile, own_file: str, split: Split | None
+    ) -> Subject:
         if entry.held:  # A photo is often in a shard once for each of its captions.
-            path = f"{file.joined_with or file.name}/{entry.held.key}"
+            path = f"{file.joined_with or own_file}/{entry.held.key}"
             new = Subject(entry.image, path, file.name, entry.place, in_shard=True)
             subject = self._subjects.setdefault((entry.image, entry.held.digest, split), new)
             for name in (comparable(entry.image), stem(comparable(entry.image))):
-                self._held_by_name.setdefault(name, subject)
+                self._by_other_name.setdefault(name, subject)
             return subject
-        near = "/".join(filter(None, [parent(file.name), entry.near]))
+        near = "/".join(filter(None, [parent(own_file), entry.near]))
         found = self._find(entry, near, split, file.name)
         if (key := _key(entry.image, found)) not in self._subjects:
             self._subjects[key] = Subject(_name(entry.image, found), found, file.name, entry.place)

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 from captionbench.datasets.records import Split
 
@@ -13,6 +14,7 @@ IMAGE_SUFFIXES = {
 # Listed like images, so that they get a hint on converting and are not called missing.
 UNCONVERTED_SUFFIXES = {".dcm", ".dicom", ".heic", ".heif"}
 PHOTO_SUFFIXES = tuple(sorted(IMAGE_SUFFIXES | UNCONVERTED_SUFFIXES))
+JSON_LINES_SUFFIXES = (".jsonl", ".jsonlines", ".ndjson", ".ldjson", ".jl")
 TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz")
 SHARD_SUFFIXES = (".parquet", ".arrow", *TAR_SUFFIXES)
 # In a shard's name, any number counts it. `captions_2017.json` is no part of a whole.
@@ -25,6 +27,7 @@ _SPLIT_WORDS: dict[str, Split] = {
     **dict.fromkeys(("val", "valid", "validate", "validation", "dev", "eval", "验证集"), "val"),
     **dict.fromkeys(("test", "testing", "测试集"), "test"),
 }
+_OF_ANY_SPLIT = {"images", "image", "imgs", "img", "photos", "set", "data", "split"}
 _SPLIT_LIST = re.compile(
     r"(?:.*[._ -])?(train|training|dev|val|valid|validation|test)"
     r"[._ -]?(?:images|ids|list|files|set|split)?\.(?:txt|csv|tsv|json)",
@@ -75,16 +78,29 @@ def words_in(label: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", spaced.casefold())
 
 
+@lru_cache(maxsize=1024)
 def split_called(label: str) -> Split | None:
     """The split that a cell, a file name or a folder name stands for, if there is just one."""
     found = {_SPLIT_WORDS[word] for word in words_in(label) if word in _SPLIT_WORDS}
     return found.pop() if len(found) == 1 else None
 
 
-def split_of_folder(path: str) -> Split | None:
-    """Stricter than `split_called`, since `test tubes` is no split."""
-    plain = _SPLIT_WORDS.keys() | {"images", "image", "imgs", "img", "photos", "set", "data"}
-    return innermost_split(part for part in path.split("/")[:-1] if set(words_in(part)) <= plain)
+def qualifiers_of(split_name: str) -> frozenset[str]:
+    """What `qual_test` and `test2` say beyond their split."""
+    words = {*words_in(split_name), *re.findall(r"\d+", split_name)}
+    return frozenset(words - _SPLIT_WORDS.keys() - _OF_ANY_SPLIT)
+
+
+def split_folder_of(path: str) -> str:
+    """The folder that names an image's split, if any. `test tubes` is no split."""
+    plain = _SPLIT_WORDS.keys() | _OF_ANY_SPLIT
+    return innermost_name(part for part in path.split("/")[:-1] if set(words_in(part)) <= plain)
+
+
+@lru_cache(maxsize=1024)
+def split_name_of(file: str) -> str:
+    """The part of a caption file's path that names its split, if any."""
+    return innermost_name([*file.split("/")[:-1], stem(shard_pattern(file))])
 
 
 def split_listed_in(path: str) -> Split | None:
@@ -94,7 +110,11 @@ def split_listed_in(path: str) -> Split | None:
 
 
 def innermost_split(labels: Iterable[str]) -> Split | None:
-    return next(filter(None, map(split_called, reversed(list(labels)))), None)
+    return split_called(innermost_name(labels))
+
+
+def innermost_name(labels: Iterable[str]) -> str:
+    return next(filter(split_called, reversed(list(labels))), "")
 
 
 def shard_pattern(path: str) -> str:

@@ -1,7 +1,9 @@
-"""Files that hold many photos: Parquet, Arrow and tar. They are read as a stream."""
+"""Files that hold many photos: Parquet, Arrow and tar, read as a stream, and base64 in text."""
 
+import base64
 import hashlib
 import json
+import re
 import tarfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -13,11 +15,17 @@ from captionbench.core.errors import UserError
 from captionbench.datasets.limits import IMAGE_BYTES
 from captionbench.datasets.names import SHARD_SUFFIXES, TAR_SUFFIXES, file_name, split_called
 from captionbench.datasets.problems import refusal
+from captionbench.datasets.text_files import read_text
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 _ROWS_AT_ONCE = 32
+# A data: address, or the bare base64 of a JPEG or a PNG.
+_SPELT_OUT = re.compile(
+    r"(?:data:[\w/.+-]{1,40};base64,|(?=/9j/|iVBORw0KGgo))([A-Za-z0-9+/]{60,})", re.ASCII
+)
+_IN_TEXT = "base64"
 
 
 @dataclass
@@ -33,15 +41,35 @@ class Held:
         digest = hashlib.sha256(content).hexdigest()[:16]
         return cls(name or digest, key, digest)
 
+    @classmethod
+    def in_text(cls, cell: str) -> "Held":
+        """Its key is its digest, by which it is found again whatever the file's format."""
+        digest = cls.of("", "", next(_spelt_out_in(cell))).digest
+        return cls(digest, f"{_IN_TEXT}/{digest}", digest)
+
     def __str__(self) -> str:
         return self.name
+
+
+def is_spelt_out(cell: str) -> bool:
+    return bool(_SPELT_OUT.match(cell, 0, 200))
+
+
+def spells_out_photos(text: str) -> bool:
+    return bool(_SPELT_OUT.search(text.replace("\\/", "/")))
+
+
+def _spelt_out_in(text: str) -> Iterator[bytes]:
+    for found in _SPELT_OUT.finditer(text):
+        digits = found[1][:-1] if len(found[1]) % 4 == 1 else found[1]  # One was cut short.
+        yield base64.b64decode(digits + "==")
 
 
 def shard_of(root: Path, path: str) -> tuple[str, str] | None:
     """The shard and the key in an image's path, such as `train.parquet/image/17`."""
     parts = path.split("/")
     for end, part in enumerate(parts[:-1], 1):
-        if part.lower().endswith(SHARD_SUFFIXES):
+        if part.lower().endswith(SHARD_SUFFIXES) or parts[end:-1] == [_IN_TEXT]:
             shard = "/".join(parts[:end])
             if not (root / shard).is_dir():
                 return shard, "/".join(parts[end:])
@@ -52,6 +80,11 @@ def photos_in(root: Path, shard: str, keys: Collection[str]) -> Iterator[tuple[s
     """Each of these keys with its photo, in the shard's order."""
     if shard.lower().endswith(TAR_SUFFIXES):
         yield from members_of(root / shard, shard, keys.__contains__)
+        return
+    if not shard.lower().endswith(SHARD_SUFFIXES):
+        text = read_text(root / shard, shard).replace("\\/", "/")  # as JSON may write it
+        photos = {f"{_IN_TEXT}/{Held.of('', '', p).digest}": p for p in _spelt_out_in(text)}
+        yield from ((key, photo) for key, photo in photos.items() if key in keys)
         return
     found: list[tuple[str, bytes]] = []
     for _ in rows_of(root / shard, shard, lambda name, key, photo: found.append((key, photo))):
@@ -82,6 +115,8 @@ def rows_of(
     def cell(value: Any, key: str) -> Any:
         if isinstance(value, bytes):
             return on_photo("", key, value)
+        if isinstance(value, str) and is_spelt_out(value):
+            return on_photo("", key, next(_spelt_out_in(value)))
         if isinstance(value, dict) and value.keys() == {"bytes", "path"}:  # Hugging Face's Image
             if not value["bytes"]:
                 return value["path"]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from captionbench.core.errors import did_you_mean, some_of
@@ -15,19 +16,20 @@ from captionbench.datasets.names import (
     file_name,
     innermost_split,
     parent,
-    shard_pattern,
     split_listed_in,
 )
+from captionbench.datasets.passed_over import IN_NO_FORMAT, passed_over
 from captionbench.datasets.problems import DataError, Problem, refusal
-from captionbench.datasets.readers import sidecars
+from captionbench.datasets.readers import photo_records, sidecars, xml_files
 from captionbench.datasets.readers.detection import KNOWN_FORMATS, read_file
 from captionbench.datasets.readers.entries import CaptionFile, NoCaptions, Reading
+from captionbench.datasets.readers.registry import plugin_suffixes
+from captionbench.datasets.readers.text_lines import NAME, WHOLE, asked_in
 from captionbench.datasets.settings import DataSettings
 from captionbench.datasets.text_files import peek
 
 _TELLING_NAME = re.compile(r"caption|annotation|metadata|token|train|val|test", re.IGNORECASE)
-
-_ABOUT_THE_DATA = re.compile("readme|licen[cs]e|notes", re.IGNORECASE)
+_MOST_XML_TABLES = 20  # More are a file for each photo.
 
 
 @dataclass
@@ -44,7 +46,7 @@ def find_sources(folder: DataFolder, settings: DataSettings) -> Sources:
     reading = Reading(settings, folder.has_image)
     pairs, named = sidecars.pairs_in(folder), settings.annotation_files
     if folder.shards and not pairs:  # Then these two only say how to read a tar's text files.
-        named = [name for name in named if name not in (sidecars.NAME, sidecars.WHOLE)]
+        named = [name for name in named if name not in (NAME, WHOLE)]
     # A few, such as test.txt beside test.jpg, are chance.
     is_meant = 2 * len(pairs) >= len(folder.images) or {*sidecars.CHOICES} & {*named}
     beside = pairs if is_meant else {}
@@ -57,6 +59,7 @@ def find_sources(folder: DataFolder, settings: DataSettings) -> Sources:
         if name not in beside
         and ".lemma." not in name.lower()
         and not (name.endswith(".json") and name[:-5] in stems)
+        and not _is_plain_xml(name)
     ]
     sources = Sources()
     if named:
@@ -64,21 +67,24 @@ def find_sources(folder: DataFolder, settings: DataSettings) -> Sources:
         paths = (path for n in named if n not in sidecars.CHOICES for path in located(folder, n))
         sources.files += _read_named(folder, list(dict.fromkeys(paths)), names, reading)
         sources.others = names
+        of_splits = (name for name in names if "split" in file_name(name).lower())
+        sources.split_tables = [t for n in of_splits if (t := _split_table(folder, n, reading))]
         return _without_repeats(sources)
 
     tables, near_misses = _read_all(folder, names, reading, sources)
     sets = sets_of(tables, folder)
     if beside_images := sidecars.read(folder, beside or ({} if sets else pairs)):
         sets.append(sidecars.of_one_kind(beside_images, sources.warnings))
-    # Shards and JSON files often lie beside what was unpacked from them, and so come second.
+    # These often lie beside what was unpacked or converted from them, and so come second.
     if not any(has_images(file, folder) for files in sets for file in files):
         sets += _second_choice(folder, names, reading, sources, near_misses)
-    elif shards := [name for name in folder.shards if name not in folder.unread]:
-        message = "It is not read, as other files have captions. To read it, set data.annotations."
-        patterns = dict.fromkeys(map(shard_pattern, shards))
-        sources.warnings += [Problem(pattern, None, message, False) for pattern in patterns]
     if not sets:
-        raise DataError([_no_captions(folder), *near_misses[:10]])
+        unread = passed_over(folder, (), near_misses, ())
+        if unread or not (within := photo_records.read_photos(folder, reading)):
+            patterns = [miss for miss in near_misses if miss.file.startswith("*")]
+            told = [replace(problem, fatal=True) for problem in [*patterns, *unread]]
+            raise DataError([_no_captions(folder), *told])
+        sets = [[within]]
     chosen = choose(sets, folder, sources.warnings)
     sources.files = [by_ids_looked_up(folder, file, names, reading) for file in chosen]
     kin = {kin_of(file.name) for file in sources.files}
@@ -87,7 +93,15 @@ def find_sources(folder: DataFolder, settings: DataSettings) -> Sources:
             # Such as a test file whose captions are secret.
             trains = innermost_split(miss.file.split("/")) == "train"
             sources.warnings.append(replace(miss, fatal=trains))
-    sources.warnings += _passed_over(_without_repeats(sources))
+    _without_repeats(sources)
+    used = {
+        *_names_read(sources),
+        *(file.name for file in [*sources.split_tables, *tables, *beside_images]),
+        *(name for name in sources.others if is_split_list(folder, name)),
+        *(problem.file for problem in sources.warnings),
+    }
+    beside_in = {parent(file.name) for file in sources.files if file.format == NAME}
+    sources.warnings += passed_over(folder, used, near_misses, beside_in)
     return sources
 
 
@@ -98,22 +112,40 @@ def _second_choice(
     sources: Sources,
     near_misses: list[Problem],
 ) -> list[list[CaptionFile]]:
-    """Shards; or else a JSON file beside each image; or else two tables that need a join."""
-    packed, misses = _read_all(folder, folder.shards, reading, sources)
+    """Shards or XML; or else a file of records for each image; or else two tables to join."""
+    xml = [name for name in folder.texts if _is_plain_xml(name)]
+    whole = [*folder.shards, *(xml if len(xml) < min(_MOST_XML_TABLES, len(folder.images)) else ())]
+    packed, misses = _read_all(folder, whole, reading, sources)
     near_misses += misses
     if any(has_images(file, folder) for file in packed):
         return sets_of(packed, folder)
-    try:
-        if (file := sidecars.read_json(folder, reading)) and _has_captions(file):
-            return [[file]]
-        near_misses += [_without_captions(file.name, file)] if file else []
-    except NoCaptions as error:
-        near_misses += error.problems
+    for suffix in photo_records.SUFFIXES:
+        try:
+            file = photo_records.read_files(folder, folder.texts, suffix, reading)
+            if file and _has_captions(file) and has_images(file, folder):
+                return [[file]]
+            near_misses += [_without_captions(file.name, file)] if file else []
+        except NoCaptions as error:
+            near_misses += error.problems
     return sets_of(joined(folder, [*names, *folder.shards], reading) or packed, folder)
 
 
+def _is_plain_xml(name: str) -> bool:
+    """A file that a plug-in asks for is a first choice."""
+    return name.lower().endswith(xml_files.SUFFIX) and not name.lower().endswith(plugin_suffixes())
+
+
+def is_split_list(folder: DataFolder, name: str) -> bool:
+    """JSON that is more than a list of names is none."""
+    if not split_listed_in(name):
+        return False
+    return not name.lower().endswith(".json") or bool(
+        re.match(r'\s*\[\s*["\d]', peek(folder.root / name))
+    )
+
+
 def _names_read(sources: Sources) -> set[str]:
-    return {name for file in sources.files for name in (file.name, file.joined_with)}
+    return {name for file in sources.files for name in (file.name, file.joined_with, *file.parts)}
 
 
 def _without_repeats(sources: Sources) -> Sources:
@@ -123,26 +155,11 @@ def _without_repeats(sources: Sources) -> Sources:
     return sources
 
 
-def _passed_over(sources: Sources) -> list[Problem]:
-    """Files that look as if they were meant to be read."""
-    beside = {parent(file.name) for file in sources.files if file.format == sidecars.NAME}
-    found = []
-    for name in sources.others:
-        if split_listed_in(name):
-            continue
-        if "split" in file_name(name).lower():
-            message = "No splits are read from it. Give it a column of images and one called split."
-            found.append(Problem(name, None, message, fatal=False))
-        elif parent(name) in beside and name.endswith(".txt") and not _ABOUT_THE_DATA.search(name):
-            found.append(Problem(name, None, "No image has its name, so it is not read.", False))
-    return found
-
-
 def _beside_images(
     folder: DataFolder, named: list[str], reading: Reading, warnings: list[Problem]
 ) -> list[CaptionFile]:
     """The files beside the images, of the kinds that `data.annotations` asks for."""
-    asked, suffixes = sidecars.asked_in(reading.settings), tuple({*sidecars.SUFFIXES} & {*named})
+    asked, suffixes = asked_in(reading.settings), tuple({*sidecars.SUFFIXES} & {*named})
     files = []
     if asked or suffixes:
         pairs = sidecars.pairs_in(folder, suffixes or sidecars.SUFFIXES)
@@ -151,9 +168,10 @@ def _beside_images(
             message = f"data.annotations is {setting}, but no image has a {suffix} beside it."
             raise refusal("", None, message)
         files = files if suffixes else sidecars.of_one_kind(files, warnings)
-    if sidecars.JSON in named:
-        if not (file := sidecars.read_json(folder, reading)) or not _has_captions(file):
-            raise DataError([_without_captions(f"*{sidecars.JSON}", file)])
+    for suffix in (suffix for suffix in photo_records.SUFFIXES if suffix in named):
+        file = photo_records.read_files(folder, folder.texts, suffix, reading)
+        if not file or not _has_captions(file):
+            raise DataError([_without_captions(f"*{suffix}", file)])
         files.append(file)
     return files
 
@@ -178,6 +196,11 @@ def _read_named(
             files[file.name] = file
             for name in (file.name, file.joined_with):
                 faults.pop(name, None)
+    if len(faults) > 1:  # Each may be the record of one photo.
+        for suffix in photo_records.SUFFIXES:
+            file = photo_records.read_files(folder, paths, suffix, reading)
+            if file and _has_captions(file) and {*file.parts} >= {*paths}:
+                return [file]
     if faults:
         raise DataError(problem for problems in faults.values() for problem in problems)
     return list(files.values())
@@ -211,18 +234,18 @@ def _read_all(
         try:
             file = read_file(folder.root / name, name, reading)
         except NoCaptions as error:
-            file = None
+            file = _split_table(folder, name, reading)
             near_misses += error.problems
         except DataError as error:
             if _could_be_meant(folder, name):
                 broken += error.problems
+            near_misses += error.problems[:1]
             continue
         else:
             if file and _has_captions(file):
                 tables.append(file)
                 continue
-            if file or not name.lower().endswith(".txt") or _could_be_meant(folder, name):
-                near_misses.append(_without_captions(name, file))
+            near_misses.append(_without_captions(name, file))
         if file and any(entry.split for entry in file.entries):
             sources.split_tables.append(file)
         else:
@@ -230,6 +253,16 @@ def _read_all(
     if broken:
         raise DataError(broken)
     return tables, near_misses
+
+
+def _split_table(folder: DataFolder, name: str, reading: Reading) -> CaptionFile | None:
+    """The settings name the columns of the captions' table, which a table of splits lacks."""
+    plain = replace(reading, settings=DataSettings(splits=reading.settings.splits))
+    with suppress(DataError):
+        file = read_file(folder.root / name, name, plain)
+        if file and not _has_captions(file) and any(entry.split for entry in file.entries):
+            return file
+    return None
 
 
 def _has_captions(file: CaptionFile) -> bool:
@@ -248,9 +281,9 @@ def _could_be_meant(folder: DataFolder, name: str) -> bool:
 
 def _without_captions(name: str, file: CaptionFile | None) -> Problem:
     if file is None:
-        return Problem(name, None, "It is empty, or in no format that pairs images with captions.")
+        return Problem(name, None, IN_NO_FORMAT)
     if file.columns or file.format in ("coco-json", "karpathy-json", "flickr-token"):
-        return Problem(name, None, "It names images, but holds no caption.")
+        return Problem(name, None, "It names images, but holds no caption. Add them, if it should.")
     such = f", such as {file.unread_columns}" if file.unread_columns else ""
     return Problem(name, None, f"No column holds captions. Name one in data.caption_columns{such}.")
 
@@ -261,5 +294,6 @@ def _no_captions(folder: DataFolder) -> Problem:
         "",
         None,
         f"{folder.root} has no caption file in a known format. {unread} one of these: a .txt "
-        f"beside each image, {KNOWN_FORMATS}.",
+        f"beside each image, {KNOWN_FORMATS}. Captions that the photos hold themselves can be "
+        "exported with `exiftool -csv -Description`.",
     )

@@ -10,7 +10,7 @@ from captionbench.datasets.names import split_listed_in
 from captionbench.datasets.problems import Place, Problem
 from captionbench.datasets.readers.entries import CaptionFile, Entry, cell_text
 from captionbench.datasets.records import Split
-from captionbench.datasets.sources import Sources
+from captionbench.datasets.sources import Sources, is_split_list
 from captionbench.datasets.text_files import filled_lines, read_text
 
 
@@ -20,7 +20,7 @@ def apply_split_lists(
     """Give the listed images their split. Returns the splits that have a list."""
     listed: set[Split] = set()
     said_by: dict[int, str] = {}
-    for file in sources.split_tables + _lists(folder, sources.others, problems):
+    for file in sources.split_tables + _lists(folder, sources.others, matcher, problems):
         problems += [problem for problem in file.problems if problem.fatal]
         unknown = []
         for entry in file.entries:
@@ -36,36 +36,41 @@ def apply_split_lists(
                 problems.append(Problem(file.name, entry.place, message))
             else:
                 subject.split, said_by[id(subject)] = entry.split, file.name
+                subject.split_name = entry.split_name
         if unknown:
             message = f"{unknown[0].image} has no caption, like {len(unknown):,} of the names here."
             problems.append(Problem(file.name, unknown[0].place, message, fatal=False))
     return listed
 
 
-def _lines(folder: DataFolder, name: str) -> Sequence[tuple[Place, str]] | None:
-    """None for JSON that is more than a list of names."""
+def _lines(folder: DataFolder, name: str) -> Sequence[tuple[Place, str]]:
     text = read_text(folder.root / name, name)
     if not name.lower().endswith(".json"):
         return filled_lines(text)
-    names = parse_json(text, name) if re.match(r'\s*\[\s*["\d]', text) else None
-    return names and [(f"item {n}", cell_text(item) or "?") for n, item in enumerate(names, 1)]
+    items = enumerate(parse_json(text, name), 1)
+    return [(f"item {number}", cell_text(item) or "?") for number, item in items]
 
 
-def _lists(folder: DataFolder, names: list[str], problems: list[Problem]) -> list[CaptionFile]:
+def _lists(
+    folder: DataFolder, names: list[str], matcher: Matcher, problems: list[Problem]
+) -> list[CaptionFile]:
+    def is_known(image: str) -> bool:
+        return bool(folder.images_called(image) or matcher.subject_called(image, "", None))
+
     lists: dict[Split | None, CaptionFile] = {}
     for name in names:
-        if not (split := split_listed_in(name)) or (lines := _lines(folder, name)) is None:
+        if not (split := split_listed_in(name)) or not is_split_list(folder, name):
             continue
         file = CaptionFile(name, "list")
-        for number, line in lines:
+        for number, line in _lines(folder, name):
             # A label or other cells may follow the name.
             cells = [line, *re.split(r"[\t,;|]", line), line.split()[0]]
-            found = (cell for cell in (c.strip('" ') for c in cells) if folder.images_called(cell))
+            found = (cell for cell in (c.strip('" ') for c in cells) if is_known(cell))
             if image := next(found, "" if number == 1 and "." not in line else line):
                 file.entries.append(Entry(image, (), number, split))
         if not file.entries:
             problems.append(Problem(name, None, f"It is empty. List the {split} images in it."))
-        elif not any(folder.images_called(entry.image) for entry in file.entries):
+        elif not any(is_known(entry.image) for entry in file.entries):
             message = "It names no image of the folder, so it is not taken for a split's list."
             problems.append(Problem(name, None, message, fatal=name.lower().endswith(".txt")))
         elif lists.setdefault(split, file) is not file:

@@ -1,8 +1,10 @@
 """Each image's split, so far as the data has its own."""
 
+from collections import defaultdict
+
 from captionbench.core.errors import some_of
 from captionbench.datasets.matching import Subject
-from captionbench.datasets.names import split_of_folder
+from captionbench.datasets.names import qualifiers_of, split_called, split_folder_of
 from captionbench.datasets.problems import Problem, shown
 from captionbench.datasets.records import SPLITS, Split
 from captionbench.datasets.settings import DataSettings
@@ -22,11 +24,12 @@ def assign_splits(
     if is_given:
         _fill_gaps(subjects, listed, problems)
     else:
-        _take_from_names(subjects, settings.own_splits)
+        _take_from_names(subjects, settings.own_splits, problems)
     if settings.fold_count:  # which deals all of the data's splits anew
         for subject in subjects:
             subject.split = subject.split and "train"
         listed = set()
+    _keep_other_splits_apart(subjects, problems)
     present = {subject.split for subject in subjects if subject.split} | listed
     if "train" not in present:
         if len(present) > 1 or not all(subject.split for subject in subjects) or listed:
@@ -60,14 +63,52 @@ def _fill_gaps(subjects: list[Subject], listed: set[Split], problems: list[Probl
             subject.split = subject.split_of_file
 
 
-def _take_from_names(subjects: list[Subject], wanted: bool) -> None:
+def _take_from_names(subjects: list[Subject], wanted: bool, problems: list[Problem]) -> None:
     """Those of the caption files, or else of the images' folders. The other images train."""
-    by_file = [subject.split_of_file for subject in subjects]
-    by_folder = [split_of_folder(subject.path or subject.name) for subject in subjects]
-    found = {split for subject, split in zip(subjects, by_folder, strict=True) if subject.path}
-    splits = by_folder if len(set(by_file)) == 1 and len(found) > 1 else by_file
-    for subject, split in zip(subjects, splits, strict=True):
-        subject.split = split if split and wanted else "train"
+    by_file = [subject.split_name for subject in subjects]
+    by_folder = [split_folder_of(subject.path or subject.name) for subject in subjects]
+    found = {split_called(n) for s, n in zip(subjects, by_folder, strict=True) if s.path}
+    names = by_folder if len(set(map(split_called, by_file))) == 1 and len(found) > 1 else by_file
+    for subject, name in zip(subjects, names, strict=True):
+        subject.split_name = name if wanted else ""
+        subject.split = split_called(subject.split_name) or "train"
+    others = [subject for subject in subjects if subject.path and not subject.split_name]
+    if wanted and others and "train" in map(split_called, names):
+        message = (
+            f"{len(others):,} images, such as {others[0].path}, are in no file or folder of the "
+            "train, val or test split, so they train. To hold them out, move them into one."
+        )
+        problems.append(others[0].problem(message, fatal=False))
+
+
+def _keep_other_splits_apart(subjects: list[Subject], problems: list[Problem]) -> None:
+    """`qual_test` is not `test`. It may serve to validate, in data that has no split for that.
+
+    What a training split is called too, such as `coco_train`, makes no other split.
+    """
+    kinds: dict[Split | None, dict[frozenset[str], list[Subject]]] = defaultdict(dict)
+    qualifiers = {name: qualifiers_of(name) for name in {s.split_name for s in subjects}}
+    for subject in subjects:
+        kinds[subject.split].setdefault(qualifiers[subject.split_name], []).append(subject)
+    usual = {frozenset[str](), *kinds["train"]}
+    lacks_val = not usual & kinds["val"].keys()
+    for split in SPLITS[1:]:
+        has_usual = bool(usual & kinds[split].keys())
+        names = some_of([shown(own[0].split_name) for own in kinds[split].values()])
+        others = [own for kind, own in kinds[split].items() if kind not in usual]
+        for own in others if len(kinds[split]) > 1 else ():
+            name = shown(own[0].split_name)
+            if validates := lacks_val and (has_usual or split == "val"):
+                message = f"{name} is not the test split. With no val split, its images validate."
+                for subject in own:
+                    subject.split = "val"
+            else:
+                message = (
+                    f"The data has {names}, which are different splits, and only one can be the "
+                    f"{split} split. Call {name} train, val or test, or take it out, or set "
+                    "data.splits to hash to have the splits made for you."
+                )
+            problems.append(own[0].problem(message, fatal=not validates))
 
 
 def _check_groups(subjects: list[Subject], column: str, problems: list[Problem]) -> None:

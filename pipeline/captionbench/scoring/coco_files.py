@@ -7,6 +7,7 @@ and so are COCO's forms and `{id: captions}` when they are already in memory.
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
@@ -17,6 +18,7 @@ from captionbench.core.errors import UserError, some_of, warn
 from captionbench.datasets.folder import scan_folder
 from captionbench.datasets.json_files import is_json_lines, looks_like_json, parse_json
 from captionbench.datasets.limits import CAPTION_CHARACTERS
+from captionbench.datasets.markup import bare_caption
 from captionbench.datasets.names import (
     comparable,
     file_name,
@@ -26,13 +28,29 @@ from captionbench.datasets.names import (
     words_in,
 )
 from captionbench.datasets.prepared import CAPTIONS
-from captionbench.datasets.problems import DataError, Problem, in_terms_of, merged, printable, shown
+from captionbench.datasets.problems import (
+    DataError,
+    Place,
+    Problem,
+    in_terms_of,
+    merged,
+    printable,
+    shown,
+)
 from captionbench.datasets.readers.coco import as_records, contradiction, is_coco
-from captionbench.datasets.readers.columns import IMAGE_WORDS
+from captionbench.datasets.readers.columns import BY_A_MODEL
 from captionbench.datasets.readers.detection import KNOWN_FORMATS, read_file
-from captionbench.datasets.readers.entries import REJECTION_FLAGS, Entry, Reading, cell_text, is_set
+from captionbench.datasets.readers.entries import (
+    REJECTION_FLAGS,
+    CaptionFile,
+    Reading,
+    cell_text,
+    is_set,
+)
+from captionbench.datasets.readers.image_column import IMAGE_WORDS, counts_up
 from captionbench.datasets.readers.karpathy import is_karpathy
 from captionbench.datasets.readers.nested import looks_structured
+from captionbench.datasets.readers.tabular import read_records
 from captionbench.datasets.settings import DataSettings
 from captionbench.datasets.text_files import peek, read_text
 
@@ -56,6 +74,7 @@ class ReferenceFile:
 
     Of references in memory, `path` is their name in messages, and `content` is their COCO form.
     `groups` are those that a run noted in its own prepared references.
+    If a table has no column of images, its rows stand for them, and `no_images` says so.
     """
 
     path: Path | str
@@ -64,6 +83,8 @@ class ReferenceFile:
     content: Any = None
     columns: DataSettings = _ANY_COLUMNS
     groups: Mapping[str, str] = field(default_factory=dict)
+    image_column: str = ""
+    no_images: str = ""
 
     def image_named(self, name: str) -> str | None:
         """The id of the image that has this id or file name, if it has captions."""
@@ -82,7 +103,7 @@ class ReferenceFile:
 
     def has_image(self, name: str) -> bool:
         known = name in self.captions or name in self.ids_by_file_name
-        return known or (has_photo_suffix(name) and bool(self._loosely_named(comparable(name))))
+        return known or (not name.isdecimal() and bool(self._loosely_named(comparable(name))))
 
     def _loosely_named(self, wanted: str) -> set[str]:
         """Either side may leave out leading folders, and the result the suffix."""
@@ -131,8 +152,8 @@ def read_references(source: Source, columns: DataSettings = _ANY_COLUMNS) -> Ref
         or is_karpathy(content)
         or _is_by_name(content)
     ):
-        entries = _entries(path, _REFERENCES_FORM, Reading(columns, role="references"))
-        return _references_from(path, entries, content, columns)
+        table = _table(path, _REFERENCES_FORM, Reading(columns, role="references"))
+        return _references_from(path, table, content, columns)
     annotations = content.get("annotations") if isinstance(content, dict) else None
     if not isinstance(annotations, list) or not annotations:
         raise UserError(f'{path} has no captions under "annotations". {_REFERENCES_FORM}')
@@ -186,15 +207,25 @@ def read_results(
         content = _in_coco_form(path, source, "{id: text}")
     if isinstance(content, dict) and "annotations" in content:
         raise UserError(f'{path} has "annotations", as references do. {_RESULTS_FORM} {_SWAPPED}')
-    if isinstance(path, Path) and (_is_by_name(content) or columns != _ANY_COLUMNS):
-        content = _NOT_COCO
-    if content is not _NOT_COCO and (not isinstance(content, list) or not content):
+    is_table = content is _NOT_COCO or (isinstance(path, Path) and _is_by_name(content))
+    is_table = is_table or (isinstance(path, Path) and columns != _ANY_COLUMNS)
+    if not is_table and (not isinstance(content, list) or not content):
         raise UserError(f"{path} holds no list of captions. {_RESULTS_FORM}")
-    if isinstance(path, Path) and (
-        content is _NOT_COCO or (isinstance(content[0], dict) and not _is_result_list(content[:1]))
-    ):
-        reading = Reading(columns, references.has_image, "results")
-        entries = _entries(path, _RESULTS_FORM, reading)
+    is_same = (
+        isinstance(path, Path)
+        and isinstance(references.path, Path)
+        and path.samefile(references.path)
+    )
+    if references.no_images and not (is_same or _has_the_references(path, references)):
+        problem = Problem(str(references.path), None, references.no_images)
+        raise DataError(in_terms_of(_OPTIONS["references"], [problem]))
+    if is_same and references.image_column and columns.image_column == "auto":
+        columns = replace(columns, image_column=references.image_column)
+    if isinstance(source, Mapping):  # which has no columns to choose among
+        given = _by_file_name(path, content, references)
+    elif is_table or columns != _ANY_COLUMNS or _needs_a_choice(path, content):
+        reading = Reading(columns, references.has_image, "results", bool(references.no_images))
+        entries = _table(path, _RESULTS_FORM, reading, content).entries
         given = [(entry.image, text) for entry in entries for text in entry.captions or [""]]
     else:
         given = _by_file_name(path, content, references)
@@ -218,17 +249,37 @@ def read_results(
             f"{path}: more than one result for these images: {some_of(repeated)}. "
             f"Keep one caption an image. {_SWAPPED}"
         )
-    if (
-        isinstance(path, Path)
-        and isinstance(references.path, Path)
-        and path.samefile(references.path)
-        and all(caption in references.captions[image] for image, caption in results)
-    ):
+    if is_same and all(caption in references.captions[image] for image, caption in results):
         raise UserError(
             f"{path} would be scored against itself. Name people's captions with --caption-column, "
             "and the model's with --result-column."
         )
     return dict(results)
+
+
+def _has_the_references(path: Path | str, references: ReferenceFile) -> bool:
+    """Then its rows are those of the references' table, as in two runs' predictions."""
+    with suppress(UserError):
+        if isinstance(path, Path):
+            return read_references(path, references.columns).captions == references.captions
+    return False
+
+
+def _needs_a_choice(path: Path | str, records: list[Any]) -> bool:
+    """Whether results are not in COCO's form, or have more that could be the id or the caption."""
+    if not isinstance(first := records[0], dict):
+        return False
+    if not _is_result_list([first]):
+        return isinstance(path, Path)
+    others = [set(words_in(str(key))) for key in first.keys() - {"image_id", "caption"}]
+    if any(words & BY_A_MODEL for words in others):
+        return True
+    has_other_id = any(words & {"id", "cocoid", "imgid"} for words in others)
+    return has_other_id and not _file_name_in(first) and _are_running(records)
+
+
+def _are_running(records: list[Any]) -> bool:
+    return counts_up([cell_text(r.get("image_id")) for r in records if isinstance(r, dict)])
 
 
 def _by_file_name(
@@ -239,11 +290,15 @@ def _by_file_name(
     names = [_file_name_in(entry) for entry in entries]
     if not any(map(references.has_image, names)):
         if any(names) and references.ids_by_file_name:
-            warn(
-                f"{path} has file names, such as {shown(max(names))}, that {references.path} "
-                "lacks. The results are paired by image_id alone; check that it is the "
-                "references' own."
+            doubt = (
+                f"{path} has file names, such as {shown(max(names))}, that {references.path} lacks"
             )
+            if _are_running(entries):
+                raise UserError(
+                    f"{doubt}, and its image_id may only count the rows. Give the references' file "
+                    "names, or say --result-image-column image_id if the ids are theirs."
+                )
+            warn(f"{doubt}. The results are paired by image_id alone.")
         return given
     paired, others = [], []
     for name, (image, caption) in zip(names, given, strict=True):
@@ -273,7 +328,7 @@ def read_groups(references: ReferenceFile, column: str) -> dict[str, str]:
     if isinstance(references.path, Path):
         settings = replace(references.columns, group=column, splits="hash")
         reading = Reading(settings, role="references")
-        entries = _entries(references.path, _REFERENCES_FORM, reading)
+        entries = _table(references.path, _REFERENCES_FORM, reading).entries
         labels = [(entry.image, entry.group) for entry in entries]
     else:
         labels = [
@@ -359,10 +414,15 @@ def _is_result_list(content: Any) -> bool:
     )
 
 
-def _entries(path: Path, form: str, reading: Reading) -> list[Entry]:
+def _table(path: Path | str, form: str, reading: Reading, records: Any = ()) -> CaptionFile:
+    """Of a file with its other shards, or of the `records` in memory."""
     options = {**_OPTIONS[reading.role], "group": "--group"}
     try:
-        files = [read_file(part, str(part), reading) for part in _shards(path) if part.is_file()]
+        if isinstance(path, Path):
+            files = [read_file(p, str(p), reading) for p in _shards(path) if p.is_file()]
+        else:
+            rows: list[tuple[Place, Any]] = [(f"result {n}", r) for n, r in enumerate(records, 1)]
+            files = [read_records(path, "json", rows, reading)]
         problems = [problem for file in files if file for problem in file.problems]
         if errors := [problem for problem in problems if problem.fatal]:
             raise DataError(errors)
@@ -383,7 +443,10 @@ def _entries(path: Path, form: str, reading: Reading) -> list[Entry]:
         )
     for problem in merged(in_terms_of(options, problems)):
         warn(str(problem))
-    return entries
+    first, *others = filter(None, files)
+    if others and first.no_images:  # Each shard would count its rows anew.
+        raise DataError(in_terms_of(options, [Problem(str(path), None, first.no_images)]))
+    return replace(first, entries=entries)
 
 
 def _shards(path: Path) -> list[Path]:
@@ -395,11 +458,11 @@ def _shards(path: Path) -> list[Path]:
 
 
 def _references_from(
-    path: Path, entries: Iterable[Entry], content: Any, columns: DataSettings
+    path: Path, table: CaptionFile, content: Any, columns: DataSettings
 ) -> ReferenceFile:
     spellings: dict[str, str] = {}
     captions: dict[str, list[str]] = defaultdict(list)
-    for entry in entries:
+    for entry in table.entries:
         if entry.captions:
             captions[spellings.setdefault(comparable(entry.image), entry.image)] += entry.captions
     # Results on Karpathy's split name an image by COCO's id, or by his own where it has none.
@@ -409,7 +472,16 @@ def _references_from(
     if is_coco(content) and columns.image_column == "auto":
         for image, name in _listed_images(path, content.get("images") or []):
             other_names[image].add(spellings.get(comparable(str(name)), image))
-    return ReferenceFile(path, dict(captions), dict(other_names), None, columns)
+    return ReferenceFile(
+        path,
+        dict(captions),
+        dict(other_names),
+        None,
+        columns,
+        {},
+        table.image_column,
+        table.no_images,
+    )
 
 
 def _listed_images(path: Path | str, images: object) -> list[tuple[str, object]]:
@@ -437,7 +509,7 @@ def _captions(path: Path | str, entries: list[Any], noun: str, form: str) -> lis
                 f"{where} (image {printable(image)}) has the caption {shown(caption)}, which is "
                 "not text. Give it one string, or remove the entry."
             )
-        if len(caption) > CAPTION_CHARACTERS:
+        if len(caption := bare_caption(caption)) > CAPTION_CHARACTERS:
             raise UserError(
                 f"{where} (image {printable(image)}) has {len(caption):,} characters, and the "
                 f"limit is {CAPTION_CHARACTERS:,}. Shorten it."

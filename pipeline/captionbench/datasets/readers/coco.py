@@ -94,9 +94,7 @@ def read(name: str, content: dict[str, Any], reading: Reading) -> CaptionFile:
                 _name(fields),
                 file.captions_in(annotation["caption"], place, rejected),
                 place,
-                file.split_in(fields.get(split_key), place)
-                if reading.settings.own_splits
-                else None,
+                file.split_in(fields.get(split_key), place) if reading.wants_splits else "",
                 cell_text(fields.get(group_key)),
                 labels=labels_in(
                     (key, value)

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from captionbench.core.errors import some_of
 from captionbench.datasets.limits import LABEL_COLUMNS
-from captionbench.datasets.names import has_photo_suffix, plain_heading, split_called, words_in
+from captionbench.datasets.names import plain_heading, split_called, words_in
 from captionbench.datasets.problems import DataError, Problem, refusal, shown
 from captionbench.datasets.readers.entries import (
     REJECTION_FLAGS,
@@ -15,33 +16,36 @@ from captionbench.datasets.readers.entries import (
     cell_text,
     is_flag,
 )
+from captionbench.datasets.readers.image_column import Signs, best_columns, signs_of
 from captionbench.datasets.readers.nested import (
     ANSWERERS,
     Nested,
     is_labelled,
     needs_a_path,
     nested_columns,
-    only,
     text_in,
     unpacked,
 )
-from captionbench.datasets.shards import Held
+from captionbench.datasets.readers.photo_cells import names_photos
+from captionbench.datasets.shards import is_spelt_out
 
-IMAGE_WORDS = {
-    *("image", "images", "img", "file", "filename", "filepath", "path", "photo", "picture", "pic"),
-    *("imageid", "imagename", "photograph", "bild", "datei", "foto", "imagen", "fichier"),
-}
 CAPTION_WORDS = {"caption", "captions", "cap", "caps", "txt"}
 _BY_PEOPLE = {"reference", "references", "ref", "answer", "answers", "gt", "truth", "gold"}
-_BY_A_MODEL = {"prediction", "predictions", "pred", "predicted", "generated", "hypothesis"}
+BY_A_MODEL = {
+    *("prediction", "predictions", "pred", "predict", "predicted", "generated", "hypothesis"),
+}
+# What a model was asked, what it answered, and what it thought before that.
+_PROMPTS = {"prompt", "question", "instruction", "input", "query", "system"}
+_REPLIES = {"output", "response", "completion"}
+_THOUGHTS = {"reasoning", "thinking", "think", "thought", "thoughts", "rationale"}
 TEXT_WORDS = {
     *("description", "descriptions", "desc", "text", "texts", "sentence", "sentences", "comment"),
     *("report", "findings", "impression", "alt", "raw", "annotation", "beschreibung"),
-    *("bildunterschrift", "légende", "descripción", *_BY_PEOPLE, *_BY_A_MODEL),
+    *("bildunterschrift", "légende", "descripción", *_BY_PEOPLE, *BY_A_MODEL),
 }
-ROW_NUMBERS = {"index", "idx", "row", "unnamed", "line"}
 _IN_A_PATH = CAPTION_WORDS | TEXT_WORDS | ANSWERERS | {"annotations"}
 _TAGS, _LANGUAGE = {"tag", "tags", "keywords"}, {"lang", "language", "locale"}
+_OF_A_PART = {"box", "boxes", "bbox", "polygon", "object", "objects", "region", "regions"}
 _ABOUT_A_CAPTION = {"id", "ids", "tokens", "type", "date"}
 _SPLIT_HEADINGS = {"split", "set", "subset", "partition", "phase", "fold", "usage"}
 _ABOUT_ITS_MAKING = {"by", "status", "source", "author", "annotator", "lang", "language", "drafts"}
@@ -53,9 +57,10 @@ class Columns:
     """Places in a row, after whose end come the `nested` columns.
 
     `other_prose` could hold captions too, and is not read. `labels` are by heading.
+    Without an `image`, each row is one, and `no_images` says why.
     """
 
-    image: int
+    image: int | None
     captions: list[int]
     other_prose: list[int]
     split: int | None
@@ -63,6 +68,7 @@ class Columns:
     flags: list[int]
     nested: dict[int, Nested]
     labels: dict[str, int]
+    no_images: str
 
 
 class ColumnChooser:
@@ -89,11 +95,19 @@ class ColumnChooser:
     def choose(self) -> Columns:
         """`captions` is empty for a table of other things."""
         settings = self._reading.settings
-        image = self._image()
+        image, no_images = None, ""
+        try:
+            image = None if self._reading.by_row else self._image()
+        except NoCaptions as error:
+            # A table of references may have the results in its rows too.
+            if self._reading.role != "references" or settings.image_column != "auto":
+                raise
+            no_images = error.problems[0].message
         split = self._named(settings.split_column) if settings.split_column else self._split()
         group = self._named(settings.group_column)
         free = [p for p in self._places if p not in (image, split, group) and self._is_flat(p)]
         prose = [place for place in free if self._mostly(place, _is_prose)]
+        prose = [place for place in prose if not self._words[place] & _THOUGHTS]
         if self._reading.role == "names":
             captions, prose = [], []
         else:
@@ -106,25 +120,26 @@ class ColumnChooser:
         unasked = [p for p in free if p not in (*captions, *flags) and self._repeats_itself(p)]
         labels = {self._header[place]: place for place in unasked[:LABEL_COLUMNS]}
         labels |= {n: p for n in settings.label_columns if (p := self._named(n)) is not None}
-        split = split if settings.own_splits else None
+        split = split if self._reading.wants_splits else None
         read = (image, split, group, *captions, *labels.values())
         used = {place: self._nested[place] for place in read if place in self._nested}
-        return Columns(image, captions, others, split, group, flags, used, labels)
+        return Columns(image, captions, others, split, group, flags, used, labels, no_images)
 
     def label(self, places: Sequence[int]) -> str:
         return some_of([shown(self._header[p]) if self._header[p] else p + 1 for p in places], 12)
 
-    def is_by_a_model(self, place: int) -> bool:
-        return bool(self._words[place] & _BY_A_MODEL)
+    def heading(self, place: int) -> str:
+        """As a setting would name it."""
+        return self._header[place] or str(place + 1)
 
-    def doubts(self, captions: Sequence[int], is_guess: bool) -> Iterator[str]:
-        """Signs that what is read is not people's captions in one language."""
-        odd = [place for place in captions if self._words[place] & (_BY_A_MODEL | _TAGS)]
-        if odd and is_guess and self._reading.role != "results":
-            yield (
-                f"{self.label(odd)} is read as the captions, though its heading suggests tags or a "
-                "model's output. If that is meant, name it in data.caption_columns."
-            )
+    def is_by_a_model(self, place: int) -> bool:
+        return bool(self._words[place] & BY_A_MODEL)
+
+    def is_a_prompt(self, place: int) -> bool:
+        return bool(self._words[place] & _PROMPTS)
+
+    def doubts(self) -> Iterator[str]:
+        """Signs that the captions are not in one language."""
         for place in (place for place in self._places if self._header[place].lower() in _LANGUAGE):
             if len(languages := sorted(set(map(cell_text, self._values[place])))) > 1:
                 yield (
@@ -141,33 +156,21 @@ class ColumnChooser:
     def _repeats(self, place: int, others: Sequence[int]) -> bool:
         return any(self._values[place] == self._values[other] for other in others)
 
+    @cached_property
+    def _signs(self) -> dict[int, Signs]:
+        def signs(place: int) -> Signs:
+            on_top = place not in self._nested
+            is_text = self._mostly(place, _is_prose) or (on_top and not self._is_flat(place))
+            values = [] if on_top and not self._is_flat(place) else self._values[place]
+            return signs_of(self._header[place], values, on_top, is_text, self._reading.is_image)
+
+        return {place: signs(place) for place in self._places}
+
     def _image(self) -> int:
         if self._reading.settings.image_column != "auto":
             return self._required(self._reading.settings.image_column, "image_column")
-
-        # A row number, or a rating from 1 to 5, would also find 1.jpg and 2.jpg.
-        numbers = [p for p in self._places if self._is_row_number(p)]
-        found = [p for p in self._places if p not in numbers and self._mostly(p, self._is_image)]
-        distinct = {place: len(set(map(cell_text, self._values[place]))) for place in found}
-
-        def merit(place: int) -> tuple[bool, ...]:
-            held = self._mostly(place, lambda value: isinstance(only(value), Held))
-            named = held or self._mostly(place, lambda v: has_photo_suffix(cell_text(only(v))))
-            plain = self._is_flat(place) or place in self._nested
-            on_top, known = (
-                place not in self._nested,
-                place in found and (named or place not in self._nested),
-            )
-            headed = bool(self._words[place] & IMAGE_WORDS) and not self._mostly(place, _is_prose)
-            headed = headed and plain and (on_top or named)
-            varied = known and 10 * distinct[place] > max(distinct.values())
-            signs = held, named and known, headed and known, named, varied, headed
-            return *signs[:2], signs[1] and on_top, *signs[2:], any(signs) and on_top
-
-        merits = {place: merit(place) for place in self._places}
-        top = max(merits.values(), default=())
-        best = [place for place in merits if merits[place] == top and any(top)]
-        best = best or [place for place in self._places if self._words[place] == {"id"}]
+        numbers = [p for p, own in self._signs.items() if own.counts_rows and any(self._header)]
+        best = best_columns({p: own for p, own in self._signs.items() if p not in numbers})
         if not best:
             message = "No column names images. Name it in data.image_column."
             if numbers:
@@ -176,13 +179,12 @@ class ColumnChooser:
                     "rows' numbers. If it is the images' id, name it in data.image_column."
                 )
             raise NoCaptions([Problem(self._file, None, message)])
-        last_parts = {tuple(map(_last_part, self._values[place])) for place in best}
-        if len(last_parts) > 1:
+        if len({self._signs[place].photos for place in best}) > 1:
             message = f"The columns {self.label(best)} all name images. Set data.image_column."
             is_ours = any(self._mostly(place, _is_prose) for place in self._places)
             problem = Problem(self._file, None, message)
             raise refusal(self._file, None, message) if is_ours else NoCaptions([problem])
-        return max(best, key=lambda place: sum(len(cell_text(v)) for v in self._values[place]))
+        return max(best, key=self._length)
 
     def _captions(self, free: list[int], prose: list[int]) -> list[int]:
         found = self._candidates(free, prose)
@@ -190,10 +192,25 @@ class ColumnChooser:
         if len(kinds) > 1 and all(self._repeats(place, found[:1]) for place in found):
             return found[:1]
         if len(kinds) > 1 or (len(found) > 1 and not any(self._header)):
-            raise self._ask(f"The columns {self.label(found)} could each hold captions.")
-        if found and self._reading.role == "references" and self._kind(found[0]) <= _BY_A_MODEL:
-            raise self._ask(f"Its only text, {self.label(found)}, seems to be a model's.")
+            able = sorted({*found, *filter(self._varies, prose)})
+            raise self._ask(f"The columns {self.label(able)} could each hold captions.")
+        if found and self._reading.role != "results" and (other := self._seems_to_be(found[0])):
+            raise self._ask(f"Its only text, {self.label(found)}, seems to be {other}.")
         return found
+
+    def _seems_to_be(self, place: int) -> str:
+        """What a column is, if it is hardly people's captions of whole photos."""
+        words = self._words[place]
+        is_record = place in self._nested or self._mostly(place, lambda v: type(v) is dict)
+        if words & BY_A_MODEL and not words & CAPTION_WORDS:
+            return "a model's"
+        if words & _TAGS and not (is_record or words & _IN_A_PATH):
+            return "tags"
+        if words & _OF_A_PART and (is_record or not words & _IN_A_PATH):
+            return "about parts of the photos"
+        if words and not words & _IN_A_PATH and not self._varies(place):
+            return "the same in most rows"
+        return ""
 
     def _candidates(self, free: list[int], prose: list[int]) -> list[int]:
         """Those with the most telling headings, if their content bears that out. Or else all."""
@@ -201,13 +218,27 @@ class ColumnChooser:
             place
             for place in free
             if not self._mostly(place, _is_no_text)
-            and not self._words[place] & _ABOUT_ITS_MAKING
+            and not self._words[place] & (_ABOUT_ITS_MAKING | _THOUGHTS)
             and (place in prose or not self._words[place] & _ABOUT_A_CAPTION)
         ]
         if self._reading.role == "results" and (own := list(filter(self.is_by_a_model, worded))):
             return [place for place in own if place in prose] or own
         on_top = [place for place in worded if place not in self._nested]
         inside = [place for place in worded if place in self._nested and place in prose]
+        unheaded = [place for place in prose if place not in self._nested]
+        if (
+            any(self._words[place] & _REPLIES for place in unheaded)
+            or self._reading.role != "captions"
+        ):
+            unheaded = [place for place in unheaded if not self.is_a_prompt(place)] or unheaded
+        inside = [place for place in inside if not self._words[place] & {"user", "human"}] or inside
+        rivals = [
+            place
+            for place in on_top
+            if place in prose
+            and self._varies(place)
+            and not self._words[place] & (BY_A_MODEL | _PROMPTS | _TAGS)
+        ]
         tiers = [
             [place for place in places if self._words[place] & words]
             for places, words in (
@@ -222,16 +253,32 @@ class ColumnChooser:
             sure = [
                 place
                 for place in by_people
-                if (place in prose and self._varies(place)) or self._kind(place) == {"caption"}
+                if (place in prose and self._varies(place))
+                or (self._kind(place) == {"caption"} and not rivals)
             ]
             if sure:
                 settled = any(self._words[p] & _BY_PEOPLE or p in self._nested for p in sure)
                 kinds = {self._kind(place) for place in tier if place in prose or place in sure}
-                return [p for p in (by_people if settled else tier) if self._kind(p) in kinds]
-            if any(place in prose and self._varies(place) for place in tier):
+                found = [p for p in (by_people if settled else tier) if self._kind(p) in kinds]
+                return found + [p for p in rivals if p not in found and self._outweighs(p, sure)]
+            if any(self._varies(place) for place in tier if place in prose) or (
+                rivals and any(self._kind(place) == {"caption"} for place in tier)
+            ):
                 break
-        unheaded = (place for place in prose if place not in self._nested)
-        return sorted({*tiers[0], *tiers[1], *tiers[2], *unheaded})
+        found = sorted({*tiers[0], *tiers[1], *tiers[2], *unheaded})
+        by_people = [place for place in found if not self.is_by_a_model(place)]
+        return by_people or found if self._reading.role == "references" else found
+
+    def _outweighs(self, rival: int, headed: list[int]) -> bool:
+        """Text inside records may be about a part of the photo, and a `comment` about anything."""
+        words = set().union(*(self._words[place] for place in headed))
+        if headed[0] in self._nested:
+            return not words & ANSWERERS
+        is_plain = words & (CAPTION_WORDS | _BY_PEOPLE)
+        return not is_plain and self._length(rival) > 1.5 * max(map(self._length, headed))
+
+    def _length(self, place: int) -> int:
+        return sum(len(str(text_in(value))) for value in self._values[place])
 
     def _kind(self, place: int) -> frozenset[str]:
         """Numbered columns are one kind. `caption_en` and `caption_de` are not."""
@@ -297,26 +344,17 @@ class ColumnChooser:
         places = sorted(
             self._places, key=lambda p: p in self._nested and not self._mostly(p, _is_prose)
         )
+        if setting == "image_column":
+            places = [p for p in places if self._signs[p].found] or places
         message = (
             f"data.{setting} is {shown(name)}, but it has no such column. Choose one of: "
             f"{self.label(places)}."
         )
         return NoCaptions([Problem(self._file, None, message)])
 
-    def _is_row_number(self, place: int) -> bool:
-        unheaded = self._words[place] <= ROW_NUMBERS and any(self._header)
-        return unheaded and self._mostly(place, _is_number)
-
-    def _is_image(self, value: object) -> bool:
-        return isinstance(only(value), Held) or self._reading.is_image(cell_text(only(value)))
-
     def _mostly(self, place: int, fits: Callable[[object], object]) -> bool:
         values = self._values[place]
         return 2 * sum(bool(fits(value)) for value in values) > len(values)
-
-
-def _last_part(value: object) -> str:
-    return re.split(r"[/\\]", cell_text(only(value)))[-1]
 
 
 def _is_number(value: object) -> bool:
@@ -328,14 +366,18 @@ def _is_number(value: object) -> bool:
 def _is_no_text(value: object) -> bool:
     """A number, a flag, a photo, or the name or address of a file."""
     is_name = re.fullmatch(r"\w+://\S+|[!-~]+\.[a-z]{3,4}", cell_text(value))
-    return _is_number(value) or is_flag(value) or isinstance(value, Held) or bool(is_name)
+    return _is_number(value) or is_flag(value) or _holds_photos(value) or bool(is_name)
+
+
+def _holds_photos(value: object) -> bool:
+    return names_photos(value) and (not isinstance(value, str) or is_spelt_out(value))
 
 
 def _is_prose(value: object) -> bool:
     if isinstance(value, list):
         return any(map(_is_prose, value[:5]))
     value = text_in(value)
-    if not isinstance(value, str) or has_photo_suffix(value) or _is_number(value):
+    if not isinstance(value, str) or names_photos(value) or _is_number(value):
         return False
     # Chinese and Thai have no spaces.
     return len(value.split()) > 1 or sum(character > "\u0e00" for character in value) > 3

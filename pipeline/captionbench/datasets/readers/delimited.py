@@ -6,16 +6,17 @@ from collections.abc import Iterator, Sized
 from itertools import islice
 from typing import Any, NamedTuple
 
-from captionbench.datasets.limits import COLUMNS
+from captionbench.datasets.limits import ANNOTATION_BYTES, COLUMNS
 from captionbench.datasets.names import has_photo_suffix
 from captionbench.datasets.problems import Place, refusal
 from captionbench.datasets.readers.entries import Reading
-from captionbench.datasets.readers.nested import only
+from captionbench.datasets.readers.photo_cells import names_photos, photos_in_cell
 from captionbench.datasets.text_files import split_lines
 
 DELIMITERS = "\t|;,"
 MOST_LINES_IN_A_ROW = 200
 ROWS_TO_JUDGE_BY = 200
+csv.field_size_limit(ANNOTATION_BYTES)  # A cell may hold a whole photo.
 
 
 class Row(NamedTuple):
@@ -35,12 +36,15 @@ def check_width(name: str, place: Place, cells: Sized) -> None:
 def find_delimiter(head: str, reading: Reading) -> str:
     """The one that sets image names apart, or else that gives rows of the most even width."""
 
+    def names_image(cell: str) -> bool:
+        return any(reading.is_image(str(photo)) for photo in photos_in_cell(cell, reading.is_image))
+
     def merit(delimiter: str) -> tuple[int, ...]:
         rows = [row.cells for row in islice(rows_of(head, delimiter), ROWS_TO_JUDGE_BY)]
         rows = [cells for cells in rows if len(cells) > 1]
         return (
-            sum(any(map(reading.is_image, cells[:20])) for cells in rows),
-            sum(any(has_photo_suffix(only(cell)) for cell in cells) for cells in rows),
+            sum(any(map(names_image, cells[:20])) for cells in rows),
+            sum(any(map(names_photos, cells)) for cells in rows),
             max(Counter(map(len, rows)).values(), default=0),
         )
 
@@ -84,4 +88,5 @@ def _quoted_row(lines: list[str], start: int, delimiter: str) -> tuple[list[str]
 
 
 def _names_image(cells: list[str]) -> bool:
-    return len(cells) > 1 and any(has_photo_suffix(cell.strip('"')) for cell in cells)
+    """And has more than that, unlike a line of a cell that lists photos."""
+    return len({has_photo_suffix(cell.strip('" ')) for cell in cells if cell.strip()}) > 1

@@ -14,18 +14,20 @@ from captionbench.datasets.json_files import (
     parse_json,
     parse_json_lines,
 )
-from captionbench.datasets.names import has_photo_suffix, split_called
+from captionbench.datasets.names import JSON_LINES_SUFFIXES, has_photo_suffix, split_called
 from captionbench.datasets.problems import Place, Problem, refusal, shown
-from captionbench.datasets.readers import coco, flickr, karpathy
+from captionbench.datasets.readers import coco, flickr, karpathy, xml_files
 from captionbench.datasets.readers.delimited import ROWS_TO_JUDGE_BY, find_delimiter, rows_of
 from captionbench.datasets.readers.entries import CaptionFile, NoCaptions, Reading
+from captionbench.datasets.readers.nested import is_chat
+from captionbench.datasets.readers.photo_cells import names_photos
 from captionbench.datasets.readers.registry import readers
 from captionbench.datasets.readers.tabular import find_header, read_records, read_rows
 from captionbench.datasets.readers.workbook import sheets_of
 from captionbench.datasets.text_files import peek, read_text
 
 KNOWN_FORMATS = (
-    "CSV, TSV, xlsx, Parquet or Arrow with an image and a caption column, JSON Lines, COCO or "
+    "CSV, TSV, xlsx, Parquet or Arrow with an image and a caption column, JSON Lines, XML, COCO or "
     "Karpathy JSON, WebDataset tars, or Flickr's lines of IMAGE#N, a tab and a caption"
 )
 _LARGE_JSON_BYTES = 1 << 22
@@ -53,6 +55,16 @@ def read_json(path: Path, name: str, reading: Reading) -> CaptionFile | None:
     if _is_for_detectors(path):
         return None
     return _from_text(path, name, lambda text: _read_json(name, text, reading))
+
+
+def read_xml(path: Path, name: str, reading: Reading) -> CaptionFile | None:
+    if path.suffix.lower() != xml_files.SUFFIX:
+        return NotImplemented
+    content = xml_files.parse_xml(path, name)
+    # The records are the elements that repeat, which may stand within a further one.
+    while isinstance(content, dict) and content:
+        content = max(content.values(), key=lambda part: len(str(part)))
+    return read_records(name, "xml", _records(content), reading)
 
 
 def read_token_file(path: Path, name: str, reading: Reading) -> CaptionFile | None:
@@ -84,7 +96,7 @@ def _from_text(
 
 
 def _read_json(name: str, text: str, reading: Reading) -> CaptionFile | None:
-    named_so = name.lower().endswith((".jsonl", ".ndjson")) and text.lstrip().startswith("{")
+    named_so = name.lower().endswith(JSON_LINES_SUFFIXES) and text.lstrip().startswith("{")
     if named_so or is_json_lines(text):
         return read_records(name, "json-lines", parse_json_lines(text, name), reading)
     content = parse_json(text, name)
@@ -104,7 +116,8 @@ def _records(content: Any) -> list[tuple[Place, Any]]:
         if 2 * sum(map(has_photo_suffix, content)) > len(content):
             return [(shown(key), _record(key, value)) for key, value in content.items()]
         lists = {key: value for key, value in content.items() if isinstance(value, list) and value}
-        if lists and all(map(split_called, lists)):
+        splits = list(map(split_called, lists))
+        if lists and (all(splits) or ("train" in splits and len(set(splits) - {None}) > 1)):
             return [
                 (
                     f"{key} record {number}",
@@ -113,7 +126,11 @@ def _records(content: Any) -> list[tuple[Place, Any]]:
                 for key, items in lists.items()
                 for number, item in enumerate(items, 1)
             ]
-        content = next(iter(lists.values())) if len(lists) == 1 else []
+        # One photo's record may have a list too, of its regions or of a chat's turns.
+        is_record = any(
+            is_chat(v) or (isinstance(v, str) and names_photos(v)) for v in content.values()
+        )
+        content = next(iter(lists.values())) if len(lists) == 1 and not is_record else []
     records = content if isinstance(content, list) else []
     return [(f"record {number}", record) for number, record in enumerate(records, 1)]
 
@@ -121,7 +138,7 @@ def _records(content: Any) -> list[tuple[Place, Any]]:
 def _record(image: str, value: Any) -> dict[str, Any]:
     if isinstance(value, dict):
         return {**value, "image": image}
-    is_split = isinstance(value, str) and value.lower() in ("train", "val", "test")
+    is_split = isinstance(value, str) and " " not in value and split_called(value)
     return {"image": image, "split" if is_split else "caption": value}
 
 
@@ -161,16 +178,18 @@ def _read_sheets(path: Path, name: str, reading: Reading) -> CaptionFile | None:
         )
     whole = CaptionFile(name, "xlsx")
     for title, file in sheets.items():
-        split = split_called(title) if reading.settings.own_splits else None
+        split = title if reading.wants_splits else ""
         whole.entries += [
-            entry._replace(place=_on_sheet(title, entry.place), split=entry.split or split)
+            entry._replace(
+                place=_on_sheet(title, entry.place), split_name=entry.split_name or split
+            )
             for entry in file.entries
         ]
         whole.problems += [
             Problem(name, _on_sheet(title, found.place), found.message, found.fatal)
             for found in file.problems
         ]
-        whole.headings = file.headings
+        whole.headings, whole.no_images = file.headings, file.no_images
         whole.columns, whole.rejected = file.columns, whole.rejected + file.rejected
     return whole
 

@@ -10,6 +10,7 @@ from sys import intern
 from typing import Any, Literal, NamedTuple
 
 from captionbench.datasets.limits import CAPTION_CHARACTERS, LABEL_CHARACTERS
+from captionbench.datasets.markup import bare_caption
 from captionbench.datasets.names import split_called
 from captionbench.datasets.problems import DataError, Place, Problem, shown
 from captionbench.datasets.readers.nested import looks_structured, text_in, unpacked
@@ -35,34 +36,48 @@ class NoCaptions(DataError):
 
 @dataclass(frozen=True)
 class Reading:
-    """`is_image` tells whether a name is that of a known image. `role` is what is looked for."""
+    """`is_image` tells whether a name is that of a known image. `role` is what is looked for.
+
+    With `by_row`, no column is looked for that names the images, and each row is one.
+    """
 
     settings: DataSettings = field(default_factory=DataSettings)
     is_image: Callable[[str], bool] = lambda name: False
     role: Literal["captions", "references", "results", "names"] = "captions"
+    by_row: bool = False
+
+    @property
+    def wants_splits(self) -> bool:
+        return self.settings.own_splits and self.role not in ("references", "results")
 
 
 class Entry(NamedTuple):
     """One mention of an image. `near` is the folder that the file gives for it, if any.
 
-    `labels` are its other columns, as headings and values.
+    `split_name` is the data's own word for its split. `labels` are its other columns, as headings
+    and values.
     """
 
     image: str
     captions: tuple[str, ...]
     place: Place
-    split: Split | None = None
+    split_name: str = ""
     group: str = ""
     near: str = ""
     held: Held | None = None
     labels: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def split(self) -> Split | None:
+        return split_called(self.split_name) if self.split_name else None
 
 
 @dataclass
 class CaptionFile:
     """`columns` says in words which are read. `rejected` counts captions that are left out.
 
-    `joined_with` is the table that gave the images, if this one did not.
+    `joined_with` is the table that gave the images, if this one did not. `parts` are the files
+    that are its rows, if `name` is a pattern. `no_images` says why its rows stand for images.
     """
 
     name: str
@@ -74,6 +89,9 @@ class CaptionFile:
     rejected: int = 0
     headings: list[str] = field(default_factory=list)
     joined_with: str = ""
+    parts: list[str] = field(default_factory=list)
+    image_column: str = ""
+    no_images: str = ""
 
     def error(self, place: Place, message: str) -> None:
         self.problems.append(Problem(self.name, place, message))
@@ -98,7 +116,7 @@ class CaptionFile:
                 )
             elif not isinstance(item, str):
                 self.error(place, f"The caption {shown(item)} is not text. Mend or remove it.")
-            elif len(item) > CAPTION_CHARACTERS:
+            elif len(item := bare_caption(item)) > CAPTION_CHARACTERS:
                 self.error(
                     place,
                     f"The caption has {len(item):,} characters, and the limit is "
@@ -110,16 +128,14 @@ class CaptionFile:
                 captions.append(text)
         return tuple(captions)
 
-    def split_in(self, value: object, place: Place) -> Split | None:
-        if not (label := cell_text(value)):
-            return None
-        if not (split := split_called(label)):
+    def split_in(self, value: object, place: Place) -> str:
+        if (label := cell_text(value)) and not split_called(label):
             self.error(
                 place,
                 f"{shown(label)} is not a split. Write train, val or test, or set data.splits to "
                 "hash to have the splits made for you.",
             )
-        return split
+        return intern(label)
 
     def _list_in(self, cell: str, place: Place) -> list[str]:
         try:

@@ -29,9 +29,7 @@ def read(name: str, content: dict[str, Any], reading: Reading) -> CaptionFile:
                 image_name,
                 file.captions_in(list(map(_sentence, fields["sentences"])), place),
                 place,
-                file.split_in(fields.get(split_key), place)
-                if reading.settings.own_splits
-                else None,
+                file.split_in(fields.get(split_key), place) if reading.wants_splits else "",
                 cell_text(fields.get(group_key)),
                 cell_text(fields.get("filepath")),
                 labels=labels_in(pair for pair in fields.items() if pair[0] not in unlabelled),

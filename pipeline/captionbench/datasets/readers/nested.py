@@ -10,10 +10,12 @@ from dataclasses import dataclass
 from typing import Any
 
 TEXT_KEYS = ("raw", "caption", "text")
-ANSWERERS = {"gpt", "assistant"}
+ANSWERERS = {"gpt", "assistant", "model"}
 # Items of a list that say who speaks, in which language, or in which field of Label Studio's form.
 _LABEL_KEYS = ("from", "role", "lang", "language", "locale", "from_name")
 _ASKERS = {"human", "user", "system"}
+_PHOTO_KEY = re.compile(r"image|img|url|uri|path|data$", re.IGNORECASE)
+_THOUGHTS = ("thinking", "reasoning", "analysis")
 _MOST_PATHS = 200  # in one column, past which its keys are data and no headings
 _STRUCTURE = re.compile(r"""\s*(\[\s*)*(\{\s*["'][^\n]*?["']\s*:|\[\s*\[\s*["'])""")
 _LIST_OF_ONE = re.compile(r"""\s*\[\s*(["'])((?:(?!\1)[^\\])+)\1\s*\]\s*""")
@@ -90,6 +92,10 @@ def is_labelled(cell: object) -> bool:
     return isinstance(cell, list) and bool(cell) and all(map(_label, cell))
 
 
+def is_chat(cell: object) -> bool:
+    return isinstance(cell, list) and bool(cell) and _label(cell[0]) in _ASKERS
+
+
 def nested_columns(
     header: Sequence[str], rows: Sequence[Sequence[Any]], asked: Iterable[str]
 ) -> list[Nested]:
@@ -114,10 +120,19 @@ def _paths(value: Any) -> Iterator[tuple[str, ...]]:
     elif is_labelled(value):
         labels = (_label(item) for item in value if any(_texts(item)))
         yield from ((label,) for label in labels if label not in _ASKERS)
+        yield from (path for item in value[:50] for path in _paths_to_photos(item))
     elif isinstance(value, list):
         yield from (path for item in value[:50] for path in _paths(item))
     elif value is not None:
         yield ()
+
+
+def _paths_to_photos(turn: Any) -> Iterator[tuple[str, ...]]:
+    """A photo is a part of a turn's content, or stands in its text."""
+    for path in _paths(turn):
+        if _PHOTO_KEY.search(path[-1]):
+            yield path
+    yield from ((key,) for key, text in turn.items() if isinstance(text, str) and "<img>" in text)
 
 
 def _step(value: Any, step: str) -> Iterator[Any]:
@@ -148,6 +163,16 @@ def _texts(value: object) -> Iterator[str]:
         yield value
     elif isinstance(value, list):
         yield from (text for item in value for text in _texts(item))
-    elif isinstance(value, dict):
-        keys = (*TEXT_KEYS, "value", "content")
-        yield from _texts(next((value[key] for key in keys if value.get(key)), None))
+    elif isinstance(value, dict) and not _is_thought(value):
+        key = next((key for key in (*TEXT_KEYS, "value", "content", "parts") if value.get(key)), "")
+        texts = list(_texts(value.get(key)))
+        # The parts of one turn are one text.
+        yield from ["\n".join(texts)] if texts and key in ("content", "parts") else texts
+
+
+def _is_thought(part: dict[str, Any]) -> bool:
+    return (
+        part.get("type") in _THOUGHTS
+        or part.get("channel") in _THOUGHTS
+        or bool(part.get("thought"))
+    )

@@ -11,8 +11,9 @@ from captionbench.datasets.problems import Place, Problem, refusal
 from captionbench.datasets.readers import sidecars
 from captionbench.datasets.readers.entries import CaptionFile, Reading
 from captionbench.datasets.readers.tabular import read_records
+from captionbench.datasets.readers.text_lines import Lines, asked_in
 from captionbench.datasets.shards import Held, members_of, rows_of
-from captionbench.datasets.text_files import decoded, filled_lines
+from captionbench.datasets.text_files import decoded
 
 
 def read_columnar(path: Path, name: str, reading: Reading) -> CaptionFile | None:
@@ -40,6 +41,7 @@ def read_webdataset(path: Path, name: str, reading: Reading) -> CaptionFile | No
         return NotImplemented
     samples: dict[str, dict[str, Any]] = defaultdict(dict)
     problems: list[Problem] = []
+    texts: dict[str, str] = {}
     for member, content in members_of(path, name, _is_read):
         sample, column = _sample_and_column(member)
         value: Any
@@ -50,9 +52,16 @@ def read_webdataset(path: Path, name: str, reading: Reading) -> CaptionFile | No
             if member.lower().endswith(".json"):
                 value = parse_json(text, f"{name}/{member}")
             else:
-                value = _lines(text, reading, problems, name, member)
+                value = texts[member] = text
         if samples[sample].setdefault(column, value) is not value:
             raise refusal(name, member, f"Another member is this sample's {column}. Rename one.")
+    lines = Lines(texts.values(), asked_in(reading.settings))
+    for member, text in texts.items():
+        sample, column = _sample_and_column(member)
+        own = [line for _, line in lines.of(text)]
+        samples[sample][column] = own if len(own) > 1 else "".join(own)
+        if doubt := lines.doubt(text):
+            problems.append(Problem(name, f"{member}, line {doubt[0]}", doubt[1]))
     described = (parts.values() for parts in samples.values())
     if not any(len({isinstance(part, Held) for part in parts}) == 2 for parts in described):
         return None  # an archive of some other kind
@@ -70,17 +79,6 @@ def _is_read(member: str) -> bool:
 def _sample_and_column(member: str) -> tuple[str, str]:
     column = file_name(member).partition(".")[2]
     return member[: -len(column) - 1], column.lower()
-
-
-def _lines(
-    text: str, reading: Reading, problems: list[Problem], name: str, member: str
-) -> str | list[str]:
-    lines, asked = [line for _, line in filled_lines(text)], sidecars.asked_in(reading.settings)
-    if len(lines) < 2 or asked == sidecars.WHOLE:
-        return " ".join(lines)
-    if not asked:
-        problems.append(Problem(name, member, f"Each line is a caption. {sidecars.CHOICE}", False))
-    return lines
 
 
 def _record(parts: dict[str, Any]) -> dict[str, Any]:

@@ -17,6 +17,7 @@ READERS.update(
     webdataset=Entry("captionbench.datasets.readers.packed:read_webdataset"),
     xlsx=Entry("captionbench.datasets.readers.detection:read_workbook"),
     json=Entry("captionbench.datasets.readers.detection:read_json"),
+    xml=Entry("captionbench.datasets.readers.detection:read_xml"),
     flickr=Entry("captionbench.datasets.readers.detection:read_token_file"),
     csv=Entry("captionbench.datasets.readers.detection:read_delimited"),
 )

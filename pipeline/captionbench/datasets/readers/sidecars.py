@@ -1,33 +1,20 @@
-"""A file beside each image, with the same name: text with a caption on each line, or JSON."""
+"""A file beside each image, with the same name, that holds its captions as text."""
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
 from captionbench.core.errors import some_of
 from captionbench.datasets.folder import DataFolder
-from captionbench.datasets.json_files import parse_json
 from captionbench.datasets.names import comparable, stem
-from captionbench.datasets.problems import DataError, Place, Problem, refusal
-from captionbench.datasets.readers.entries import CaptionFile, Entry, Reading
-from captionbench.datasets.readers.nested import looks_structured
-from captionbench.datasets.readers.tabular import read_records
-from captionbench.datasets.settings import DataSettings
-from captionbench.datasets.text_files import filled_lines, read_text
+from captionbench.datasets.problems import DataError, Problem, refusal
+from captionbench.datasets.readers.entries import CaptionFile, Entry
+from captionbench.datasets.readers.text_lines import NAME, WHOLE, Lines
+from captionbench.datasets.text_files import read_text
 
-NAME = "sidecars"
-WHOLE = "sidecars_whole"  # each file is one caption, whatever its lines
 SUFFIXES, JSON = (".caption", ".txt"), ".json"
 # What `data.annotations` may say of them, in place of a file's name.
-CHOICES = (NAME, WHOLE, *SUFFIXES, JSON)
-CHOICE = f"Set data.annotations to {WHOLE} for one caption a file, or to {NAME} for one a line."
-_HEADING = re.compile(r"[\w ]{3,30}:$|[A-Z ]{4,30}:")
-
-
-def asked_in(settings: DataSettings) -> str:
-    return next((way for way in (WHOLE, NAME) if way in settings.annotation_files), "")
+CHOICES = (NAME, WHOLE, *SUFFIXES, JSON, ".xml")
 
 
 def pairs_in(folder: DataFolder, suffixes: tuple[str, ...] = SUFFIXES) -> dict[str, list[str]]:
@@ -46,7 +33,21 @@ def pairs_in(folder: DataFolder, suffixes: tuple[str, ...] = SUFFIXES) -> dict[s
 
 def read(folder: DataFolder, pairs: dict[str, list[str]], asked: str = "") -> list[CaptionFile]:
     """None at all if they hold only numbers, as a detector's labels do. `asked` is the setting."""
-    files = [_read_one(folder, name, images, asked) for name, images in pairs.items()]
+    files, texts = [CaptionFile(name, NAME) for name in pairs], {}
+    for file in files:
+        try:
+            if len(pairs[file.name]) > 1:
+                raise refusal(file.name, None, beside_several(pairs[file.name], ".txt"))
+            texts[file.name] = read_text(folder.root / file.name, file.name, file.problems)
+        except DataError as error:
+            file.problems += error.problems
+    lines = Lines(texts.values(), asked)
+    for file in (file for file in files if file.name in texts):
+        own = lines.of(texts[file.name])
+        captions = [text for number, line in own for text in file.captions_in(line, number)]
+        file.entries.append(Entry(pairs[file.name][0], tuple(captions), None))
+        if doubt := lines.doubt(texts[file.name]):
+            file.error(*doubt)
     has_words = any(re.search(r"[^\W\d_e]", text) for text in _captions(files))
     return files if has_words or any(file.problems for file in files) else []
 
@@ -74,24 +75,6 @@ def of_one_kind(files: list[CaptionFile], warnings: list[Problem]) -> list[Capti
     return kinds[sentences[0]]
 
 
-def read_json(folder: DataFolder, reading: Reading) -> CaptionFile | None:
-    """All the JSON files beside images, as the rows of one table."""
-    records: list[tuple[Place, Any]] = []
-    problems: list[Problem] = []
-    for name, images in pairs_in(folder, (JSON,)).items():
-        try:
-            if len(images) > 1:
-                raise refusal(name, None, _beside_several(images, JSON))
-            content = parse_json(read_text(folder.root / name, name, problems), name)
-            records.append((name, {**as_record(content), "image": images[0]}))
-        except DataError as error:
-            problems += error.problems
-    reading = replace(reading, settings=replace(reading.settings, image_column="image"))
-    if file := read_records(f"*{JSON}", "json-sidecars", records, reading):
-        file.problems[:0] = problems
-    return file
-
-
 def as_record(content: Any) -> dict[str, Any]:
     return content if isinstance(content, dict) else {"caption": content}
 
@@ -111,28 +94,5 @@ def _are_tags(captions: list[str]) -> bool:
     return 2 * sum(map(is_list, captions)) > len(captions)
 
 
-def _beside_several(images: list[str], suffix: str) -> str:
+def beside_several(images: list[str], suffix: str) -> str:
     return f"It lies beside {some_of(images)}. Keep one, or name it {images[0]}{suffix}."
-
-
-def _read_one(folder: DataFolder, name: str, images: list[str], asked: str) -> CaptionFile:
-    file = CaptionFile(name, NAME)
-    if len(images) > 1:
-        file.error(None, _beside_several(images, ".txt"))
-        return file
-    try:
-        lines = filled_lines(text := read_text(folder.root / name, name, file.problems))
-    except DataError as error:
-        file.problems += error.problems
-        return file
-    if lines and (asked == WHOLE or looks_structured(text)):
-        lines = [(lines[0][0], " ".join(line for _, line in lines))]
-    captions = [text for number, line in lines for text in file.captions_in(line, number)]
-    file.entries.append(Entry(images[0], tuple(captions), None))
-    for (_, before), (number, line) in pairwise(() if asked else lines):
-        if _HEADING.match(before):
-            file.error(number, f"This may go on a report, or be a further caption. {CHOICE}")
-            break
-        if before[0].isupper() and before[-1] not in ".!?" and line[0].islower():
-            file.warning(number, f"This is read as a further caption. {CHOICE}")
-    return file

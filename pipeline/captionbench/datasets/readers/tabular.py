@@ -6,17 +6,13 @@ from typing import Any
 
 from captionbench.datasets.limits import COLUMNS
 from captionbench.datasets.names import (
-    has_photo_suffix,
     plain_heading,
     split_called,
-    without_caption_number,
     words_in,
 )
 from captionbench.datasets.problems import Place, shown
 from captionbench.datasets.readers.columns import (
     CAPTION_WORDS,
-    IMAGE_WORDS,
-    ROW_NUMBERS,
     TEXT_WORDS,
     ColumnChooser,
     Columns,
@@ -30,10 +26,13 @@ from captionbench.datasets.readers.entries import (
     is_set,
     labels_in,
 )
-from captionbench.datasets.readers.nested import ANSWERERS, only, unpacked
-from captionbench.datasets.shards import Held
+from captionbench.datasets.readers.image_column import IMAGE_WORDS, ROW_NUMBERS
+from captionbench.datasets.readers.nested import ANSWERERS, is_chat, unpacked
+from captionbench.datasets.readers.photo_cells import names_photos, photos_in_cell
+from captionbench.datasets.shards import Held, is_spelt_out
 
 MOST_ROWS_ABOVE_THE_DATA = 50
+_ONE_CAPTION = "is read as one caption."
 _FLAGS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
 
@@ -48,7 +47,7 @@ def find_header(rows: Sequence[Row], reading: Reading) -> tuple[list[str], int] 
     image_words = IMAGE_WORDS | ROW_NUMBERS | {"id"} | _words([settings.image_column])
 
     def names_image(cell: str) -> bool:
-        return has_photo_suffix(only(cell)) or reading.is_image(cell)
+        return names_photos(cell) or reading.is_image(cell)
 
     def is_header(cells: list[str]) -> bool:
         headings = [_words([cell]) for cell in cells if len(cell.split()) <= 5]
@@ -62,6 +61,8 @@ def find_header(rows: Sequence[Row], reading: Reading) -> tuple[list[str], int] 
     above = [index for index in wide if first is None or index < first]
     headers = [index for index in above if is_header(top[index])]
     if first is None:  # Ids are the only names, and a row of them could pass for a header too.
+        if reading.role == "references" or reading.by_row:  # which need no column of images
+            headers = headers or [i for i in wide[:1] if _words(top[i]) & caption_words]
         return (top[headers[0]], headers[0] + 1) if headers else None
     # In another language, a header is still the last row above the data, and no narrower.
     narrowest = min(len(top[index]) for index in wide if index >= first)
@@ -86,6 +87,7 @@ def read_records(
     name: str, kind: str, records: Sequence[tuple[Place, Any]], reading: Reading
 ) -> CaptionFile | None:
     """JSON objects, whose keys are the headings."""
+    records = [(place, {"messages": r} if is_chat(r) else r) for place, r in records]
     objects = [(place, record) for place, record in records if isinstance(record, dict)]
     if 2 * len(objects) <= len(records):
         return None
@@ -109,15 +111,17 @@ def _read(
     sample = [row.cells for row in whole[:: max(1, len(whole) // ROWS_TO_JUDGE_BY)]]
     chooser = ColumnChooser(file.name, header, sample, reading)
     columns = chooser.choose()
+    file.no_images = columns.no_images
+    file.image_column = "" if columns.image is None else chooser.heading(columns.image)
     if columns.captions:
-        file.columns = (
-            f"images in {chooser.label([columns.image])}, "
-            f"captions in {chooser.label(columns.captions)}"
-        )
+        images = "its rows" if columns.image is None else chooser.label([columns.image])
+        file.columns = f"images in {images}, captions in {chooser.label(columns.captions)}"
     is_guess = not reading.settings.caption_column_names and not (
         reading.role == "results" and any(map(chooser.is_by_a_model, columns.captions))
     )
     unread = columns.other_prose if is_guess else []
+    if columns.captions:
+        unread = [place for place in unread if not chooser.is_a_prompt(place)]
     if reading.role == "references":
         unread = [place for place in unread if not chooser.is_by_a_model(place)]
     if unread:
@@ -127,14 +131,16 @@ def _read(
             f"The text in column {file.unread_columns} is not read. If the captions "
             "are there, name their columns in data.caption_columns, or delete the others.",
         )
-    for doubt in chooser.doubts(columns.captions, is_guess) if columns.captions else ():
+    for doubt in chooser.doubts() if columns.captions else ():
         file.warning(None, doubt)
     last_named = max((place for place, heading in enumerate(header) if heading), default=COLUMNS)
     unnamed = [p for p in range(last_named + 1, len(header)) if p not in columns.captions]
     # fastai's `is_valid` holds true and false.
     flag_place = columns.split or 0
     flagged = columns.split is not None and split_called(chooser.label([flag_place]))
-    for row in rows:
+    paragraphs = [p for p in columns.captions if "paragraphs" in words_in(chooser.heading(p))]
+    together: list[list[str]] = []
+    for number, row in enumerate(rows, 1):
         if [cell_text(cell) for cell in row.cells[: len(header) + 1]] == header:
             continue  # from joining two files
         if (cells := _fitted(file, row, header, columns, delimiter)) is None:
@@ -151,12 +157,54 @@ def _read(
                     f"data.caption_columns to {shown(column.heading)} to read each, or to "
                     f"{shown(f'{column.heading}.0')} for the first alone.",
                 )
+        for place in paragraphs:
+            if isinstance(cells[place], list):
+                cells[place] = " ".join(map(cell_text, cells[place]))
         if flagged and (flag := cell_text(cells[flag_place]).lower()) in _FLAGS:
             cells[flag_place] = (
                 flagged if _FLAGS[flag] else "test" if flagged == "train" else "train"
             )
-        _add_entry(file, row.place, cells, columns)
+        image = f"row {number}" if columns.image is None else unpacked(cells[columns.image])
+        photos = _add_entries(file, row.place, image, cells, columns, reading)
+        if len(photos) > 1 and columns.group is None:
+            together.append(photos)
+    if groups := _groups_of(together):
+        file.entries = [entry._replace(group=groups.get(entry.image, "")) for entry in file.entries]
+    _divide_at_bars(file)
+    if 2 * sum(problem.message.endswith(_ONE_CAPTION) for problem in file.problems) > len(rows):
+        file.error(None, "Most rows have more cells than the header. Give every column a heading.")
     return file
+
+
+def _groups_of(together: list[list[str]]) -> dict[str, str]:
+    """Photos that share a row would carry its words from training into the test."""
+    leaders: dict[str, str] = {}
+
+    def leader(photo: str) -> str:
+        while leaders.setdefault(photo, photo) != photo:
+            leaders[photo] = leaders[leaders[photo]]
+            photo = leaders[photo]
+        return photo
+
+    for first, *others in together:
+        for photo in others:
+            leaders[leader(photo)] = leader(first)
+    return {photo: leader(photo) for photo in list(leaders)}
+
+
+def _divide_at_bars(file: CaptionFile) -> None:
+    """If most cells hold several sentences with a | between them, as a product's title does not."""
+
+    def pieces(text: str) -> list[str]:
+        parts = re.split(r" ?\|+ ?", text) if "|" in text else [text]
+        return parts if len(parts) > 1 and all(len(p.split()) > 2 for p in parts) else [text]
+
+    texts = [text for entry in file.entries for text in entry.captions]
+    if 2 * sum(len(pieces(text)) > 1 for text in texts) > len(texts):
+        file.entries = [
+            entry._replace(captions=tuple(p for text in entry.captions for p in pieces(text)))
+            for entry in file.entries
+        ]
 
 
 def _fitted(
@@ -201,7 +249,7 @@ def _joined(
         paired = all(cell.count('"') % 2 == 0 for cell in others)
         if len(pieces) > 1 and paired and not quoted and (spaced or any(header)):
             if not spaced:
-                file.warning(row.place, f"{shown(caption)} is read as one caption.")
+                file.warning(row.place, f"{shown(caption)} {_ONE_CAPTION}")
             others = [cell.strip().strip('"') for cell in others]
             return [*others[:start], caption, *others[start:]]
     file.error(
@@ -213,25 +261,38 @@ def _joined(
     return None
 
 
-def _add_entry(file: CaptionFile, place: Place, cells: list[Any], columns: Columns) -> None:
+def _add_entries(
+    file: CaptionFile,
+    place: Place,
+    image: Any,
+    cells: list[Any],
+    columns: Columns,
+    reading: Reading,
+) -> list[str]:
+    """One for each photo in the row's `image` cell. Returns their names."""
     rejected = any(is_set(cells[flag]) for flag in columns.flags)
     values = (cells[column] for column in columns.captions)
     captions = tuple(text for value in values for text in file.captions_in(value, place, rejected))
-    image = only(unpacked(cells[columns.image]))
-    held = image if isinstance(image, Held) else None
-    if isinstance(image, list | dict):
-        file.error(place, f"{shown(image)} is not one image's name. Give each a record of its own.")
-    elif image := without_caption_number(cell_text(image)):
-        split = None if columns.split is None else file.split_in(cells[columns.split], place)
+    photos = [
+        Held.in_text(photo) if isinstance(photo, str) and is_spelt_out(photo) else photo
+        for photo in photos_in_cell(image, reading.is_image)
+    ]
+    if any(isinstance(item, dict) for item in (image if isinstance(image, list) else [image])):
+        file.error(place, f"{shown(image)} is a record. Name a path in data.image_column.")
+    elif photos:
+        split = "" if columns.split is None else file.split_in(cells[columns.split], place)
         group = "" if columns.group is None else cell_text(cells[columns.group])
         labels = labels_in((heading, cells[own]) for heading, own in columns.labels.items())
-        file.entries.append(Entry(image, captions, place, split, group, held=held, labels=labels))
+        for name, photo in {str(photo): photo for photo in photos}.items():
+            held = photo if isinstance(photo, Held) else None
+            file.entries.append(Entry(name, captions, place, split, group, "", held, labels))
     elif captions and any(set(path.steps) & ANSWERERS for path in columns.nested.values()):
         file.warning(place, "It is a conversation without an image, so it is left out.")
     elif captions:
         file.error(
             place, "It has a caption but no image. Repeat the name in every row of an image."
         )
+    return list(map(str, photos))
 
 
 def _words(labels: Sequence[str]) -> set[str]:

@@ -1,0 +1,93 @@
+"""What is no caption is never scored as one."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from captionbench.datasets.markup import bare_caption
+from captionbench.scoring import api, tools
+from data_folders import CAPTIONS, NAMES, as_csv, write_files
+
+RESULTS = {name: f"a dog runs with toy {n}" for n, name in enumerate(NAMES)}
+FORMS = [
+    "<think>\nA cat? No.\n</think>\n\n{}",
+    "<thinking>A cat?</thinking>{}",
+    "<Reasoning>A cat?</Reasoning> <answer>{}</answer> I hope that helps.",
+    "A cat? No.\n</think>\n{}",
+    "{}<think>Was that right?</think>",
+    "[THINK]A cat?[/THINK]{}",
+    "◁think▷A cat?◁/think▷{}",
+    "<seed:think>A cat?</seed:think>{}",
+    "<|begin_of_thought|>A cat?<|end_of_thought|><|begin_of_solution|>{}<|end_of_solution|>",
+    "<think>A cat?</think><answer><|begin_of_box|>{}<|end_of_box|></answer>",
+    "<SUMMARY>Look.</SUMMARY><REASONING>A cat?</REASONING><CONCLUSION>{}</CONCLUSION>",
+    "<|channel|>analysis<|message|>A cat?<|end|><|start|>assistant<|channel|>final<|message|>{}"
+    "<|return|>",
+    "analysisA cat? No.assistantfinal{}",
+    "<|im_start|>user\nDescribe it.<|im_end|>\n<|im_start|>assistant\n{}<|im_end|>",
+    "<|start_header_id|>assistant<|end_header_id|>\n\n{}<|eot_id|>",
+    "<bos><start_of_turn>user\nDescribe it.<end_of_turn>\n<start_of_turn>model\n{}<end_of_turn>",
+    "USER: <image>\nDescribe it. ASSISTANT: {}</s>",
+    "[INST] Describe it. [/INST] {}",
+    "system\nBe brief.\nuser\nDescribe it.\nassistant\n{}",
+    "<start> {} <end> <pad> <pad>",
+    "<START>{}<END>",
+    "startseq {} endseq",
+    "<startseq> {} <endseq>",
+    "</s><s>{}</s>",
+    "[CLS] {} [SEP] [PAD]",
+    "[start] {} [end]",
+    "<|startoftext|>{}<|endoftext|>",
+    "<SOS> {} <EOS>",
+    "sos {} eos",
+    "<start_of_text>{}<end_of_text>",
+    "{}<｜end▁of▁sentence｜>",
+    '<p class="a"><b>{}</b>&nbsp;</p><br/>',
+]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_only_the_caption_is_left(form):
+    assert bare_caption(form.format("A dog runs.")) == "A dog runs."
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Runners at the start of a race near its end",
+        "A shop assistant holds a sign that says SOS",
+        "A chest X-ray [analysis pending] with a mass <3 cm and >1 cm",
+        "a <unk> with R&D on it ",
+        "A button marked [stop]",
+    ],
+)
+def test_a_caption_keeps_its_own_words(text):
+    assert bare_caption(text) == text
+
+
+@pytest.mark.parametrize("text", ["<think>A cat? Or", "<|channel|>analysis<|message|>A cat? Or"])
+def test_reasoning_that_was_cut_short_is_no_caption(text):
+    assert bare_caption(text) == ""
+
+
+@given(st.text("ab .,\n", min_size=1).filter(str.strip), st.sampled_from(FORMS))
+def test_any_plain_caption_comes_back(text, form):
+    assert bare_caption(form.format(text)) == text.strip()
+
+
+@pytest.mark.parametrize(
+    "form",
+    [f"<think>{'Hm. ' * 3000}</think>{{}}", "startseq {} endseq"],
+    ids=["reasoning", "markers"],
+)
+def test_references_and_results_in_python_and_in_files(form, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(tools, "available_tools", lambda: tools.Tools(None, None))
+    references = {name: [*map(form.format, texts)] for name, texts in CAPTIONS.items()}
+    results = {name: form.format(text) for name, text in RESULTS.items()}
+    listed = [{"image_id": name, "caption": text} for name, text in results.items()]
+    table = as_csv([("image", "prediction"), *results.items()])
+    write_files(tmp_path, {"refs.json": references, "a.json": listed, "a.csv": table})
+    right = api.score(CAPTIONS, RESULTS)
+    for pair in [(references, results), ("refs.json", "a.json"), (references, "a.csv")]:
+        assert api.score(*pair) == right
