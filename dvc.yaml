@@ -1,15 +1,18 @@
 # docs/pipeline.md explains this graph.
+# `persist` keeps DVC from emptying a folder. The stage replaces our own files in it, and no others.
 stages:
   preflight:
     desc: Check the parameters; fingerprint what each stage's keys depend on.
     cmd: python stages/run.py preflight
     always_changed: true
-    outs: [data/fingerprints]
+    outs:
+      - data/fingerprints: {persist: true}
 
   prepare:
     cmd: python stages/run.py prepare
     deps: [data/fingerprints/prepare.json]
-    outs: [data/prepared]
+    outs:
+      - data/prepared: {persist: true}
 
   # The next four run for `encoder`, in data/run.
   extract: &extract
@@ -109,13 +112,15 @@ stages:
       - data/prepared
       - data/run/results
       - data/compare/results
-    outs: [data/ensembles]
+    outs:
+      - data/ensembles: {persist: true}
 
   # It has nothing to do unless a variant is a file of captions, or a ready-made captioner.
   outside:
     cmd: python stages/run.py outside
     deps: [data/fingerprints/outside.json, data/prepared]
-    outs: [data/outside]
+    outs:
+      - data/outside: {persist: true}
 
   report:
     cmd: python stages/run.py report
@@ -127,16 +132,16 @@ stages:
       - data/ensembles
       - data/outside
     metrics:
-      - metrics/scores.json: {cache: false}
+      - metrics/scores.json: {cache: false, persist: true}
     outs:
-      - metrics/report.html  # in DVC's cache and not in git, since it holds photos
-      - metrics/analysis.json: {cache: false}
-      - metrics/paper: {cache: false}
-      - metrics/comparison.csv: {cache: false}
-      - metrics/comparison.md: {cache: false}
-      - metrics/curves.csv: {cache: false}
-      - metrics/parameters.png: {cache: false}
-      - metrics/provenance.json: {cache: false}
+      - metrics/report.html: {persist: true}  # in DVC's cache and not in git, since it holds photos
+      - metrics/analysis.json: {cache: false, persist: true}
+      - metrics/paper: {cache: false, persist: true}
+      - metrics/comparison.csv: {cache: false, persist: true}
+      - metrics/comparison.md: {cache: false, persist: true}
+      - metrics/curves.csv: {cache: false, persist: true}
+      - metrics/parameters.png: {cache: false, persist: true}
+      - metrics/provenance.json: {cache: false, persist: true}
 
 plots:
   - Validation CIDEr:

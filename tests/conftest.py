@@ -2,7 +2,7 @@ import gc
 import os
 import subprocess
 import sys
-from functools import partial
+from functools import cache, partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -29,6 +29,13 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(autouse=True)
+def own_notes_of_written_files(tmp_path_factory, monkeypatch):
+    """In place of those in the user's cache."""
+    notes = cache(lambda name: tmp_path_factory.mktemp("notes"))
+    monkeypatch.setattr("captionbench.core.named_outputs.user_cache_path", notes)
 
 
 @pytest.fixture

@@ -111,7 +111,7 @@ def test_csv_ids_do_not_become_formulas(score):
 
 @pytest.mark.parametrize(
     ("target", "message"),
-    [("refs.json", "input files"), (".", "is a folder"), ("refs.json/a.csv", "cannot be made")],
+    [("refs.json", "an input"), (".", "is a folder"), ("refs.json/a.csv", "is no folder")],
 )
 def test_an_unfit_csv_path_is_refused(score, target, message):
     result = score(REFERENCES, RESULTS, "--per-image", target)

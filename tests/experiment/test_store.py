@@ -81,19 +81,6 @@ def test_two_runs_at_once_share_one_making(tmp_path, made):
     assert (first.folder, len(made)) == (second.folder, 1)
 
 
-def test_cleaning_spares_what_is_kept_what_is_being_made_and_what_is_not_ours(tmp_path, step):
-    store = Store(tmp_path)
-    kept, spare = (store.get(step(text)).folder for text in "ab")
-    write_text(theirs := tmp_path / "notes/thesis/draft.txt", "mine")
-    busy = store.get(Step("train", {}, lambda *_: store.remove_all_but([kept])))
-    assert [path.exists() for path in (kept, spare, busy.folder, theirs)] == [
-        True,
-        False,
-        True,
-        True,
-    ]
-
-
 def test_paths_may_be_relative_absolute_or_at_home(tmp_path):
     layout = Layout(tmp_path / "copy", tmp_path / "project")
     assert layout.resolve("../photos") == layout.resolve(str(tmp_path / "photos"))

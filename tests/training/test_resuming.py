@@ -147,10 +147,14 @@ def test_training_goes_on_from_its_last_epoch_to_the_same_model(train, tmp_path,
     assert train(name, tmp_path, **settings) == (model, curve, 0)
 
 
-def test_a_checkpoint_that_is_cut_or_of_another_run_is_not_used(train, tmp_path, capsys):
+def test_a_checkpoint_that_is_cut_damaged_or_of_another_run_is_not_used(train, tmp_path, capsys):
     alone, checkpoint = train(), tmp_path / "train.safetensors"
     train(progress=tmp_path, learning_rate=0.1)
     assert train(progress=tmp_path) == alone
     checkpoint.write_bytes(checkpoint.read_bytes()[:-1])
     assert train(progress=tmp_path) == alone
-    assert capsys.readouterr().err.count("cannot be resumed") == 2
+    whole = checkpoint.read_bytes()
+    for place in (-9, len(whole) // 2, whole.index(b"val_cider") + 13):
+        checkpoint.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+        assert train(progress=tmp_path) == alone
+    assert capsys.readouterr().err.count("cannot be resumed") == 5

@@ -10,8 +10,6 @@ from matplotlib import font_manager
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from captionbench.core.storage import renamed_when_whole
-
 COLUMNS = 6
 # Tried in turn for letters that matplotlib's own font lacks.
 _WIDE_FONTS = ("Noto Sans", "Nirmala", "Microsoft YaHei", "PingFang", "Arial Unicode")
@@ -38,6 +36,6 @@ def save_attention(path: Path, pixels: Tensor, maps: Sequence[tuple[str, Tensor]
         axes.set_title(word or " ", parse_math=False, fontfamily=fonts)
         axes.set_axis_off()
     figure.supxlabel("The brighter a part, the more the decoder looked at it.", fontsize=9)
-    with renamed_when_whole(path) as partial, warnings.catch_warnings():
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(partial, format="png", dpi=100, metadata={"Software": None})
+        figure.savefig(path, format="png", dpi=100, metadata={"Software": None})

@@ -27,13 +27,13 @@ def photos_in(paths: Iterable[Path]) -> dict[Path, str]:
     return named
 
 
-def check_outputs(coco: Path | None, ids: Path | None, attention: Path | None) -> None:
-    if ids and not coco:
-        raise UserError("--ids is for the file that --coco writes. Give both.")
-    if coco and (coco.is_dir() or (ids and coco.resolve() == ids.resolve())):
-        raise UserError(f"--coco {coco} is a folder or an input. Name a new file.")
-    if attention and attention.is_file():
-        raise UserError(f"--attention {attention} is a file. Name a folder.")
+def attention_names(named: Mapping[Path, str]) -> dict[Path, str]:
+    """Each photo's picture, by its path from the folder for them."""
+    repeats = Counter(named.values())
+    return {
+        path: f"{name}.{number}.png" if repeats[name] > 1 else f"{name}.png"
+        for number, (path, name) in enumerate(named.items(), 1)
+    }
 
 
 def coco_ids(named: Mapping[Path, str], listing: Path | None) -> dict[Path, Any]:

@@ -2,14 +2,13 @@
 
 import json
 import sys
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from captionbench.cli.run import Plugins
+from captionbench.cli.run import Overwrite, Plugins
 from captionbench.core.errors import UserError, exit_on_user_error, warn
 
 if TYPE_CHECKING:
@@ -57,16 +56,26 @@ def caption(
         int | None, typer.Option(min=0, max=100, help="As caption.block_repeats.")
     ] = None,
     plugins: Plugins = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Caption photos with a trained model. The status is 1 if any could not be read."""
-    from captionbench.captioning.outputs import check_outputs, coco_ids, photos_in
+    from captionbench.captioning.outputs import attention_names, coco_ids, photos_in
+    from captionbench.core.named_outputs import NamedOutput, check_named_outputs
     from captionbench.core.storage import write_json
     from captionbench.datasets.problems import printable
     from captionbench.experiment.params import plugins_here
 
     with exit_on_user_error(), plugins_here(plugins):
         named = photos_in(photos)
-        check_outputs(coco, ids, attention)
+        if ids and not coco:
+            raise UserError("--ids is for the file that --coco writes. Give both.")
+        results = NamedOutput("--coco", coco, overwrite) if coco else None
+        pictures = {
+            path: NamedOutput("--attention", attention / name, overwrite)
+            for path, name in attention_names(named).items()
+            if attention
+        }
+        check_named_outputs([results, *pictures.values()], [*named, ids, weights, *(model or ())])
         image_ids = coco_ids(named, ids) if coco else {}
         captioner = _captioner(model or [], share or None, weights, device)
         search: dict[str, Any] = {
@@ -77,8 +86,7 @@ def caption(
         given = {key: value for key, value in search.items() if value is not None}
         captioner.search = replace(captioner.search, **given)
         captions: dict[Path, str] = {}
-        repeats = Counter(named.values())
-        for number, (path, found) in enumerate(zip(named, captioner.each(named), strict=True), 1):
+        for path, found in zip(named, captioner.each(named), strict=True):
             if isinstance(found, UserError):
                 warn(printable(str(found)))
                 continue
@@ -91,14 +99,14 @@ def caption(
                         f"--attention needs a decoder that attends, and this is "
                         f"{captioner.model.name}. Name an `attention` model as the first --model."
                     )
-                name = named[path] + (f".{number}" if repeats[named[path]] > 1 else "")
-                save_attention(attention / f"{name}.png", found.pixels, maps)
+                with pictures[path].writing() as file:
+                    save_attention(file, found.pixels, maps)
             if not as_json:
                 print(f"{printable(str(path))}\t{found.caption}", flush=True)
-        if coco and captions:
-            write_json(
-                coco, [{"image_id": image_ids[p], "caption": t} for p, t in captions.items()]
-            )
+        if results and captions:
+            with results.writing() as file:
+                rows = [{"image_id": image_ids[p], "caption": t} for p, t in captions.items()]
+                write_json(file, rows)
         if as_json:
             print(
                 json.dumps([{"image": str(p), "caption": t} for p, t in captions.items()], indent=2)

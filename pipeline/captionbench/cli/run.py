@@ -21,6 +21,9 @@ Plugins = Annotated[
     list[str] | None,
     typer.Option("--plugin", metavar="FILE|MODULE", help="Load a plug-in; may be repeated."),
 ]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace an output file that this did not write.")
+]
 Project = Annotated[
     Path | None,
     typer.Argument(metavar="[DIR]", help="A project, or a run's --out. By default, the one here."),
@@ -82,8 +85,12 @@ def clean(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only say what the store holds.")
     ] = False,
+    all_projects: Annotated[
+        bool,
+        typer.Option("--all-projects", help="In a shared store, free other projects' work too."),
+    ] = False,
 ) -> None:
-    """Say what the store holds, and free all of it that is not among the present outputs."""
+    """Say what the store holds, and free this project's work that no present output is."""
     from captionbench.experiment.params import read_yaml
     from captionbench.experiment.plan import planned
     from captionbench.project.cleaning import clean_store
@@ -91,7 +98,7 @@ def clean(
     with exit_on_user_error():
         layout = _layout(folder)
         with planned(read_yaml(layout.root / "params.yaml"), layout) as found:
-            print(clean_store(found, dry_run))
+            print(clean_store(found, dry_run, all_projects))
 
 
 def _layout(folder: Path | None) -> "Layout":

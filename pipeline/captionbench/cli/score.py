@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from captionbench.cli.run import Overwrite
 from captionbench.core.errors import exit_on_user_error
 from captionbench.datasets.problems import printable
 
@@ -86,6 +87,7 @@ def score(
     caption_column: CaptionColumns = None,
     result_image_column: ResultImageColumn = None,
     result_column: ResultColumn = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Score captions with BLEU, METEOR, ROUGE-L, CIDEr and SPICE, all times 100."""
     from captionbench.scoring.api import score_each, summary_of
@@ -95,6 +97,7 @@ def score(
             references,
             results,
             per_image=per_image,
+            overwrite=overwrite,
             metrics=metrics,
             spice=spice.value,
             tokenizer=tokenizer.value,

@@ -39,6 +39,7 @@ def study(
 ) -> None:
     """Run a ready-made experiment, the papers' or ours, on data.dir and the project's store."""
     from captionbench.experiment.layout import Layout, find_project
+    from captionbench.experiment.outputs import study_output
     from captionbench.experiment.params import read_yaml
     from captionbench.experiment.plan import planned
     from captionbench.project.studies.definition import plan_parameters, read_study, study_names
@@ -68,9 +69,8 @@ def study(
             from captionbench.runners.stage import tune_process
 
             tune_process()
-            folder = project / "metrics" / "studies" / chosen.name
-            tables = run_study(chosen, values, layout, folder, workers)
-            print(f"\n{tables}\nSaved in {folder}")
+            tables = run_study(chosen, values, layout, workers)
+            print(f"\n{tables}\nSaved in {project / study_output(chosen.name).folder}")
 
 
 def _check(plan: "Plan", ignore_disk: bool) -> None:

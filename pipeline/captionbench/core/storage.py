@@ -42,8 +42,15 @@ def link_or_copy(source: Path | str, target: Path | str) -> None:
             shutil.copy(source, partial)
 
 
+def remove_file(file: Path) -> None:
+    """DVC makes linked files read-only, and Windows will not delete those."""
+    if os.name == "nt":
+        file.chmod(stat.S_IWRITE)
+    file.unlink()
+
+
 def remove_folder(folder: Path) -> None:
-    """If it is there. DVC makes linked files read-only, and Windows will not delete those."""
+    """If it is there, and with its read-only files."""
     if folder.is_dir():
         for file in folder.rglob("*") if os.name == "nt" else ():
             file.chmod(stat.S_IWRITE)
@@ -64,6 +71,14 @@ def read_json_if_whole(path: Path) -> Any:
         return json.loads(path.read_text(encoding="utf-8"))
     except (OSError, ValueError):
         return None
+
+
+def carries_a_format(path: Path) -> bool:
+    """Whether it begins as the JSON files of `StoredFormat` do."""
+    if path.suffix != ".json" or not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        return b'"format": "captionbench.' in stream.read(100)
 
 
 def file_digest(path: Path) -> str:

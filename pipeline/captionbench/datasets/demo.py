@@ -7,7 +7,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
-from captionbench.core.storage import content_digest, renamed_when_whole, write_text
+from captionbench.core.storage import renamed_when_whole, write_text
 
 SCENES = {"train": 400, "val": 60, "test": 100}
 SIDE = 224
@@ -46,17 +46,13 @@ class Figure:
 
 
 def ensure_demo(folder: Path) -> None:
-    """Generate the set unless this generator already has. Files of other origin are left alone."""
+    """Generate the set once. Files that are there, be they edited or the user's own, stay."""
     stamp = folder / ".generator"
-    generator = content_digest(Path(__file__).read_text(encoding="utf-8"))
-    if stamp.is_file():
-        if stamp.read_text(encoding="utf-8") == generator:
-            return
-    elif folder.is_dir() and any(file.suffix != ".partial" for file in folder.iterdir()):
-        return
-    write_text(stamp, "unfinished")
-    write_demo(folder)
-    write_text(stamp, generator)
+    was_stopped = stamp.is_file() and stamp.read_bytes() == b"unfinished"
+    if was_stopped or not any(path.suffix != ".partial" for path in folder.glob("*")):
+        write_text(stamp, "unfinished")
+        write_demo(folder)
+        write_text(stamp, "finished")
 
 
 def write_demo(folder: Path, scenes: dict[str, int] = SCENES, seed: int = 0) -> None:

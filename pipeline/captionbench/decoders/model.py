@@ -1,20 +1,18 @@
 """A trained decoder with its vocabulary and the record of its features, as one file."""
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 
 from captionbench.core.errors import UserError, warn
 from captionbench.core.memory import explaining_memory, in_parts_that_fit
 from captionbench.core.plugins import missing_plugin
-from captionbench.core.storage import StoredFormat, renamed_when_whole
+from captionbench.core.storage import StoredFormat
 from captionbench.core.syntax import syntax_digest
+from captionbench.core.tensor_files import read_tensors, write_tensors
 from captionbench.datasets.vocabulary import Vocabulary, vocabulary_from
 from captionbench.decoders.base import Decoder, DecoderConfig
 from captionbench.decoders.registry import DECODERS, decoder_class
@@ -97,7 +95,6 @@ class CaptionModel:
 
     def save(self, path: Path) -> None:
         description = {
-            **MODEL.header,
             "decoder": self.name,
             "config": self.decoder.config.stored(),
             "vocabulary": asdict(self.vocabulary),
@@ -107,27 +104,18 @@ class CaptionModel:
         if not (module := type(self.decoder).__module__).startswith("captionbench."):
             code = syntax_digest(type(self.decoder), with_library=False)
             description |= {"plugin": module, "plugin_code": code}
-        # Copies, since safetensors refuses weights that are tied.
-        state = self.decoder.state_dict()
-        tensors = {name: value.cpu().contiguous().clone() for name, value in state.items()}
-        # One key, since safetensors writes several in random order, and DVC compares bytes.
-        metadata = {"captionbench": json.dumps(description, sort_keys=True)}
-        with renamed_when_whole(path) as partial:
-            partial.write_bytes(save(tensors, metadata))
+        write_tensors(path, MODEL, description, self.decoder.state_dict())
 
 
 @explaining_memory("model.hidden_size")
 def load_model(path: Path, device: torch.device | str = "cpu") -> CaptionModel:
     """Read a model. The file holds only numbers and JSON, so no code in it can run."""
+    description, tensors = read_tensors(path, MODEL)
     try:
-        with safe_open(path, framework="pt") as file:
-            description = json.loads((file.metadata() or {}).get("captionbench", "{}"))
-            MODEL.check(description, path)
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         name, config = description["decoder"], DecoderConfig.from_stored(description["config"])
         vocabulary = vocabulary_from(description["vocabulary"])
         records = description["features"], description["training"]
-    except (OSError, SafetensorError, KeyError, TypeError, ValueError) as error:
+    except (KeyError, TypeError, ValueError) as error:
         raise MODEL.unreadable(path, error) from error
     if name not in DECODERS:
         raise missing_plugin(path, "decoder", name, description.get("plugin"))

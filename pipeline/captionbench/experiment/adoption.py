@@ -17,18 +17,26 @@ from captionbench.experiment.inputs import FEATURES_FILE, SPEED_FILE, Features
 from captionbench.experiment.plan import FEATURE_KINDS, Plan
 from captionbench.experiment.released import adopt_models, timing_of
 from captionbench.experiment.signs import file_digests
-from captionbench.experiment.store import STEP_FILE, Finished, Step, Store, distrust, linking
+from captionbench.experiment.store import (
+    MODEL_KINDS,
+    STEP_FILE,
+    Finished,
+    Step,
+    Store,
+    distrust,
+    linking,
+)
 
 
 def adopt(plan: Plan) -> list[Finished]:
     """Returns the store's copies of the outputs. A damaged file is left for DVC to notice."""
-    layout, store = plan.layout, Store(plan.store.root)
+    layout, store = plan.layout, plan.store.unforced()
     # Also those whose output was deleted, or DVC would restore a damaged one from its cache.
-    store.finished("train", "self_critical", "finetune")
+    store.finished(*MODEL_KINDS)
     known = store.finished(*FEATURE_KINDS)
     stored = {_inode(one.folder / FEATURES_FILE): one for one in known}
     found, unkeyed, features = [], [], {}
-    for place in (layout.prepared, *layout.sides, layout.ensembles, layout.outside):
+    for place in (*layout.stored_outputs, *layout.unfinished.stored_outputs):
         for parent, _, names in os.walk(place):
             folder = Path(parent)
             for file in (folder / name for name in names if name.endswith(".h5")):
@@ -42,7 +50,10 @@ def adopt(plan: Plan) -> list[Finished]:
     # One feature file may have several keys.
     files = [one.files[FEATURES_FILE] for one in features.values() if one]
     found += (one for one in known if one.files[FEATURES_FILE] in files)
-    return [one for one in (*found, *features.values()) if one]
+    outputs = [one for one in (*found, *features.values()) if one]
+    for one in outputs:
+        store.user.note_use(one.folder)
+    return outputs
 
 
 def _folder(store: Store, folder: Path, memos: Path) -> Finished | None:

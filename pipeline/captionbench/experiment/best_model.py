@@ -1,24 +1,28 @@
 """The model of a run that did best on validation."""
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from safetensors import SafetensorError, safe_open
+
 from captionbench.captioning.members import IN_A_CLONE, Member
 from captionbench.core.errors import UserError
-from captionbench.core.storage import read_json_if_whole
-from captionbench.decoders.settings import CaptionSettings
+from captionbench.decoders.settings import MODEL_FILE, CaptionSettings
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.experiment.layout import (
     Layout,
     is_run_folder,
     layout_of,
     model_folder,
-    result_folder,
 )
+from captionbench.experiment.outputs import NOT_RUN
 from captionbench.experiment.params import read_yaml
+from captionbench.experiment.store import MODEL_KINDS, Store
 from captionbench.features.records import is_of_a_file
 from captionbench.reporting.provenance import PROVENANCE
 
@@ -46,25 +50,52 @@ def best_cell(cells: Sequence[Mapping[str, Any]]) -> Mapping[str, Any] | None:
 
 def best_model(root: Path) -> BestModel:
     layout, first = layout_of(root), "Run `dvc repro`"
-    if (root / "dvc.lock").is_file():
+    if (lock := root / "dvc.lock").is_file() and NOT_RUN.encode() not in lock.read_bytes():
         first = f"{IN_A_CLONE} If none were, run `dvc repro`"
     elif is_run_folder(root):
         first = "Let `captionbench run` finish"
     remedy = f"{first}, or name a model with --model."
-    provenance = layout.metrics / "provenance.json"
-    if not provenance.is_file() or not any((side / "models").is_dir() for side in layout.sides):
+    if not (cells := reported_cells(layout)):
         raise UserError(f"{root} has no trained model yet. {remedy}")
-    if not (best := best_cell(PROVENANCE.read_json(provenance)["cells"])):
+    if not (best := best_cell(cells)):
         raise UserError(f"{root} has only models of imported features, which take no photos.")
     cell, record = Member(*(best[key] for key in Member._fields)), best["features"]
-    for side in layout.sides:
-        folder = model_folder(side, cell, "tuned_file" in record)
-        result = read_json_if_whole(result_folder(side, cell) / "result.json") or {}
-        if folder.is_dir() and result.get("scores") == best["scores"]:
-            weights = _weights(layout, cell.encoder) if is_of_a_file(record) else None
-            search = CaptionSettings(**best["search"])
-            return BestModel(folder, search, weights, best["scores"]["val_cider"])
-    raise UserError(f"{provenance} is not of the models that {root} now holds. {remedy}")
+    outputs = (model_folder(side, cell, "tuned_file" in record) for side in layout.sides)
+    # After a run that failed, only the store has the model that the report is of.
+    if folder := next(models_of([best], chain(outputs, _stored_models(layout))), None):
+        weights = _weights(layout, cell.encoder) if is_of_a_file(record) else None
+        search = CaptionSettings(**best["search"])
+        return BestModel(folder, search, weights, best["scores"]["val_cider"])
+    if not any((side / "models").is_dir() for side in layout.sides):
+        raise UserError(f"{root} has no trained model yet. {remedy}")
+    raise UserError(
+        f"{layout.metrics / 'provenance.json'} is not of the models that {root} now holds, or the "
+        f"best of them is damaged. {remedy}"
+    )
+
+
+def reported_cells(layout: Layout) -> list[dict[str, Any]]:
+    provenance = layout.metrics / "provenance.json"
+    return PROVENANCE.read_json(provenance)["cells"] if provenance.is_file() else []
+
+
+def models_of(cells: Sequence[Mapping[str, Any]], folders: Iterable[Path]) -> Iterator[Path]:
+    """The folders that have one of these cells' models. No two have the same losses on record."""
+    wanted = [cell["training"] for cell in cells]
+    for folder in folders:
+        try:
+            with safe_open(folder / MODEL_FILE, framework="numpy") as file:
+                record = json.loads(file.metadata()["captionbench"])["training"]
+        except (OSError, SafetensorError, KeyError, TypeError, ValueError):
+            continue
+        if record in wanted:
+            yield folder
+
+
+def _stored_models(layout: Layout) -> Iterator[Path]:
+    runtime = read_yaml(layout.root / "params.yaml").get("runtime") or {}
+    store = Store(layout.store(str(runtime.get("store", "auto"))))
+    yield from (one.folder for one in store.finished(*MODEL_KINDS))
 
 
 def _weights(layout: Layout, label: str) -> Path | None:

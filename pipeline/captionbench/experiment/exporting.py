@@ -10,6 +10,7 @@ from safetensors import SafetensorError
 from captionbench.captioning.captioner import Captioner, PathLike, load
 from captionbench.captioning.exported import is_export, write_export
 from captionbench.core.errors import UserError, warn
+from captionbench.core.named_outputs import check_writable
 from captionbench.core.plugins import plugins_loaded
 from captionbench.core.storage import read_json_if_whole, write_text
 from captionbench.decoders.settings import CaptionSettings
@@ -33,6 +34,7 @@ def export(
     the one around the current folder, and stands for its best model on validation. `data_licence`
     is for the model card. `weights` and `plugins` are as in `load`.
     """
+    _new_folder(out)
     path = _project_here() if model is None else Path(model).expanduser().resolve()
     if is_export(path):
         raise UserError(f"{path} is an exported model already. Copy the folder as it is.")
@@ -54,9 +56,7 @@ def write_with_card(
     out: PathLike, captioner: Captioner, scored: Scored | None, data_licence: str
 ) -> Path:
     """Its plug-ins must be loaded."""
-    folder = Path(out).expanduser().resolve()
-    if folder.is_file() or (folder.is_dir() and any(folder.iterdir())):
-        raise UserError(f"{out} exists and is not an empty folder. Name a new one, or delete it.")
+    folder = _new_folder(out)
     models, shares = captioner.ensemble.models, captioner.ensemble.weights
     search = CaptionSettings(**scored.cell["search"]) if scored else captioner.search
     card = model_card(folder.name, models, shares, search, scored, data_licence)
@@ -72,6 +72,14 @@ def write_with_card(
         raise UserError(f"{out} cannot be written ({error}). Name another folder.") from error
     if needed := plugins_needed(models):
         warn(f"The code of {and_list(needed)} is not exported. Pass its plug-in on with it.")
+    return folder
+
+
+def _new_folder(out: PathLike) -> Path:
+    folder = Path(out).expanduser().resolve()
+    if folder.is_file() or (folder.is_dir() and any(folder.iterdir())):
+        raise UserError(f"{out} exists and is not an empty folder. Name a new one, or delete it.")
+    check_writable(folder, str(out))
     return folder
 
 

@@ -22,7 +22,7 @@ from captionbench.scoring.lines import read_lines
 from captionbench.scoring.results import STATISTICS_FILE, read_result, read_statistics
 
 
-def write_metrics(plan: Plan, scoring: Scoring) -> str:
+def write_metrics(plan: Plan, scoring: Scoring, metrics: Path) -> str:
     """Returns the tables' text."""
     params, data, split = plan.params, plan.data, plan.params.score.split
     steps = {Cell(*cell): scoring.result(cell) for cell in plan.cells()}
@@ -53,7 +53,7 @@ def write_metrics(plan: Plan, scoring: Scoring) -> str:
     results = {cell: read_result(folder / "result.json") for cell, folder in folders.items()}
     summary = {"dir": params.data.dir, **SUMMARY.read_json(data.folder / "summary.json")}
     curves = _curves(plan.folds[0])
-    return write_report(plan.layout.metrics, results, curves, params.encoder, summary, evidence)
+    return write_report(metrics, results, curves, params.encoder, summary, evidence)
 
 
 def _curves(plan: Plan) -> dict[Cell, Path]:

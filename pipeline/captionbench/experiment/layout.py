@@ -1,7 +1,7 @@
 """Where a run's inputs and outputs are. dvc.yaml names the same output paths."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from captionbench.captioning.members import Member
@@ -82,6 +82,16 @@ class Layout:
     def sides(self) -> list[Path]:
         """That of `encoder`, and that of `compare`."""
         return [self.root / "data" / side for side in SIDES]
+
+    @property
+    def stored_outputs(self) -> list[Path]:
+        """The folders whose files are links to the store's."""
+        return [self.prepared, *self.sides, self.ensembles, self.outside]
+
+    @property
+    def unfinished(self) -> "Layout":
+        """Where a run without DVC gathers its outputs until all are whole."""
+        return replace(self, root=self.root / "data" / "unfinished")
 
 
 def features_file(side: Path, encoder: str) -> Path:

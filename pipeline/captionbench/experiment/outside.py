@@ -28,6 +28,7 @@ def outside_captions(plan: Plan, label: str, run: int) -> Step:
     def make(folder: Path, progress: Path) -> None:
         if isinstance(row, CaptionFiles):
             captions, description = _read(plan, label, row, run)
+            plan.check_unchanged(row.files[run], lambda signs: signs.outside(label, run))
         else:
             captions, description = _write(plan, label, row, folder, progress)
         write_json(folder / CAPTIONS_FILE, captions)
@@ -86,7 +87,7 @@ def _read(
             raise UserError(
                 f"variants.{label}: {path} has no caption for {len(missing):,} of the "
                 f"{len(data.captions(split)):,} {split} photos: {some_of(missing)}. Add them; "
-                f"data/prepared/{split}.json lists the photos."
+                f"{data.folder / split}.json lists the photos."
             )
     source = f"{path.name} sha256:{file_digest(path)[:12]}"
     captions = {image: given[image] for image in wanted_photos(plan) if image in given}

@@ -14,7 +14,7 @@ from captionbench.captioning.members import (
     EnsembleSettings,
     resolve_ensemble,
 )
-from captionbench.captioning.outside import OUTSIDE, OutsideRow
+from captionbench.captioning.outside import OUTSIDE, CaptionFiles, OutsideRow
 from captionbench.core.errors import UserError
 from captionbench.core.plugins import plugins_loaded
 from captionbench.core.runtime import RuntimeSettings
@@ -27,6 +27,7 @@ from captionbench.experiment.layout import Layout, find_project, layout_of
 from captionbench.experiment.places import check_apart
 from captionbench.experiment.rows import (
     DecoderRow,
+    EncoderRow,
     FeatureRow,
     JoinedRow,
     decoder_row,
@@ -86,6 +87,20 @@ class Params:
         for label, row in self.encoders.items():
             rows |= {**(row.parts if isinstance(row, JoinedRow) else {}), label: row}
         return rows
+
+    @property
+    def paths(self) -> dict[str, str]:
+        """Of the user's files and folders that a run reads or keeps, by what names them."""
+        paths = {"data.dir": self.data.dir, "runtime.store": self.runtime.store}
+        for label, row in self.feature_rows.items():
+            if isinstance(row, ImportSettings):
+                paths[f"variants.{label}.features"] = row.features
+            elif isinstance(row, EncoderRow):
+                paths[f"extract.weights of {label}"] = row.extract.weights
+        for label, own in self.outside.items():
+            files = own.files if isinstance(own, CaptionFiles) else ()
+            paths |= {f"File {n} of variants.{label}": file for n, file in enumerate(files, 1)}
+        return paths
 
 
 def read_yaml(path: Path) -> Any:

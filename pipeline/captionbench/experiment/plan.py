@@ -48,7 +48,7 @@ class Plan:
         self, params: Params, layout: Layout, force: Force | None = None, checked: bool = False
     ) -> None:
         self.params, self.layout, self._checked = params, layout, checked
-        self.store = Store(layout.store(params.runtime.store), force)
+        self.store = Store(layout.store(params.runtime.store), force, layout.home)
         self.signs = Signs(params, layout, self._known_revision)
         self.features = cache(self._features)
         self.fold_name = ""
@@ -72,6 +72,7 @@ class Plan:
 
         def make(folder: Path, progress: Path) -> None:
             making.prepare(self.layout.resolve(settings.dir), settings, workers, folder)
+            self.check_unchanged(f"The files in {settings.dir}", lambda signs: signs.data)
 
         def step(sign: Sign) -> Step:
             return Step("prepare", sign, make, settings.dir)
@@ -99,13 +100,14 @@ class Plan:
 
         def step(sign: Sign) -> Step:
             if isinstance(row, EncoderRow):
-                load = lambda: self.load(row)  # noqa: E731
+                load = partial(self._load_as_keyed, label, row)
                 return self._extraction("extract", label, sign, row, load, data.images)
             if isinstance(row, JoinedRow):
                 return self._joining(label, sign, row, self.extract, self.extracted(label))
 
             def make(folder: Path, progress: Path) -> None:
                 making.import_features(label, row.located(self.layout.resolve), data, folder)
+                self.check_unchanged(row.features, lambda signs: signs.encoder(label))
 
             inputs = {**sign, "photos": content_digest(list(data.photos))}
             return Step("extract", inputs, make, label)
@@ -121,7 +123,8 @@ class Plan:
         if isinstance(row, JoinedRow):
             some = partial(self.extract_some, images=images)
             return self._joining(label, sign, row, some, images)
-        return self._extraction("extract", label, sign, row, lambda: self.load(row), images)
+        load = partial(self._load_as_keyed, label, row)
+        return self._extraction("extract", label, sign, row, load, images)
 
     def network_sign(self, label: str) -> Sign:
         """What the features of any one photo depend on."""
@@ -256,6 +259,14 @@ class Plan:
             "its code": self.signs.code_of("finetune"),
         }
 
+    def check_unchanged(self, what: str, sign: Callable[[Signs], Sign]) -> None:
+        """Call it once the user's files are read, or the work would get their earlier key."""
+        if sign(Signs(self.params, self.layout, self._known_revision)) != sign(self.signs):
+            raise UserError(
+                f"{what} changed during the run. Run the same command again once nothing writes "
+                "there; it goes on from what was finished."
+            )
+
     def _features(self, label: str) -> Features:
         return Features.read(self.get(self.extract(label)).folder)
 
@@ -304,6 +315,12 @@ class Plan:
             revision = revision or self.signs.revision(row.name)
         return load_encoder(row.name, row.extract.located(self.layout.resolve), revision)
 
+    def _load_as_keyed(self, label: str, row: EncoderRow) -> "Encoder":
+        encoder = self.load(row)
+        if row.extract.weights_on_disk:
+            self.check_unchanged(row.extract.weights, lambda signs: signs.encoder(label))
+        return encoder
+
     def _row(self, cell: Member) -> DecoderRow:
         row = self.params.decoders[cell.decoder]
         precision: Any = self.signs.precision(row.train.precision)
@@ -342,4 +359,6 @@ def planned(
             if layout.base:  # They were given in a call, not in a file.
                 raise
             raise UserError(f"params.yaml: {error}") from error
-        yield Plan(params, layout, force, checked)
+        plan = Plan(params, layout, force, checked)
+        with plan.store.user.running():
+            yield plan

@@ -19,7 +19,7 @@ from captionbench.decoders.settings import MODEL_FILE, DecoderConfig
 from captionbench.experiment.inputs import FEATURES_FILE, Data, Features
 from captionbench.experiment.params import read_yaml
 from captionbench.experiment.plan import Plan
-from captionbench.experiment.store import Finished, Step, Store, distrust, linking
+from captionbench.experiment.store import Finished, Step, distrust, linking
 from captionbench.training.recipe import recorded_recipe
 
 Stage = Mapping[str, Any]
@@ -29,7 +29,7 @@ def adopt_models(
     plan: Plan, folders: Sequence[Path], features: Mapping[Path, Finished]
 ) -> list[Finished | None]:
     """`features` has the store's copy of each feature file of the project."""
-    layout, store = plan.layout, Store(plan.store.root)
+    layout, store = plan.layout, plan.store.unforced()
     if not (lock := layout.root / "dvc.lock").is_file():
         return []
     # Later runs change the lock and the prepared data, so each model's key is found only once.

@@ -64,6 +64,7 @@ class Signs:
         self._params, self._layout, self._known_revision = params, layout, known_revision
         self.encoder, self.decoder_kind = cache(self._encoder), cache(self._decoder_kind)
         self.checkpoint, self.revision = cache(self._checkpoint), cache(self._revision)
+        self.outside = cache(self._outside)
 
     def fingerprints(self) -> dict[str, Sign]:
         """By file name. DVC starts a stage when its file changes, since a key then may have."""
@@ -159,7 +160,7 @@ class Signs:
                 sign["revisions"] = [self.checkpoint(j, "score.metrics").revision for j in judges]
         return signs
 
-    def outside(self, label: str, run: int) -> Sign:
+    def _outside(self, label: str, run: int) -> Sign:
         row, where = self._params.outside[label], f"variants.{label}"
         if isinstance(row, ReadyMade):
             return {

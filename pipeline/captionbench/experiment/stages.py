@@ -12,6 +12,7 @@ from captionbench.decoders.settings import MODEL_FILE
 from captionbench.experiment.adoption import adopt
 from captionbench.experiment.inputs import FEATURES_FILE, fold_folder
 from captionbench.experiment.layout import (
+    Layout,
     features_file,
     lines_folder,
     model_folder,
@@ -19,6 +20,15 @@ from captionbench.experiment.layout import (
     result_folder,
 )
 from captionbench.experiment.making import REMARKS_FILE
+from captionbench.experiment.outputs import (
+    ENSEMBLES,
+    FINGERPRINTS,
+    OF_A_RUN,
+    OUTSIDE,
+    PREPARED,
+    refuse_inputs_inside,
+    refuse_strangers,
+)
 from captionbench.experiment.outside import outside_captions
 from captionbench.experiment.places import as_path
 from captionbench.experiment.plan import Plan
@@ -38,12 +48,21 @@ KINDS = {
 }
 
 
-class Stages:
-    """`side` is that of a DVC stage, since an encoder may be listed on both."""
+def check_outputs(plan: Plan) -> None:
+    """Refuse a run that could destroy a file of the user's."""
+    inputs = {name: plan.layout.resolve(path) for name, path in plan.params.paths.items()}
+    refuse_inputs_inside(plan.layout.root, inputs)
+    refuse_strangers(plan.layout.root, *OF_A_RUN)
 
-    def __init__(self, plan: Plan, scoring: Scoring, side: Path | None = None) -> None:
+
+class Stages:
+    """They write into `layout`. `side` is that of a DVC stage, since an encoder may be on both."""
+
+    def __init__(
+        self, plan: Plan, scoring: Scoring, layout: Layout, side: Path | None = None
+    ) -> None:
         self._plan, self._scoring, self._side = plan, scoring, side
-        self._params, self._layout = plan.params, plan.layout
+        self._params, self._layout = plan.params, layout
 
     def preflight(self) -> None:
         Thread(target=lambda: self._plan.signs.tools).start()  # It waits for a JVM.
@@ -57,13 +76,16 @@ class Stages:
             (side / "models" / as_path(encoder)).mkdir(
                 parents=True, exist_ok=True
             )  # DVC asks for it.
-        for name, fingerprint in self._plan.signs.fingerprints().items():
+        fingerprints = self._plan.signs.fingerprints()
+        FINGERPRINTS.remove(self._layout.root)
+        for name, fingerprint in fingerprints.items():
             write_json(self._layout.fingerprint(name), fingerprint)
         if missing_tools := self._plan.signs.tools.warning(score.spice, score.keys):
             warn(missing_tools)
 
     def prepare(self) -> None:
         prepared = self._plan.get(self._plan.prepare())
+        PREPARED.remove(self._layout.root)
         prepared.link_into(self._layout.prepared)
         summary, *warnings = read_json_if_whole(prepared.folder / REMARKS_FILE)
         print(summary)
@@ -98,6 +120,7 @@ class Stages:
             self._plan.get(self._scoring.nearest(encoder)).link_into(nearest_folder(side, encoder))
 
     def outside(self) -> None:
+        OUTSIDE.remove(self._layout.root)
         write_json(self._layout.outside / "names.json", list(self._params.outside))
         for label, row in self._params.outside.items():
             for run in range(row.runs):
@@ -107,6 +130,7 @@ class Stages:
                 self._plan.get(captions).link_into(folder / "written")
 
     def ensemble(self) -> None:
+        ENSEMBLES.remove(self._layout.root)
         # Or else DVC would warn of an empty folder.
         write_json(self._layout.ensembles / "names.json", list(self._params.ensembles))
         for label, row in self._params.ensembles.items():
@@ -125,7 +149,7 @@ class Stages:
         """Fill metrics/, and return the tables' text."""
         from captionbench.experiment.gathering import write_metrics
 
-        return write_metrics(self._plan, self._scoring)
+        return write_metrics(self._plan, self._scoring, self._layout.metrics)
 
     def _model_folders(self, cell: Member, tuned: bool = False) -> list[tuple[Plan, Path]]:
         """The first fold's model is the cell's own, and the others lie in folders inside it."""

@@ -1,5 +1,6 @@
 """Finished work, by the key of what it computes. docs/formats.md describes the folder."""
 
+import re
 import stat
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -17,10 +18,22 @@ from captionbench.core.storage import (
     read_json_if_whole,
     remove_folder,
     write_json,
-    write_text,
 )
+from captionbench.experiment.store_users import StoreUser
 
 STEP, STEP_FILE = StoredFormat("step", 1), "step.json"
+GROUPS_OF_KINDS = {
+    "Features": ("extract", "extract_tuned"),
+    "Models": ("train", "self_critical", "finetune"),
+    "Photos copied from shards": ("photos",),
+    "Large photos, decoded": ("pixels",),
+    "Data, captions and scores": (
+        *("prepare", "caption", "outside", "weigh", "metric", "score", "lines"),
+    ),
+}
+KINDS = {kind for kinds in GROUPS_OF_KINDS.values() for kind in kinds}
+MODEL_KINDS = GROUPS_OF_KINDS["Models"]
+_NAMED_BY_KEY = re.compile(r"[0-9a-f]{32}(\.(json|lock|old|progress|unfinished))?")
 
 
 @dataclass(frozen=True)
@@ -70,10 +83,16 @@ class Force:
 
 
 class Store:
-    def __init__(self, root: Path, force: Force | None = None) -> None:
-        self.root, self._force = root, force
+    """`home` is the folder of the project that uses it."""
+
+    def __init__(self, root: Path, force: Force | None = None, home: Path | None = None) -> None:
+        self.root, self._force, self._home = root, force, home or root
+        self.user = StoreUser(root, self._home)
         self.before_any_work: Callable[[], object] | None = None
         self.on_work: Callable[[Step], object] = lambda step: None
+
+    def unforced(self) -> "Store":
+        return Store(self.root, home=self._home)
 
     def folder_of(self, step: Step) -> Path:
         return self.root / step.kind / step.key
@@ -89,6 +108,7 @@ class Store:
 
     def get(self, step: Step) -> Finished:
         """From the store, or else made now. Of two runs that want it, one waits for the other."""
+        self.user.note_use(self.folder_of(step))
         if found := self.find(step):
             return found
         if last_look := self.before_any_work:
@@ -139,20 +159,18 @@ class Store:
         folders.sort(key=lambda folder: folder.stat().st_mtime_ns, reverse=True)
         return list(filter(None, map(self.whole, folders)))
 
-    def remove_all_but(self, kept: Collection[Path]) -> None:
-        """Work that a run is busy with stays too."""
-        from filelock import FileLock, Timeout
-
-        for folder in {path.with_suffix("") for path in self.paths()} - set(kept):
-            with suppress(Timeout), FileLock(folder.with_suffix(".lock"), timeout=0):
-                _discard(folder)
-                for suffix in (".unfinished", ".progress"):
-                    remove_folder(folder.with_suffix(suffix))
-                folder.with_suffix(".json").unlink(missing_ok=True)
+    def remove(self, folder: Path) -> None:
+        """With its unfinished work. Call it only while no run uses the store."""
+        _discard(folder)
+        for suffix in (".unfinished", ".progress"):
+            remove_folder(folder.with_suffix(suffix))
+        for suffix in (".json", ".lock"):
+            folder.with_suffix(suffix).unlink(missing_ok=True)
 
     def paths(self) -> list[Path]:
         """Only those that are named by a key, since `runtime.store` may name any folder."""
-        return list(self.root.glob(f"*/{'[0-9a-f]' * 32}*"))
+        named = (path for path in self.root.glob("*/*") if _NAMED_BY_KEY.fullmatch(path.name))
+        return [path for path in named if path.parent.name in KINDS]
 
     def _finish(self, step: Step, unfinished: Path) -> Finished:
         folder = self.folder_of(step)
@@ -172,9 +190,7 @@ class Store:
     def _locked(self, folder: Path, name: str) -> Iterator[None]:
         from filelock import FileLock, Timeout
 
-        if not self.root.exists():
-            write_text(self.root / ".gitignore", "*\n")
-        folder.parent.mkdir(exist_ok=True)
+        folder.parent.mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder.with_suffix(".lock"))
         try:
             lock.acquire(timeout=1)

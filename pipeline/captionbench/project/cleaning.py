@@ -1,63 +1,78 @@
 """What the store holds, and freeing what no present output is."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from tabulate import tabulate
 
 from captionbench.core.storage import remove_folder
 from captionbench.experiment.adoption import adopt
+from captionbench.experiment.best_model import models_of, reported_cells
 from captionbench.experiment.inputs import Features
 from captionbench.experiment.plan import Plan
-from captionbench.experiment.store import Finished, Store
-
-GROUPS = {
-    "Features": ("extract", "extract_tuned"),
-    "Models": ("train", "self_critical", "finetune"),
-    "Photos copied from shards": ("photos",),
-    "Large photos, decoded": ("pixels",),
-    "Data, captions and scores": (
-        "prepare",
-        "caption",
-        "outside",
-        "weigh",
-        "metric",
-        "score",
-        "lines",
-    ),
-}
+from captionbench.experiment.store import GROUPS_OF_KINDS, MODEL_KINDS, Finished, Store
 
 
-def clean_store(plan: Plan, dry_run: bool) -> str:
+def clean_store(plan: Plan, dry_run: bool, of_all_projects: bool = False) -> str:
     """Returns what to tell the user."""
-    store, outputs = plan.store, adopt(plan)
-    kept = {found.folder for found in (*outputs, *_joined_into(outputs, store))}
-    folders = [path for path in store.paths() if path.is_dir()]
-    rows = []
-    for title, kinds in GROUPS.items():
-        own = [folder for folder in folders if folder.parent.name in kinds]
-        spare = [folder for folder in own if folder not in kept]
-        rows.append([title, len(own), _size(own), len(spare), _size(spare)])
-    # Release 0.1 kept its scores and unfinished work here.
-    older = [path for path in plan.layout.work.glob(f"{'[0-9a-f]' * 32}*") if path.is_dir()]
-    spare = [folder for folder in folders if folder not in kept] + older
-    lines = [
-        f"The store is {store.root}.\n",
-        tabulate(
-            rows, ["Kind", "Held", "Size", "Not in use", "Size"], colalign=["left", *["right"] * 4]
-        ),
-        f"\n{'Would free' if dry_run else 'Freed'} {_size(spare, links=1)}.",
-    ]
-    if any(file.stat().st_nlink > 1 for folder in spare for file in _files(folder)):
-        lines.append(
-            "The rest is also linked from elsewhere, such as DVC's cache, from which `dvc gc -w` "
-            "drops all that the present settings do not use."
-        )
-    if not dry_run:
-        store.remove_all_but(kept)
-        for folder in older:
-            remove_folder(folder)
+    store, user = plan.store, plan.store.user
+    with user.alone() as is_alone:
+        kept = _in_use(plan)
+        unused = {path.with_suffix("") for path in store.paths()} - kept
+        spare = {
+            folder
+            for folder in unused
+            if of_all_projects or folder.parent.name == "pixels" or user.is_the_only_user(folder)
+        }
+        # Release 0.1 kept its scores and unfinished work here.
+        older = [path for path in plan.layout.work.glob(f"{'[0-9a-f]' * 32}*") if path.is_dir()]
+        lines = [f"The store is {store.root}.\n", f"{_contents(store, spare)}\n"]
+        if not is_alone:
+            lines.append("Nothing can be freed while a run uses the store. Try again after it.")
+            return "\n".join(lines)
+        freed = _folders(store, spare) + older
+        lines.append(f"{'Would free' if dry_run else 'Freed'} {_size(freed, links=1)}.")
+        if any(file.stat().st_nlink > 1 for folder in freed for file in _files(folder)):
+            lines.append(
+                "The rest is also linked from elsewhere, such as DVC's cache, from which "
+                "`dvc gc -w` drops all that the present settings do not use."
+            )
+        if others := _folders(store, unused - spare):
+            lines.append(
+                f"Other projects may need {_size(others)}, which stay. If they have gone, add "
+                "--all-projects."
+            )
+        if not dry_run:
+            for folder in spare:
+                store.remove(folder)
+            for folder in unused:
+                user.forget(folder)
+            for folder in older:
+                remove_folder(folder)
     return "\n".join(lines)
+
+
+def _in_use(plan: Plan) -> set[Path]:
+    """The outputs, and the report's models, which a DVC run that failed has taken from them."""
+    outputs = adopt(plan)
+    models = (one.folder for one in plan.store.finished(*MODEL_KINDS))
+    reported = models_of(reported_cells(plan.layout), models)
+    return {*reported, *(one.folder for one in (*outputs, *_joined_into(outputs, plan.store)))}
+
+
+def _contents(store: Store, spare: Collection[Path]) -> str:
+    held = [path for path in store.paths() if path.is_dir()]
+    unused, rows = _folders(store, spare), []
+    for title, kinds in GROUPS_OF_KINDS.items():
+        own, free = ([one for one in some if one.parent.name in kinds] for some in (held, unused))
+        rows.append([title, len(own), _size(own), len(free), _size(free)])
+    headings = ["Kind", "Held", "Size", "Not in use", "Size"]
+    return tabulate(rows, headings, colalign=["left", *["right"] * 4])
+
+
+def _folders(store: Store, steps: Collection[Path]) -> list[Path]:
+    """Those of these steps' finished and unfinished work."""
+    return [path for path in store.paths() if path.is_dir() and path.with_suffix("") in steps]
 
 
 def _joined_into(outputs: Iterable[Finished], store: Store) -> Iterator[Finished]:

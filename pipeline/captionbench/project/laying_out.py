@@ -1,5 +1,6 @@
 """Make a project, or bring one up to the installed release. No file of the user's is lost."""
 
+import hashlib
 import io
 import shutil
 import subprocess
@@ -13,6 +14,13 @@ from ruamel.yaml import YAML, YAMLError
 from captionbench.core.errors import UserError, some_of
 from captionbench.core.installation import SOURCE_FILES
 from captionbench.core.storage import content_digest, write_text
+from captionbench.experiment.outputs import (
+    FOLDERS_BY_STAGE,
+    NOT_RUN,
+    OF_A_RUN,
+    refuse_inputs_inside,
+    refuse_strangers,
+)
 from captionbench.runners.template import (
     LAYOUT,
     LAYOUT_FILE,
@@ -45,6 +53,7 @@ def lay_out(root: Path, data: Path | None = None) -> Outcome:
     before, wanted = laid_out(root), pipeline_files()
     if before is None:
         _refuse_other_files(root, wanted)
+        refuse_strangers(root, *OF_A_RUN)
     outcome, before = Outcome(before is None), before or {}
     texts = {name: _with_lines(_text(root / name), template_text(name)) for name in LINE_LISTS}
     texts[".dvc/config"] = _text(root / ".dvc/config") or template_text(".dvc/config")
@@ -75,7 +84,9 @@ def lay_out(root: Path, data: Path | None = None) -> Outcome:
             outcome.changed.append(name)
     LAYOUT.write_json(root / LAYOUT_FILE, {"files": pipeline_digests()})
     note_python(root)
-    outcome.committed = _start_history(root, [LAYOUT_FILE, *texts])
+    if not (root / "dvc.lock").exists():
+        _lock_as_empty(root)
+    outcome.committed = _start_history(root, [LAYOUT_FILE, "dvc.lock", *texts])
     return outcome
 
 
@@ -95,6 +106,24 @@ def _check(root: Path, data: Path | None) -> None:
             f"The project would lie inside --data {data}, and its files be taken for captions. "
             "Name a folder beside that one."
         )
+    if data:
+        refuse_inputs_inside(root, {"--data": data})
+
+
+def _lock_as_empty(root: Path) -> None:
+    """Tell DVC that these stages' outputs are empty folders.
+
+    Before any stage can object, `dvc exp run` deletes the whole of an output that it knows nothing
+    of. In one that it knows, it spares what .dvcignore names.
+    """
+    listing = "[]"
+    digest = hashlib.md5(listing.encode(), usedforsecurity=False).hexdigest() + ".dir"
+    write_text(root / ".dvc/cache/files/md5" / digest[:2] / digest[2:], listing)
+    stages = {
+        stage: {"cmd": NOT_RUN, "outs": [{"path": output.folder, "hash": "md5", "md5": digest}]}
+        for stage, output in FOLDERS_BY_STAGE.items()
+    }
+    YAML().dump({"schema": "2.0", "stages": stages}, root / "dvc.lock")
 
 
 def _refuse_other_files(root: Path, wanted: Mapping[str, str]) -> None:

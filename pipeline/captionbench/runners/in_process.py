@@ -18,15 +18,16 @@ from ruamel.yaml import YAML
 from captionbench.captioning.members import Member
 from captionbench.core.errors import UserError
 from captionbench.core.plugins import plugins_loaded
-from captionbench.core.storage import remove_folder, write_text
+from captionbench.core.storage import write_text
 from captionbench.experiment.best_model import BestModel, best_cell
 from captionbench.experiment.layout import RUN_MARK, Layout, is_run_folder
+from captionbench.experiment.outputs import OF_A_RUN
 from captionbench.experiment.params import merged
 from captionbench.experiment.plan import Plan, planned
 from captionbench.experiment.rows import networks_of
 from captionbench.experiment.schedule import Countdown
 from captionbench.experiment.scoring import Scoring
-from captionbench.experiment.stages import Stages
+from captionbench.experiment.stages import Stages, check_outputs
 from captionbench.experiment.store import Force
 from captionbench.reporting.provenance import PROVENANCE
 from captionbench.runners.template import template_text
@@ -106,12 +107,14 @@ def run(
         elif decoders is None or (decoders := listed(decoders)):
             raise UserError("encoders is empty. List at least one, or make decoders empty too.")
     with opened(source, changes, out) as (values, layout):
-        write_params(values, layout)
+        write_params_unless_run(values, layout)
         with (
             planned(values, layout, Force(uuid.uuid4().hex) if force else None) as plan,
             random_numbers_restored(),
         ):
-            return _results(plan, walk(plan))
+            text = walk(plan)
+            write_params(values, layout)
+            return _results(plan, text)
 
 
 def default_values() -> dict[str, Any]:
@@ -152,14 +155,16 @@ def opened(
 
 
 def walk(plan: Plan) -> str:
-    """Every stage in turn. Returns the tables' text."""
-    layout, plan.store.on_work = plan.layout, Countdown(plan)
+    """Every stage in turn. The earlier outputs stay until the new ones are whole.
+
+    Returns the tables' text.
+    """
+    root, unfinished, plan.store.on_work = plan.layout.root, plan.layout.unfinished, Countdown(plan)
+    check_outputs(plan)
+    _remove_outputs(unfinished)
     with Scoring(plan) as scoring:
-        stages = Stages(plan, scoring)
+        stages = Stages(plan, scoring, unfinished)
         stages.preflight()
-        plan.data  # noqa: B018  # Data that is refused leaves the last outputs in place.
-        for folder in (layout.prepared, *layout.sides, layout.ensembles, layout.outside):
-            remove_folder(folder)  # The store has what they held.
         stages.prepare()
         stages.outside()  # first, as a file's faults are quick to find
         for encoder in plan.params.encoders:
@@ -170,7 +175,17 @@ def walk(plan: Plan) -> str:
                     stages.finetune(*cell)
             stages.score(encoder)
         stages.ensemble()
-        return stages.report()
+        text = stages.report()
+    check_outputs(plan)  # again, as hours may have passed
+    for output in OF_A_RUN:
+        output.replace(root, unfinished.root)
+    _remove_outputs(unfinished)
+    return text
+
+
+def _remove_outputs(layout: Layout) -> None:
+    for output in OF_A_RUN:
+        output.remove(layout.root)
 
 
 def _results(plan: Plan, text: str) -> Results:
@@ -210,6 +225,12 @@ def _claim(layout: Layout, data: Path | None) -> None:
     if not taken:
         write_params({}, layout)
     layout.work.mkdir(parents=True, exist_ok=True)
+
+
+def write_params_unless_run(values: Mapping[str, Any], layout: Layout) -> None:
+    """For `captionbench plan`. A finished run's parameters stay with its outputs."""
+    if not layout.prepared.exists():
+        write_params(values, layout)
 
 
 def write_params(values: Mapping[str, Any], layout: Layout) -> None:

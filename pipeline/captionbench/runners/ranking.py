@@ -16,6 +16,7 @@ from captionbench.core.installation import as_command
 from captionbench.core.settings import check_range
 from captionbench.encoders.choosing import DEFAULT_LIST, LISTS, expanded
 from captionbench.experiment.layout import Layout
+from captionbench.experiment.outputs import RANKING, refuse_strangers
 from captionbench.experiment.params import Params, parse_params, without_ensembles
 from captionbench.experiment.plan import Plan, planned
 from captionbench.experiment.rows import EncoderRow, networks_of
@@ -74,11 +75,6 @@ def rank_into(
         if dry_run and isinstance(source, Path) and not source.expanduser().exists():
             raise UserError(f"{source} does not exist. Name the folder of photos and captions.")
 
-        def remember(grid: Mapping[str, Any]) -> None:
-            """For `captionbench plan`. A run's own parameters stay with its outputs."""
-            if not layout.prepared.exists():
-                in_process.write_params({**values, **grid}, layout)
-
         def command(top: Sequence[str]) -> str:
             words = ["captionbench", "run", values["data"]["dir"]]
             words += (word for name in top for word in ("--encoder", name))
@@ -86,9 +82,10 @@ def rank_into(
             own = {**values, "data": {**values["data"], "dir": None}}
             return as_command(*words, *_overrides(in_process.default_values(), own))
 
-        remember({})
+        in_process.write_params_unless_run(values, layout)
         if found := rank_in(layout, values, request, command, dry_run):
-            remember({"encoder": found.top[0], "compare": found.top[1:]})
+            grid = {"encoder": found.top[0], "compare": found.top[1:]}
+            in_process.write_params_unless_run({**values, **grid}, layout)
         return found
 
 
@@ -106,6 +103,7 @@ def rank_in(
 
     if not (labels := expanded(request.encoders)):
         raise UserError("encoders is empty. List at least one.")
+    refuse_strangers(layout.root, RANKING)
     # The grid is no part of a ranking, so its faults are none either.
     values = {**without_ensembles(values), "encoder": "resnet18", "compare": []}
     values["decoders"] = values.get("decoders") or ["attention"]

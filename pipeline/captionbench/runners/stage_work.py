@@ -14,8 +14,9 @@ from captionbench.experiment.places import check_for_dvc
 from captionbench.experiment.plan import planned
 from captionbench.experiment.schedule import Countdown
 from captionbench.experiment.scoring import Scorers, Scoring
-from captionbench.experiment.stages import KINDS, Stages
+from captionbench.experiment.stages import KINDS, Stages, check_outputs
 from captionbench.experiment.store import Force
+from captionbench.experiment.store_users import StoreUser
 from captionbench.reporting.provenance import baseline_warning
 from captionbench.runners.template import is_outdated, note_python, update_command
 
@@ -23,6 +24,7 @@ from captionbench.runners.template import is_outdated, note_python, update_comma
 def run_stage(
     layout: Layout, force_token: str | None, scorers: Scorers, arguments: Sequence[str]
 ) -> None:
+    """`scorers` stay open until the last stage of this process has ended."""
     stage, *words = arguments
     options: dict[str, Any] = {k[2:]: v for k, v in zip(words[::2], words[1::2], strict=True)}
     if "seed" in options:
@@ -43,10 +45,14 @@ def run_stage(
             Scoring(plan, scorers) as scoring,
         ):
             check_for_dvc([*plan.params.encoders, *plan.params.decoders])
+            if stage == "preflight":  # so that no cleaning starts between two stages
+                scorers.enter_context(StoreUser(plan.store.root, layout.home).running())
+            if side is None:  # DVC leaves these stages' outputs to us, and may run one alone.
+                check_outputs(plan)
             # DVC may have pulled an input since the preflight, or taken it from its run cache.
             plan.store.before_any_work = partial(adopt, plan)
             plan.store.on_work = Countdown(plan)
-            tables = getattr(Stages(plan, scoring, side), stage)(**options)
+            tables = getattr(Stages(plan, scoring, layout, side), stage)(**options)
             if stage == "report":
                 adopt(plan)  # now, in place of at the next run, so that no file stays on disk twice
                 _show(tables, layout)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
 from captionbench.core.errors import UserError, did_you_mean, some_of, warn
+from captionbench.core.named_outputs import NamedOutput, check_named_outputs
 from captionbench.core.plugins import plugins_loaded
 from captionbench.core.settings import Tokenizer
 from captionbench.datasets.languages import detect_tokenizer
@@ -62,14 +63,16 @@ def score(
     candidates: Source,
     *,
     per_image: AnyPath | None = None,
+    overwrite: bool = False,
     **options: Unpack[Options],
 ) -> dict[str, Any]:
     """Each metric, × 100, and the `signature` of how they were made.
 
     `references` is a path, `{id: [texts]}` or COCO's dict. `candidates` is a path, `{id: text}` or
-    COCO's list. `per_image` names a CSV file to write each image's scores to.
+    COCO's list. `per_image` names a CSV file to write each image's scores to. One that an earlier
+    call did not write is replaced only with `overwrite`.
     """
-    scores = score_each(references, candidates, per_image=per_image, **options)
+    scores = score_each(references, candidates, per_image=per_image, overwrite=overwrite, **options)
     return summary_of(scores, with_findings=bool(options.get("metrics")))
 
 
@@ -78,23 +81,25 @@ def score_each(
     candidates: Source,
     *,
     per_image: AnyPath | None = None,
+    overwrite: bool = False,
     **options: Unpack[Options],
 ) -> Scores[str]:
     """As `score`, with each image's scores too."""
+    table = NamedOutput("--per-image", Path(per_image), overwrite) if per_image else None
+    check_named_outputs([table], [references, candidates])
     with plugins_loaded(_plugins_in(options)):
         of_references, of_results = _columns(options)
         file = read_references(references, of_references)
         captions = read_results(candidates, file, columns=of_results)
-        if per_image is not None:
-            _prepare_output(Path(per_image), inputs=(references, candidates))
         _warn_of_missing(file, name_of(candidates, "candidates"), captions, "left out")
         keys = _metrics(options)
         photos, found = _photos(options, keys, file, captions), tools.available_tools()
         with _scorer(options, keys, found) as scorer:
             scores = scorer.score(file.captions, captions, photos=photos)
         _warn_of_absent(keys, found, scores.signature)
-    if per_image is not None:
-        write_per_image(Path(per_image), scores.per_image)
+    if table:
+        with table.writing() as scratch:
+            write_per_image(scratch, scores.per_image)
     return scores
 
 
@@ -245,21 +250,6 @@ def _photos(
         )
         return None
     return find_photos(Path(folder), file, images)
-
-
-def _prepare_output(path: Path, inputs: Iterable[Source]) -> None:
-    """Fail before the slow part, and never write over an input."""
-    if path.is_dir():
-        raise UserError(f"--per-image {path} is a folder. Name a file, such as scores.csv.")
-    files = (given for given in inputs if isinstance(given, str | os.PathLike))
-    if path.exists() and any(map(path.samefile, files)):
-        raise UserError(f"--per-image {path} is one of the input files. Choose another name.")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UserError(
-            f"--per-image {path}: its folder cannot be made ({error.strerror}). Choose another."
-        ) from None
 
 
 def _shared_references(

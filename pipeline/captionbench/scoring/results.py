@@ -12,7 +12,6 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from captionbench.core.errors import UserError
 from captionbench.core.storage import StoredFormat, as_cell, link_or_copy, renamed_when_whole
 
 RESULT = StoredFormat("result", 1)
@@ -122,13 +121,8 @@ def _read(path: Path, kind: StoredFormat) -> tuple[dict[str, Any], dict[str, np.
 
 def write_per_image(path: Path, per_image: Mapping[str, Mapping[str, float]]) -> None:
     keys = list(next(iter(per_image.values())))
-    try:
-        with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-            writer = csv.writer(file)
-            writer.writerow(["image_id", *keys])
-            for image, values in per_image.items():
-                writer.writerow([as_cell(image), *(round(values[key], 6) for key in keys)])
-    except OSError as error:
-        raise UserError(
-            f"{path} cannot be written: {error.strerror}. Choose another file."
-        ) from None
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["image_id", *keys])
+        for image, values in per_image.items():
+            writer.writerow([as_cell(image), *(round(values[key], 6) for key in keys)])

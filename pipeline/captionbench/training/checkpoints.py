@@ -1,17 +1,15 @@
 """All that training has after an epoch, so that a stopped run goes on as if it had not been."""
 
-import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 from torch import Tensor, nn
 
 from captionbench.core.errors import UserError, warn
-from captionbench.core.storage import StoredFormat, renamed_when_whole
+from captionbench.core.storage import StoredFormat
+from captionbench.core.tensor_files import read_tensors, write_tensors
 from captionbench.training.curves import Epoch
 from captionbench.training.optimiser import Optimiser
 
@@ -46,12 +44,11 @@ class Checkpoint:
             "random": self._random_states(),
         }
         tensors = {
-            f"{part}/{name}": value.detach().to("cpu", copy=True).contiguous()
+            f"{part}/{name}": value
             for part, values in parts.items()
             for name, value in values.items()
         }
         description = {
-            **CHECKPOINT.header,
             "identity": self.identity,
             "curve": list(map(asdict, history.curve)),
             "best": history.best.epoch,
@@ -59,8 +56,7 @@ class Checkpoint:
         }
         for stale in self.path.parent.glob(f"{self.path.name}.*.partial"):  # left by a kill
             stale.unlink()
-        with renamed_when_whole(self.path) as partial:
-            partial.write_bytes(save(tensors, {"captionbench": json.dumps(description)}))
+        write_tensors(self.path, CHECKPOINT, description, tensors)
 
     def restore(self) -> History:
         """Put back the weights, the optimiser and the random numbers, if there is a checkpoint."""
@@ -68,15 +64,13 @@ class Checkpoint:
             return History()
         parts: dict[str, Tensors] = {"weights": {}, "best": {}, "optimiser": {}, "random": {}}
         try:
-            with safe_open(self.path, framework="pt") as file:
-                description = json.loads(file.metadata()["captionbench"])
-                CHECKPOINT.check(description, self.path)
-                if description["identity"] != self.identity:
-                    raise ValueError("it is of other settings, data or another kind of device")
-                for key in file.keys():  # noqa: SIM118
-                    part, _, name = key.partition("/")
-                    parts[part][name] = file.get_tensor(key).clone()
-        except (OSError, SafetensorError, KeyError, TypeError, ValueError, UserError) as error:
+            description, tensors = read_tensors(self.path, CHECKPOINT)
+            if description["identity"] != self.identity:
+                raise ValueError("it is of other settings, data or another kind of device")
+            for key, tensor in tensors.items():
+                part, _, name = key.partition("/")
+                parts[part][name] = tensor
+        except (KeyError, ValueError, UserError) as error:
             warn(f"{self.path} cannot be resumed ({error}), so training starts again.")
             return History()
         self.trained.load_state_dict(parts["weights"])

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
@@ -18,6 +19,7 @@ from captionbench.datasets.prepared import read_captions, read_image_groups, rea
 from captionbench.datasets.subset import shuffled
 from captionbench.experiment.adoption import adopt
 from captionbench.experiment.layout import Layout, result_folder
+from captionbench.experiment.outputs import refuse_strangers, study_output
 from captionbench.experiment.params import Params
 from captionbench.experiment.photo_files import PhotoFiles
 from captionbench.experiment.plan import Plan, planned
@@ -38,19 +40,19 @@ from captionbench.runners.jobs import Workers
 from captionbench.scoring.results import STATISTICS_FILE, CellResult, read_statistics
 
 OF_ONE_RUN = ("analysis.json", "report.html")
-TABLES = ("study.md", "study.csv", "contrasts.csv", "examples.md")
-OUTPUTS = (*TABLES, "beams.png", "parameters.png", *OF_ONE_RUN)
 
 
 def run_study(
     study: Study,
     values: Mapping[str, Any],
     layout: Layout,
-    folder: Path,
     workers: Workers | None = None,
 ) -> str:
-    """Fill `folder`, and return the tables' text. The project's own outputs are left alone."""
+    """Fill metrics/studies/NAME, and none of the project's outputs. Returns the tables' text."""
     figures = read_figures(study.paper.figures) if study.paper else None
+    output = study_output(study.name)
+    folder = layout.home / output.folder
+    refuse_strangers(layout.home, output)
     layout.root.mkdir(parents=True, exist_ok=True)
     try:
         with FileLock(layout.root / "study.lock", timeout=0), planned(values, layout) as first:
@@ -66,7 +68,16 @@ def run_study(
                 tables.append(_table(runs[-1], layout).assign(beam=beam))
             scores = pd.concat(tables, ignore_index=True)
             scores = scores if figures is None else beside(scores, figures)
-            return _write_outputs(study, values, params, runs, scores, layout, folder)
+            with TemporaryDirectory(dir=layout.root) as name:
+                scratch = Path(name, output.folder)
+                text = _write_outputs(study, values, params, runs, scores, layout, scratch)
+                if study.examples:
+                    last = dict(map(_as_result, runs[-1]["cells"]))
+                    write_text(
+                        scratch / "examples.md", _examples(study, params, last, layout, folder)
+                    )
+                output.replace(layout.home, Path(name))
+            return text
     except Timeout:
         raise UserError(f"The study {study.name} is already running. Wait for it.") from None
 
@@ -96,9 +107,6 @@ def _write_outputs(
         notes += [ON_UNCERTAINTY, *map(as_text, gains)]
     text = study_markdown(study, scores, notes + notes_on_settings(study, values))
 
-    for name in OUTPUTS:  # An earlier run may have made one that this run does not.
-        (folder / name).unlink(missing_ok=True)
-    shutil.rmtree(folder / "paper", ignore_errors=True)
     if study.contrasts and not study.beams:
         folders = _result_folders(params, results[0], layout)
         statistics = {c: read_statistics(own / STATISTICS_FILE) for c, own in folders.items()}
@@ -117,8 +125,6 @@ def _write_outputs(
         for name in [*OF_ONE_RUN, *["parameters.png"] * (len(params.encoders) > 1)]:
             shutil.copyfile(made / name, folder / name)
         shutil.copytree(made / "paper", folder / "paper")
-    if study.examples:
-        write_text(folder / "examples.md", _examples(study, params, results[-1], layout, folder))
     return text
 
 
