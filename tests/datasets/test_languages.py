@@ -1,13 +1,16 @@
 """Captions in other scripts, and long reports, from the vocabulary to the scores."""
 
+import json
+import random
 from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import captionbench as cb
 from builders import make_training_data
-from captionbench.datasets.languages import detect_tokenizer
+from captionbench.datasets.languages import detect_tokenizer, foreign_share
 from captionbench.datasets.vocabulary import UNK, build_vocabulary
 from captionbench.datasets.words import split_words
 from captionbench.decoders.model import load_model
@@ -16,6 +19,8 @@ from captionbench.scoring.scorer import Scorer
 from captionbench.scoring.tools import Tools
 from captionbench.training.loop import train_decoder
 from captionbench.training.settings import TrainSettings
+from data_folders import NAMES, SPLIT_OF, as_csv, write_files, write_photos
+from projects import NO_JAVA
 
 BANGLA = ["একটি কুকুর ঘাসে দৌড়াচ্ছে", "দুটি বিড়াল ছাদে ঘুমাচ্ছে", "একজন লোক নৌকা চালাচ্ছে"]
 HINDI = ["एक कुत्ता घास में है", "दो बिल्लियाँ छत पर हैं", "लड़की नाव चला रही है"]
@@ -24,6 +29,23 @@ CHINESE = ["一只狗在草地上奔跑", "两只猫在屋顶睡觉", "男人穿
 REPORTS = [
     " ".join(f"{kind}{n} sign{n} is seen." for n in range(15)) for kind in ("left", "right", "mid")
 ]
+ENGLISH = {
+    "sentences": ["A dog runs on the grass.", "Two children play football", "A woman is cooking"],
+    "terse": ["a dog", "a van", "red star", "man rides bike", "zebra", "photo 7"],
+    "medical": ["Mild cardiomegaly.", "Hiatal hernia", "Situs inversus", "Adenocarcinoma in situ"],
+    "technical": ["M8 hex bolt, zinc plated", "SEM micrograph 500x", "Quercus robur leaf"],
+    "tags": ["1girl, solo, long hair", "kimono, sakura, outdoors", "cat, sofa, indoor"],
+    "products": ["Puma Men Grey T-shirt", "Alfa Romeo Giulia", "Nike Air Max 270 men"],
+    "borrowed": ["chili con carne", "beef tacos with salsa verde", "Rio de Janeiro at night"],
+}
+FOREIGN = {
+    "Swahili": ["Mbwa anakimbia kwenye nyasi", "Watoto wawili wanacheza mpira"],
+    "Tagalog": ["Isang aso ang tumatakbo sa damuhan", "May babae na nagluluto sa kusina"],
+    "Spanish": ["Un perro corre por la hierba", "Un hombre monta en bicicleta"],
+    "Hausa": ["Kare yana gudu a kan ciyawa", "Yara biyu suna wasan kwallo"],
+    "Finnish": ["Koira juoksee nurmikolla", "Kaksi lasta pelaa jalkapalloa"],
+    "Hindi": HINDI,
+}
 
 
 @pytest.mark.parametrize(
@@ -119,3 +141,67 @@ def test_scoring_counts_their_words_and_says_why_english_metrics_are_absent(
     assert not {"meteor", "spice_spacy"} & scores.corpus.keys()
     assert scores.signature["tokenizer"] == tokenizer
     assert "METEOR and SPICE are left out" in scores.signature["left_out"]
+
+
+@pytest.mark.parametrize("kind", ENGLISH)
+def test_english_of_any_kind_and_amount_is_english(kind):
+    captions = ENGLISH[kind]
+    for some in (*([caption] for caption in captions), captions, captions * 1000):
+        assert foreign_share(some) == 0
+
+
+@pytest.mark.parametrize("language", FOREIGN)
+@pytest.mark.parametrize("percent", [100, 30, 15])
+def test_other_languages_and_mixtures_get_no_english_metrics(language, percent):
+    draw = random.Random(0).choices
+    texts = draw(FOREIGN[language], k=percent) + draw(ENGLISH["sentences"], k=100 - percent)
+    with Scorer("spacy") as scorer:
+        scores = scorer.score({n: [t] for n, t in enumerate(texts)}, dict(enumerate(texts)))
+    assert not {"meteor", "spice_spacy"} & scores.corpus.keys()
+    assert "in another language" in scores.signature["left_out"]
+    assert percent == 100 or f"{percent}%" in scores.signature["left_out"]
+
+
+@pytest.mark.parametrize(
+    "captions",
+    [
+        ["coche rojo", "perro negro", "un perro corre", "una mujer cocina"],
+        [text.title() for text in FOREIGN["Swahili"]],
+        [text.upper() for text in FOREIGN["Tagalog"]],
+        ["a dog runs on the grass", FOREIGN["Spanish"][0]] * 2000,
+    ],
+    ids=["terse", "in title case", "in capitals", "in turns"],
+)
+def test_other_languages_that_are_easy_to_miss(captions):
+    assert foreign_share(captions)
+
+
+def test_flickr8k_and_coco_are_english_in_any_part(shared):
+    lines = (shared / "flickr8k-224/Flickr8k.token.txt").read_text().splitlines()
+    coco = json.loads((shared / "formats/coco_captions_val2017.json").read_text())["annotations"]
+    for texts in ([line.split("\t")[1] for line in lines], [one["caption"] for one in coco]):
+        parts = [texts, *(texts[start : start + 5] for start in range(0, 2000, 5))]
+        assert not any(map(foreign_share, parts))
+
+
+def test_compare_judges_the_references_once_for_all_of_its_lines():
+    texts = [ENGLISH["sentences"][0], FOREIGN["Spanish"][0]]
+    references = {"a": texts, "b": texts, "c": texts[::-1], "d": texts[::-1]}
+    for images in ("ab", "cd"):
+        found = cb.compare(references, {"mine": dict.fromkeys(images, "a dog")})
+        assert "another language" in found["signature"]["left_out"]
+        assert not any("spice_spacy" in line for line in found["lines"].values())
+
+
+@pytest.mark.parametrize("foreign", ["train", "test"])
+def test_a_run_gets_no_english_metrics_if_any_split_is_foreign(tmp_path, monkeypatch, foreign):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv(*next(iter(NO_JAVA.items())))
+    by_split = {foreign: FOREIGN["Swahili"]}
+    rows = [(n, t, s) for n, s in SPLIT_OF.items() for t in by_split.get(s, ENGLISH["sentences"])]
+    write_photos(tmp_path / "photos", NAMES)
+    files = {"photos/a.csv": as_csv([("image", "caption", "split"), *rows])}
+    write_files(tmp_path, files | {"theirs.json": dict.fromkeys(NAMES, "a dog")})
+    results = cb.run("photos", [], [], variants={"theirs": {"captions": "theirs.json"}})
+    assert "spice_spacy" not in results.table
+    assert "METEOR and SPICE are left out" in results.text

@@ -111,6 +111,46 @@ def test_a_fourth_band_hides_only_what_is_wholly_clear(tmp_path):
     assert np.array_equal(pixels(tmp_path / "a.tif"), expected)
 
 
+WITH_FOUR_BANDS = [
+    ("a.tif", tiff()),
+    ("a.tif", tiff(photometric="rgb", extrasamples=["assocalpha"])),
+    ("a.tif", tiff(photometric="rgb", extrasamples=["unspecified"], compression="lzw")),
+    ("a.tif", tiff(photometric="minisblack", planarconfig="contig", extrasamples=[2, 0, 0])),
+    ("a.tif", bands_first(photometric="rgb", planarconfig="separate")),
+    ("a.tif", lambda path, values: Image.fromarray(values).save(path)),
+    ("a.jp2", encoded(imagecodecs.jpeg2k_encode, reversible=True)),
+]
+
+
+@pytest.mark.parametrize(("name", "write"), WITH_FOUR_BANDS)
+@pytest.mark.parametrize(
+    "infrared",
+    [np.full((24, 32), 12), np.arange(768).reshape(24, 32) // 3, np.eye(24, 32) * -243 + 255],
+    ids=["even", "from water to cloud", "mostly saturated"],
+)
+def test_infrared_is_not_taken_for_transparency(tmp_path, name, write, infrared):
+    write(tmp_path / name, np.dstack([SCENE, infrared.astype(np.uint8)]))
+    assert np.array_equal(pixels(tmp_path / name), SCENE)
+
+
+def test_nor_is_it_in_memory(tmp_path):
+    values = np.full((8, 8, 4), (20, 50, 80, 12), np.uint8)
+    tifffile.imwrite(tmp_path / "a.tif", values)
+    with Image.open(tmp_path / "a.tif") as opened:
+        for photo in (opened, values, np.moveaxis(values, 2, 0), values / 255):
+            assert open_photo(photo).getpixel((0, 0)) == (20, 50, 80)
+
+
+def test_a_cut_out_with_a_soft_edge_is_the_same_in_a_tiff_as_in_a_png(tmp_path):
+    alpha = np.broadcast_to(np.clip(np.arange(32) * 50 - 400, 0, 255), (24, 32))
+    values = np.dstack([SCENE, alpha.astype(np.uint8)])
+    for name in ("a.png", "a.tif"):
+        Image.fromarray(values).save(tmp_path / name)
+    assert (pixels(tmp_path / "a.png")[:, :8] == 255).all()
+    assert np.array_equal(pixels(tmp_path / "a.tif"), pixels(tmp_path / "a.png"))
+    assert np.array_equal(pixels(values), pixels(tmp_path / "a.png"))
+
+
 @pytest.mark.parametrize("values", [SCENE, deep(SCENE, 12)])
 def test_a_tiff_is_turned_once(tmp_path, values):
     tifffile.imwrite(tmp_path / "a.tif", values, extratags=[(274, "H", 1, 6)])
@@ -120,9 +160,8 @@ def test_a_tiff_is_turned_once(tmp_path, values):
 
 @given(st.integers(128, 2**31), st.sampled_from([np.uint32, np.float64]))
 def test_the_brightest_value_is_at_least_half_of_white(brightest, kind):
-    shades = np.asarray(
-        Raster(np.linspace(0, brightest, 50).astype(kind)[None, :, None]).as_photo()
-    )
+    photo, _ = Raster(np.linspace(0, brightest, 50).astype(kind)[None, :, None]).as_photo()
+    shades = np.asarray(photo)
     assert shades.min() == 0
     assert shades.max() >= 127
     assert (np.diff(shades[0, :, 0].astype(int)) >= 0).all()
@@ -151,8 +190,8 @@ def test_features_of_a_deep_photo_are_keyed_by_its_scaled_pixels(tmp_path):
     """So those that were extracted from a dark or negative reading of it are not used again."""
     for bits in (11, 12):
         tifffile.imwrite(tmp_path / f"{bits}.tif", deep(SCENE, bits))
-    digest = examine_photo(tmp_path / "11.tif")[0]
-    assert digest == examine_photo(tmp_path / "12.tif")[0]
+    digest = examine_photo(tmp_path / "11.tif").sha256
+    assert digest == examine_photo(tmp_path / "12.tif").sha256
     assert digest != hashlib.sha256((tmp_path / "11.tif").read_bytes()).hexdigest()
 
 

@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 
 import captionbench as cb
+from captionbench.core.storage import file_digest
 from captionbench.datasets.demo import write_demo
 from captionbench.datasets.prepared import ImageFile
 from captionbench.datasets.views import with_views
@@ -17,16 +18,20 @@ from captionbench.features.cache import FeatureCache
 from captionbench.features.pixels import PixelReader
 from projects import FIRST, NO_JAVA
 
-LARGE, SMALL = (ImageFile(name, name, name[0] * 64) for name in ("a.jpg", "b.jpg"))
 USUAL = Preprocessing(32)
 
 
 @pytest.fixture
 def root(tmp_path):
     noise = np.random.default_rng(0).integers(256, size=(200, 300, 3), dtype=np.uint8)
-    Image.fromarray(noise).save(tmp_path / LARGE.path)
-    Image.fromarray(noise[:40, :40]).save(tmp_path / SMALL.path)
+    Image.fromarray(noise).save(tmp_path / "large.jpg")
+    Image.fromarray(noise[:40, :40]).save(tmp_path / "small.jpg")
     return tmp_path
+
+
+@pytest.fixture
+def photos(root):
+    return [ImageFile(name, name, file_digest(root / name)) for name in ("large.jpg", "small.jpg")]
 
 
 @pytest.mark.parametrize("resize", ["squash", "pad"])
@@ -34,8 +39,8 @@ def root(tmp_path):
     "change", [{}, {"mean": (0, 0, 0)}, {"std": (1, 1, 1)}, {"size": 33}, {"resize": "crop"},
                {"interpolation": "bicubic"}],
 )  # fmt: skip
-def test_kept_pixels_serve_just_those_that_would_decode_the_same(root, resize, change):
-    first, images = replace(USUAL, resize=resize), with_views([LARGE, SMALL], "mirror")
+def test_kept_pixels_serve_just_those_that_would_decode_the_same(root, photos, resize, change):
+    first, images = replace(USUAL, resize=resize), with_views(photos, "mirror")
     second = replace(first, **change)
     before = list(map(PixelReader(first, root, root / "kept"), images))
     expected = list(map(PixelReader(second, root), images))
@@ -45,17 +50,17 @@ def test_kept_pixels_serve_just_those_that_would_decode_the_same(root, resize, c
     assert set(reader.spared) == (large if torch.equal(before[0], expected[0]) else set())
 
 
-def test_a_damaged_copy_is_made_again(root):
-    expected = PixelReader(USUAL, root, root / "kept")(LARGE)
+def test_a_damaged_copy_is_made_again(root, photos):
+    expected = PixelReader(USUAL, root, root / "kept")(photos[0])
     (file,) = root.glob("kept/*/*")
     whole = file.read_bytes()
     flipped = whole[:1500] + bytes([whole[1500] ^ 1]) + whole[1501:]
     for damaged in (b"", whole[:2000], flipped):
         file.write_bytes(damaged)
         reader = PixelReader(USUAL, root, root / "kept")
-        assert torch.equal(reader(LARGE), expected)
+        assert torch.equal(reader(photos[0]), expected)
         assert not reader.spared
-        assert torch.equal(reader(LARGE), expected)
+        assert torch.equal(reader(photos[0]), expected)
         assert reader.spared
 
 

@@ -6,6 +6,7 @@ import torch
 from PIL import Image
 
 import captionbench as cb
+from captionbench.core.storage import file_digest
 from captionbench.datasets.demo import write_demo
 from captionbench.datasets.prepared import ImageFile
 from captionbench.datasets.vocabulary import build_vocabulary
@@ -19,9 +20,10 @@ from projects import FIRST, NO_JAVA, work
 def test_the_views_are_the_features_of_the_photos_eight_symmetries(tmp_path):
     pixels = np.random.default_rng(0).integers(256, size=(48, 80, 3), dtype=np.uint8)
     turned = [np.rot90(side, n) for side in (pixels, pixels[:, ::-1]) for n in range(4)]
-    images = [ImageFile(f"{n}.png", f"{n}.png", str(n)) for n in range(8)]
-    for image, values in zip(images, turned, strict=True):
-        Image.fromarray(values).save(tmp_path / image.path)
+    names = [f"{n}.png" for n in range(8)]
+    for name, values in zip(names, turned, strict=True):
+        Image.fromarray(values).save(tmp_path / name)
+    images = [ImageFile(name, name, file_digest(tmp_path / name)) for name in names]
 
     def features(photos, views):
         settings = ExtractSettings("random", size=64, precision="fp32", views=views)

@@ -112,3 +112,15 @@ def test_metrics_are_chosen_by_name():
 )
 def test_the_judges_own_encoder_is_known_by_either_name(weights, judge, is_own):
     assert is_judges_own({"weights": weights}, {"cider": 1, f"photo_match:{judge}": 1}) == is_own
+
+
+def test_the_english_sentence_encoder_does_not_read_other_languages(monkeypatch):
+    save_model("clip", "judge")
+    save_model("bert", "reader")
+    for module in ("registry", "scorer"):
+        monkeypatch.setattr(f"captionbench.scoring.{module}.DEFAULT_READER", "reader")
+    metrics = ["photo_match:judge", "photo_ref_match:judge"]
+    swahili = {name: ["Mbwa anakimbia kwenye nyasi"] for name in REFERENCES}
+    for references, expected in ((REFERENCES, metrics), (swahili, metrics[:1])):
+        scores = cb.score(references, RESULTS, metrics=metrics, photos="photos")
+        assert [key for key in metrics if key in scores] == expected

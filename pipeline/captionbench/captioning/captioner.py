@@ -31,7 +31,8 @@ from captionbench.core.memory import explaining_memory
 from captionbench.core.plugins import plugins_loaded
 from captionbench.core.prefetch import prefetched
 from captionbench.core.runtime import RuntimeSettings
-from captionbench.datasets.photos import Photo, UnreadablePhoto
+from captionbench.datasets.photos import Photo, UnreadablePhoto, on_scale
+from captionbench.datasets.scales import Scale
 from captionbench.decoders.model import CaptionModel
 from captionbench.decoders.settings import CaptionSettings
 from captionbench.encoders.corners import check_corners
@@ -62,14 +63,18 @@ class Viewer:
         self._precision: ExtractPrecision = record["precision"] if is_native else "fp32"
         self._openvino = is_native and rounds_as_openvino(record)
         self._fast: FastEncoder | None = None
+        self._scales = [Scale(*scale) for scale in record.get("scales", ())]
         # An older record, and that of a fine-tuned encoder, lack the outcome of the corner check.
         self._record = record
         self._is_checked = "probe" in record and "tuned_file" not in record
 
+    def pixels(self, photo: Photo) -> Tensor:
+        return self.preprocessing.load(on_scale(photo, self._scales))
+
     def checked(self, photo: Photo) -> Mapping[str, Any]:
         """The record, with the outcome of the corner check. `features` must have been called."""
         if not self._is_checked:
-            pixels = self.preprocessing.load(photo)
+            pixels = self.pixels(photo)
             photos = (pixels, pixels.flip(0), pixels.flip(1))
             if fault := check_corners(self._encoder, photos, self._device):
                 self._record = {**self._record, "no_maps": fault}
@@ -171,7 +176,7 @@ class Captioner:
 
     def _load(self, path: Photo) -> tuple[Photo, dict[str, Tensor]] | UnreadablePhoto:
         try:
-            return path, {name: v.preprocessing.load(path) for name, v in self._viewers.items()}
+            return path, {name: v.pixels(path) for name, v in self._viewers.items()}
         except UnreadablePhoto as error:
             return error
 

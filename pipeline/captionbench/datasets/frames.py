@@ -9,13 +9,15 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from PIL import Image
+from PIL.ImageOps import exif_transpose
 
 from captionbench.core.errors import UserError, did_you_mean, some_of
 from captionbench.core.storage import link_or_copy, remove_folder
 from captionbench.datasets.names import file_name, has_photo_suffix
-from captionbench.datasets.photos import open_photo
+from captionbench.datasets.photos import bands_of, is_raster, open_photo
 from captionbench.datasets.readers.nested import only
 from captionbench.datasets.shards import records_in
 
@@ -129,10 +131,28 @@ def _name_in(cell: Any) -> str:
     return name if has_photo_suffix(name) and re.fullmatch(r"\w[\w .()+-]{,150}", name) else ""
 
 
+def _is_deep(photo: Any) -> bool:
+    if isinstance(photo, Image.Image):
+        return is_raster(photo)
+    return isinstance(photo, np.ndarray) and photo.dtype in (np.uint16, np.int16)
+
+
+def _as_tiff(photo: Image.Image | np.ndarray) -> bytes:
+    import tifffile
+
+    bands = bands_of(np.asarray(exif_transpose(photo)) if isinstance(photo, Image.Image) else photo)
+    is_grey, encoded = bands.shape[2] == 1, io.BytesIO()
+    values, kind = (bands[..., 0], "minisblack") if is_grey else (bands, "rgb")
+    tifffile.imwrite(encoded, values, photometric=kind, metadata=None)
+    return encoded.getvalue()
+
+
 def _save(photo: Any, name: str, folder: Path) -> str:
     """Without a name of its own, it is named by its content, so that its rows come together."""
     if isinstance(photo, bytes):  # Whatever its format: a photo is read by its content.
         suffix = ".png" if photo.startswith(b"\x89PNG") else ".jpg"
+    elif _is_deep(photo):  # With its values as they are, for the data set's scale.
+        photo, suffix = _as_tiff(photo), ".tif"
     else:
         open_photo(photo).save(encoded := io.BytesIO(), "PNG", compress_level=1)
         photo, suffix = encoded.getvalue(), ".png"

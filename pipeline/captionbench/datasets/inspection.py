@@ -1,48 +1,50 @@
 """Decode every photo once, to find those that are missing, unreadable, blank or copies."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from captionbench.core.errors import some_of
 from captionbench.datasets.duplicates import LEAST_SIDE, Likeness, near_duplicates
 from captionbench.datasets.folder import DataFolder
 from captionbench.datasets.matching import Subject
 from captionbench.datasets.names import UNCONVERTED_SUFFIXES, comparable, file_name
-from captionbench.datasets.photos import CONVERSION_HINTS, UnreadablePhoto, examine_photo
+from captionbench.datasets.photos import (
+    CONVERSION_HINTS,
+    ChangedPhoto,
+    UnreadablePhoto,
+    examine_photo,
+)
 from captionbench.datasets.prepared import ImageFile
 from captionbench.datasets.problems import Problem
+from captionbench.datasets.scales import Scale, shared_scales
 from captionbench.datasets.shards import photos_in, shard_of
 
 MISSING = "is missing."
 _IMAGES_PER_TASK = 8
 _Job = tuple[Subject, Path | bytes]
-# A photo's digest, whether it is blank, and its likeness; or else what is wrong with it.
-_Examined = tuple[str, bool, Likeness] | str
+
+
+class Examined(NamedTuple):
+    image: ImageFile
+    is_blank: bool
+    likeness: Likeness
 
 
 def usable_images(
     folder: DataFolder, subjects: list[Subject], workers: int, skip: bool, problems: list[Problem]
-) -> tuple[list[ImageFile], list[list[str]]]:
-    """And the groups of those that are near-duplicates."""
-    found: dict[str, _Examined] = {}
-    jobs = _photos(folder, subjects)
-    tasks = iter(lambda: list(islice(jobs, _IMAGES_PER_TASK)), [])
-    with ThreadPoolExecutor(workers) as pool:
-        # A few at a time, since a shard's photos wait in memory.
-        while some := list(islice(tasks, 2 * workers)):
-            for part in pool.map(_examine_each, some):
-                found |= part
-    images, blank, faults, likenesses = [], [], [], {}
+) -> tuple[dict[str, Examined], list[list[str]]]:
+    """By id, each on its own scale. And the groups of those that are near-duplicates."""
+    found, usable, faults = _examine_all(folder, subjects, workers, ()), {}, []
     for subject in subjects:
         if isinstance(result := found.get(subject.id, MISSING), str):
             faults.append(fault(folder, subject, not skip, result))
         else:
-            images.append(ImageFile(subject.id, str(subject.path), result[0]))
-            blank += [subject.id] * result[1]
-            likenesses[subject.id] = result[2]
+            usable[subject.id] = result
     if faults:
         outcome = (
             "are left out, as data.skip_bad_images asks."
@@ -51,13 +53,37 @@ def usable_images(
         )
         count = f"{len(faults):,} of the {len(subjects):,} images"
         problems += [Problem("", None, f"{count} {outcome}", not skip), *faults]
-    if blank:
+    digests = {name: one.image.sha256 for name, one in usable.items()}
+    return usable, near_duplicates(digests, {name: one.likeness for name, one in usable.items()})
+
+
+def on_one_scale(
+    folder: DataFolder,
+    subjects: list[Subject],
+    found: dict[str, Examined],
+    training: Collection[str],
+    workers: int,
+    problems: list[Problem],
+) -> list[ImageFile]:
+    """The `training` photos set it, where they have deep ones. Others are decoded again on it."""
+    own = {name: one.image.scale for name, one in found.items() if one.image.scale}
+    kinds = {scale.kind for name, scale in own.items() if name in training}
+    scales = shared_scales(s for name, s in own.items() if name in training or s.kind not in kinds)
+    others = [
+        subject for subject in subjects if subject.id in own and own[subject.id] not in scales
+    ]
+    again, found = _examine_all(folder, others, workers, scales), dict(found)
+    for subject in others:
+        if not isinstance(result := again.get(subject.id), Examined):
+            raise ChangedPhoto(folder.root / str(subject.path))
+        found[subject.id] = result
+    if blank := [name for name, one in found.items() if one.is_blank]:
         message = (
             f"{len(blank):,} of the {len(subjects):,} images come out blank, in one shade all "
             f"over: {some_of(blank)}. Remove them, or save what they should show as 8-bit RGB."
         )
         problems.append(Problem("", None, message, fatal=False))
-    return images, near_duplicates({image.id: image.sha256 for image in images}, likenesses)
+    return [one.image for one in found.values()]
 
 
 def fault(folder: DataFolder, subject: Subject, fatal: bool, cause: str) -> Problem:
@@ -84,15 +110,31 @@ def _photos(folder: DataFolder, subjects: list[Subject]) -> Iterator[_Job]:
         yield from ((own[key], photo) for key, photo in photos_in(folder.root, shard, own))
 
 
-def _examine_each(jobs: Sequence[_Job]) -> dict[str, _Examined]:
-    return {subject.id: _examine(subject, photo) for subject, photo in jobs}
+def _examine_all(
+    folder: DataFolder, subjects: list[Subject], workers: int, scales: Sequence[Scale]
+) -> dict[str, Examined | str]:
+    """By id. A text says what is wrong with that photo."""
+    found: dict[str, Examined | str] = {}
+    jobs = _photos(folder, subjects)
+    tasks = iter(lambda: list(islice(jobs, _IMAGES_PER_TASK)), [])
+    with ThreadPoolExecutor(workers) as pool:
+        # A few at a time, since a shard's photos wait in memory.
+        while some := list(islice(tasks, 2 * workers)):
+            for part in pool.map(partial(_examine_each, scales), some):
+                found |= part
+    return found
 
 
-def _examine(subject: Subject, photo: Path | bytes) -> _Examined:
+def _examine_each(scales: Sequence[Scale], jobs: Sequence[_Job]) -> dict[str, Examined | str]:
+    return {subject.id: _examine(subject, photo, scales) for subject, photo in jobs}
+
+
+def _examine(subject: Subject, photo: Path | bytes, scales: Sequence[Scale]) -> Examined | str:
     try:
         str(subject.path).encode()
-        digest, is_blank, pixels = examine_photo(photo, LEAST_SIDE)
-        return digest, is_blank, Likeness.of(pixels)
+        found = examine_photo(photo, LEAST_SIDE, scales)
+        image = ImageFile(subject.id, str(subject.path), found.sha256, scale=found.scale)
+        return Examined(image, found.is_blank, Likeness.of(found.photo))
     except UnicodeEncodeError:
         return "has a name that is not UTF-8. Rename it."
     except UnreadablePhoto as error:

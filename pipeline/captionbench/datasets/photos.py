@@ -5,16 +5,20 @@ import io
 import math
 import re
 import threading
+from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
+from typing import IO, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from captionbench.core.errors import UserError
-from captionbench.core.storage import file_digest
 from captionbench.datasets.limits import IMAGE_BYTES, IMAGE_PIXELS, KEPT_PIXELS
-from captionbench.datasets.rasters import Raster, read_raster, reduction
+from captionbench.datasets.prepared import KnownPhoto
+from captionbench.datasets.rasters import Raster, kind_of, read_raster, reduction
+from captionbench.datasets.scales import Scale, shared_scales
 
 Photo = Path | bytes | Image.Image | np.ndarray
 _CHANNELS = (1, 3, 4)
@@ -28,6 +32,7 @@ _TOO_LARGE = (
     "values, the limit. Scale it down."
 )
 _BLANK_RANGE = 4  # of 255
+_BYTES_READ_AT_ONCE = 64 << 20
 # Photos are decoded on many threads, and a huge one on each would fill the memory.
 _ONE_HUGE_PHOTO = threading.Lock()
 
@@ -39,29 +44,74 @@ class UnreadablePhoto(UserError):
         self.cause = cause
 
 
+class ChangedPhoto(UnreadablePhoto):
+    def __init__(self, path: Path) -> None:
+        self.cause = "it has changed. Run again once nothing is writing to the photos."
+        UserError.__init__(self, f"{path} is not the photo that this run began with: {self.cause}")
+
+
+class Decoded(NamedTuple):
+    """`scale` is that of its deep values. `is_raster` says that it had those, or many bands."""
+
+    photo: Image.Image
+    is_raster: bool = False
+    scale: Scale | None = None
+    sha256: str = ""
+
+    @property
+    def is_blank(self) -> bool:
+        """One shade of grey all over."""
+        return bool(np.ptp(np.array(self.photo.getextrema())) <= _BLANK_RANGE)
+
+
 def open_photo(path: Photo, least_side: int | None = None) -> Image.Image:
     """Decode a photo. With `least_side`, a large JPEG is decoded at reduced size, which is fast."""
-    return _open(path, least_side)[0]
+    if not isinstance(path, KnownPhoto) or not path.sha256:
+        return _decode(path, least_side, (), with_digest=False).photo
+    found = _decode(path, least_side, path.scales, with_digest=True)
+    if found.sha256 != path.sha256:
+        raise ChangedPhoto(path)
+    return found.photo
 
 
-def examine_photo(path: Path | bytes, least_side: int = 8) -> tuple[str, bool, Image.Image]:
-    """Its digest, whether it is blank (one shade of grey all over), and it at `least_side`."""
-    photo, is_scaled = _open(path, least_side)
-    shades = np.array(photo.getextrema())
-    is_blank = bool(np.ptp(shades) <= _BLANK_RANGE)
-    if is_scaled:  # By what the encoder sees, so that features follow the rule that scales it.
-        path = repr(photo.size).encode() + photo.tobytes()
-    digest = file_digest(path) if isinstance(path, Path) else hashlib.sha256(path).hexdigest()
-    return digest, is_blank, photo
+def check_unchanged(path: Path) -> None:
+    if isinstance(path, KnownPhoto):
+        open_photo(path, least_side=8)
 
 
-def _open(path: Photo, least_side: int | None) -> tuple[Image.Image, bool]:
-    """The photo, and whether it came from deep or many-band values."""
+def examine_photo(path: Path | bytes, least_side: int = 8, scales: Sequence[Scale] = ()) -> Decoded:
+    """With its digest."""
+    return _decode(path, least_side, scales, with_digest=True)
+
+
+def known_together(paths: Sequence[Path]) -> list[KnownPhoto]:
+    """Those that belong to no data set are examined here, and put on one scale."""
+    known: dict[Path, KnownPhoto] = {p: p for p in paths if isinstance(p, KnownPhoto) and p.sha256}
+    new = list(set(paths) - known.keys())
+    own = dict(zip(new, ((one.scale, one.sha256) for one in map(examine_photo, new)), strict=True))
+    scales = shared_scales(scale for scale, _ in own.values() if scale)
+    for path, (scale, digest) in own.items():
+        if scale and scale not in scales:
+            digest = examine_photo(path, scales=scales).sha256
+        known[path] = KnownPhoto.at(path, digest, scales)
+    return [known[path] for path in paths]
+
+
+def on_scale(photo: Photo, scales: Sequence[Scale]) -> Photo:
+    """A deep photo in 8 bits, by a data set's `scales`. Any other stays as it is."""
+    if scales and (found := _decode(photo, 8, scales, with_digest=False)).is_raster:
+        return found.photo
+    return photo
+
+
+def _decode(
+    path: Photo, least_side: int | None, scales: Sequence[Scale], with_digest: bool
+) -> Decoded:
     if isinstance(path, np.ndarray):
-        return _upright_rgb(_from_array(path))
+        return _from_array(path, scales)
     try:
         if isinstance(path, Image.Image):
-            return _upright_rgb(path)
+            return _upright_rgb(path, scales)
         with ExitStack() as stack:
 
             def on_size(pixels: int, bytes_per_pixel: int) -> None:
@@ -70,15 +120,16 @@ def _open(path: Photo, least_side: int | None) -> tuple[Image.Image, bool]:
                 if pixels > KEPT_PIXELS:
                     stack.enter_context(_ONE_HUGE_PHOTO)
 
-            stream = io.BytesIO(path) if isinstance(path, bytes) else Path(path).open("rb")  # noqa: SIM115
-            stack.enter_context(stream)
+            stream = stack.enter_context(_opened(path))
             if raster := read_raster(stream, on_size):
-                return _turned(raster.as_photo(), raster.orientation), True
-            photo = stack.enter_context(Image.open(stream))
-            if least_side and photo.width * photo.height <= IMAGE_PIXELS:
-                photo.draft(None, (least_side, least_side))
-            on_size(photo.width * photo.height, 4)
-            return _upright_rgb(photo)
+                found = _from_raster(raster, scales)
+            else:
+                photo = stack.enter_context(Image.open(stream))
+                if least_side and photo.width * photo.height <= IMAGE_PIXELS:
+                    photo.draft(None, (least_side, least_side))
+                on_size(photo.width * photo.height, 4)
+                found = _upright_rgb(photo, scales)
+            return found._replace(sha256=_digest(found, stream)) if with_digest else found
     except Image.DecompressionBombError as error:
         raise UnreadablePhoto(path, _TOO_LARGE) from error
     except Image.UnidentifiedImageError as error:
@@ -87,23 +138,58 @@ def _open(path: Photo, least_side: int | None) -> tuple[Image.Image, bool]:
         raise UnreadablePhoto(path, f"{error or type(error).__name__}. Replace it.") from error
 
 
-def _from_array(array: np.ndarray) -> Image.Image:
+def _opened(path: Path | bytes) -> IO[bytes]:
+    """Read once, so that the digest is of the very bytes that are decoded. A huge file is not."""
+    if isinstance(path, bytes):
+        return io.BytesIO(path)
+    file = Path(path)
+    is_huge = file.stat().st_size > _BYTES_READ_AT_ONCE
+    return file.open("rb") if is_huge else io.BytesIO(file.read_bytes())
+
+
+def _digest(found: Decoded, stream: IO[bytes]) -> str:
+    if found.is_raster:  # By what the encoder sees, so that keys follow its scale and its bands.
+        return hashlib.sha256(repr(found.photo.size).encode() + found.photo.tobytes()).hexdigest()
+    stream.seek(0)
+    return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+
+
+def _from_raster(raster: Raster, scales: Sequence[Scale]) -> Decoded:
+    photo, scale = raster.as_photo(scales)
+    return Decoded(_turned(photo, raster.orientation), True, scale)
+
+
+def bands_of(array: np.ndarray) -> np.ndarray:
+    """As height × width × channels."""
     values = array
     if values.ndim == 3 and values.shape[2] not in _CHANNELS and len(values) in _CHANNELS:
         values = np.moveaxis(values, 0, 2)  # as torch has them
-    if values.ndim == 3 and values.shape[2] == 1:
-        values = values[..., 0]
-    if not values.size or (values.ndim != 2 and values.shape[2:] not in ((3,), (4,))):
+    if not values.size or (values.ndim != 2 and values.shape[2:] not in ((1,), (3,), (4,))):
         raise UnreadablePhoto(
             array, f"its shape is {array.shape}. Give (height, width), with 1, 3 or 4 channels."
         )
-    if values.dtype.kind in "fb" and values.min() >= 0 and values.max() <= 1:
-        values = (255.0 * values).round().astype(np.uint8)
-    if values.dtype != np.uint8:
-        raise UnreadablePhoto(
-            array, f"the range of its {array.dtype} is unclear. Give uint8, or floats from 0 to 1."
-        )
-    return Image.fromarray(values)
+    return np.atleast_3d(values)
+
+
+def _from_array(array: np.ndarray, scales: Sequence[Scale]) -> Decoded:
+    values = bands_of(array)
+    if values.dtype.kind not in "iuf" or kind_of(values) not in (scale.kind for scale in scales):
+        if values.dtype.kind in "fb" and values.min() >= 0 and values.max() <= 1:
+            values = (255.0 * values).round().astype(np.uint8)
+        if values.dtype != np.uint8:
+            raise UnreadablePhoto(
+                array,
+                f"the range of its {array.dtype} is unclear. Give uint8, or floats from 0 to 1.",
+            )
+    if values.dtype == np.uint8 and values.shape[2] == 3:
+        return _upright_rgb(Image.fromarray(values), ())
+    return _from_raster(Raster.with_last_as_alpha(values), scales)
+
+
+def is_raster(photo: Image.Image) -> bool:
+    """Pillow's conversion would clip deep values at 255, and blend infrared as if it were alpha."""
+    may_be_infrared = photo.mode == "RGBA" and photo.format in ("TIFF", "JPEG2000")
+    return may_be_infrared or photo.mode == "F" or photo.mode.startswith("I")
 
 
 def _what_it_is(path: Photo) -> str:
@@ -121,20 +207,20 @@ def _what_it_is(path: Photo) -> str:
     return f"it is {'in no known format' if head else 'empty'}. Replace it."
 
 
-def _upright_rgb(photo: Image.Image) -> tuple[Image.Image, bool]:
+def _upright_rgb(photo: Image.Image, scales: Sequence[Scale]) -> Decoded:
     photo.load()  # which turns a TIFF, and drops its orientation
     orientation = photo.getexif().get(ExifTags.Base.Orientation, 1)
-    # Pillow's own conversion clips at 255, which turns a deep image almost white.
-    if is_deep := photo.mode == "F" or photo.mode.startswith("I"):
-        rgb = Raster(np.atleast_3d(np.asarray(photo))).as_photo()
-    elif (step := reduction(photo.width * photo.height)) == 1:
+    if is_raster(photo):
+        raster = Raster.with_last_as_alpha(np.asarray(photo))
+        return _from_raster(replace(raster, orientation=orientation), scales)
+    if (step := reduction(photo.width * photo.height)) == 1:
         rgb = _on_white(photo)
     else:  # A strip at a time, since each conversion makes a copy.
         rgb = Image.new("RGB", (math.ceil(photo.width / step), math.ceil(photo.height / step)))
         for top in range(0, photo.height, 64 * step):
             strip = photo.crop((0, top, photo.width, min(photo.height, top + 64 * step)))
             rgb.paste(_on_white(strip).reduce(step), (0, top // step))
-    return _turned(rgb, orientation), is_deep
+    return Decoded(_turned(rgb, orientation))
 
 
 def _turned(photo: Image.Image, orientation: int) -> Image.Image:

@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from itertools import islice
+from itertools import chain, islice
 from statistics import fmean, median
 from typing import Any
 
 from captionbench.core.storage import StoredFormat, content_digest
-from captionbench.datasets.languages import is_in_latin_letters
+from captionbench.datasets.languages import describe_language, foreign_share, is_in_latin_letters
 from captionbench.datasets.leaks import caption_leak, leaks_of, size_concerns
+from captionbench.datasets.prepared import scales_of
 from captionbench.datasets.problems import printable, shown
 from captionbench.datasets.records import Dataset
 from captionbench.datasets.settings import DataSettings
@@ -76,6 +77,7 @@ def summarise(dataset: Dataset, vocabulary: Vocabulary) -> dict[str, Any]:
         "digests": {split: content_digest(own)[:16] for split, own in dataset.pooled.items()},
         **leaks_of(dataset, vocabulary),
         "tokenizer": vocabulary.tokenizer,
+        "foreign_share": _foreign_share(dataset),
         "vocabulary": len(vocabulary),
         "vocabulary_coverage": covered / sum(lengths),
         "val_vocabulary_coverage": sum(word in known for word in val) / max(1, len(val)),
@@ -85,6 +87,12 @@ def summarise(dataset: Dataset, vocabulary: Vocabulary) -> dict[str, Any]:
         "mean_caption_words": sum(lengths) / len(lengths),
         "caption_words": {"min": min(lengths), "median": median(lengths), "max": max(lengths)},
     }
+
+
+def _foreign_share(dataset: Dataset) -> float:
+    """The held-out captions are judged by themselves, as they may be in another language."""
+    texts = {split: list(chain(*own.values())) for split, own in dataset.captions.items()}
+    return max(foreign_share(texts["train"]), foreign_share(texts["val"] + texts["test"]))
 
 
 def describe(summary: dict[str, Any], dataset: Dataset | None = None) -> str:
@@ -109,6 +117,7 @@ def describe(summary: dict[str, Any], dataset: Dataset | None = None) -> str:
         lines.append(f"Captions left out: {summary['rejected_captions']:,} rejected or canned")
     if words := summary.get("caption_words"):
         lines += [
+            f"Language: {describe_language(summary['foreign_share'])}",
             f"Tokenizer: {summary['tokenizer']}",
             f"Vocabulary: {summary['vocabulary']:,} entries, which cover "
             f"{summary['vocabulary_coverage']:.1%} of the training words and "
@@ -118,6 +127,9 @@ def describe(summary: dict[str, Any], dataset: Dataset | None = None) -> str:
             f"Repeats: {len(summary['near_duplicates']):,} group(s) of near-duplicate photos; "
             f"{summary['test_captions_in_training']:.1%} of the test captions stand in training",
         ]
+    if scales := scales_of(dataset.images if dataset else ()):
+        ranges = (f"{one.black:g} to {one.white:g} for {one.kind}s" for one in scales)
+        lines.append(f"Black to white in deep photos: {', '.join(ranges)}")
     if summary.get("slices"):
         lines.append(f"Slices: {', '.join(summary['slices'])}")
     return "\n".join(map(printable, lines))

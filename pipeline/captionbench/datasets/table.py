@@ -7,7 +7,7 @@ from captionbench.core.errors import some_of
 from captionbench.datasets.drawing import Placing, draw_folds, draw_splits, short_splits, units_of
 from captionbench.datasets.file_sets import has_images, names_of
 from captionbench.datasets.folder import DataFolder, scan_folder
-from captionbench.datasets.inspection import MISSING, fault, usable_images
+from captionbench.datasets.inspection import MISSING, fault, on_one_scale, usable_images
 from captionbench.datasets.joins import photo_tables
 from captionbench.datasets.labels import named_column, slices_of
 from captionbench.datasets.leaks import copy_problems
@@ -69,9 +69,11 @@ def survey(root: Path, settings: DataSettings, workers: int, limit: int | None =
         splits = _placings(wanted, [], drawn, replace(settings, folds="none"), [])[0]
         wanted = [placed[name] for name in subset(splits, limit)]
 
-    images, copies = usable_images(folder, wanted, workers, settings.skip_bad_images, problems)
-    usable = [placed[image.id] for image in images]
+    examined, copies = usable_images(folder, wanted, workers, settings.skip_bad_images, problems)
+    usable = [placed[name] for name in examined]
     placings = _placings(usable, copies, drawn, settings, problems)
+    training = {name for placing in placings for name in placing if placing[name] == "train"}
+    images = on_one_scale(folder, wanted, examined, training, workers, problems)
     problems += copy_problems(copies, placed, placings[0])
     folds: list[BySplit] = [
         {split: {s.id: s.captions for s in usable if placing[s.id] == split} for split in SPLITS}

@@ -2,10 +2,11 @@
 
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from captionbench.core.storage import content_digest
-from captionbench.datasets.prepared import ImageFile
+from captionbench.datasets.prepared import ImageFile, KnownPhoto
 
 Views = Literal["none", "mirror", "turns", "all"]
 _MIRROR, _TURNS = ("flip_left_right",), ("rotate_90", "rotate_180", "rotate_270")
@@ -21,14 +22,18 @@ TRANSPOSES: dict[str, tuple[str, ...]] = {
 @dataclass(frozen=True)
 class View(ImageFile):
     transpose: str
+    original: ImageFile
+
+    def known_at(self, file: Path) -> KnownPhoto:
+        return self.original.known_at(file)
 
 
 def with_views(images: Sequence[ImageFile], views: str) -> list[ImageFile]:
     """The photos, and then all of them again for each view."""
     more = (
-        View(_view_id(image.id, name), image.path, content_digest([image.sha256, name]), name)
+        View(_view_id(one.id, name), one.path, content_digest([one.sha256, name]), name, one)
         for name in TRANSPOSES[views]
-        for image in images
+        for one in images
     )
     return [*images, *more]
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from captionbench.core.storage import StoredFormat, content_digest
+from captionbench.core.storage import StoredFormat, content_digest, read_json_if_whole
 from captionbench.datasets.prepared import ImageFile, read_captions, read_images
 from captionbench.datasets.vocabulary import Vocabulary, read_vocabulary
 from captionbench.experiment.photo_files import PhotoFiles
@@ -48,6 +48,14 @@ class Data:
     @cached_property
     def vocabulary(self) -> Vocabulary:
         return read_vocabulary(self.folder / "vocabulary.json")
+
+    def foreign_share(self, named_tokenizer: str) -> float:
+        """Judged once, so that all rows get the same metrics. Naming `ptb` says that it is 0."""
+        return 0 if named_tokenizer == "ptb" else self._summary.get("foreign_share", 0)
+
+    @cached_property
+    def _summary(self) -> dict[str, Any]:
+        return read_json_if_whole(self.folder / "summary.json")
 
     @cached_property
     def photos(self) -> Mapping[str, Path]:

@@ -18,7 +18,7 @@ KIND = "photos"
 
 
 class PhotoFiles(Mapping[str, Path]):
-    """By image id."""
+    """By image id. Each is a `KnownPhoto`, and so is checked whenever it is decoded."""
 
     def __init__(self, images: Sequence[ImageFile], root: Path, store: Store | None) -> None:
         self._images, self._root, self._store = {image.id: image for image in images}, root, store
@@ -26,6 +26,9 @@ class PhotoFiles(Mapping[str, Path]):
 
     def __getitem__(self, image_id: str) -> Path:
         image = self._images[image_id]
+        return image.known_at(self._file_of(image))
+
+    def _file_of(self, image: ImageFile) -> Path:
         if not self._store or not (place := shard_of(self._root, image.path)):
             return self._root / image.path
         if (shard := place[0]) not in self._folders:
@@ -45,22 +48,30 @@ class PhotoFiles(Mapping[str, Path]):
         return len(self._images)
 
     @cached_property
-    def _names(self) -> dict[str, dict[str, str]]:
+    def _held(self) -> dict[str, dict[str, ImageFile]]:
         """By shard and key."""
-        names: dict[str, dict[str, str]] = defaultdict(dict)
+        held: dict[str, dict[str, ImageFile]] = defaultdict(dict)
         for image in self._images.values():
             if place := shard_of(self._root, image.path):
-                names[place[0]][place[1]] = _file_name(image)
-        return names
+                held[place[0]][place[1]] = image
+        return held
 
     def _copying(self, shard: str) -> Step:
-        names = self._names[shard]
+        held = self._held[shard]
 
         def make(folder: Path, progress: Path) -> None:
-            for key, photo in photos_in(self._root, shard, names):
-                (folder / names[key]).write_bytes(photo)
+            from captionbench.datasets.photos import ChangedPhoto, UnreadablePhoto, check_unchanged
 
-        return Step(KIND, {"photos": content_digest(sorted(names.values()))}, make, shard)
+            for key, photo in photos_in(self._root, shard, held):
+                (folder / _file_name(held[key])).write_bytes(photo)
+            for image in held.values():
+                try:
+                    check_unchanged(image.known_at(folder / _file_name(image)))
+                except UnreadablePhoto as error:  # which it was not, when it was examined
+                    raise ChangedPhoto(self._root / image.path) from error
+
+        names = sorted(map(_file_name, held.values()))
+        return Step(KIND, {"photos": content_digest(names)}, make, shard)
 
 
 def _file_name(image: ImageFile) -> str:

@@ -252,6 +252,7 @@ class Scoring(ExitStack):
             "split": split,
             "references": content_digest([references, data.photos_digest(references)]),
             "tokenizer": data.vocabulary.tokenizer,
+            "language": data.foreign_share(self._params.data.tokenizer),
             "metrics": content_digest(list(signs.metrics.items())),
             "scoring code": signs.scoring_code,
         }

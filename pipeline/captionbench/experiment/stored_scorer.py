@@ -30,7 +30,8 @@ def scorer_settings(plan: Plan) -> tuple[Any, ...]:
     # Those of the keys, whatever the hub has by the time that they are loaded.
     names = (name for key in settings.keys for name in checkpoints_of(key))
     judges = {name: plan.signs.checkpoint(name, "score.metrics") for name in names}
-    return (*spice, tokenizer, settings.keys, plan.params.runtime.device, judges)
+    foreign = plan.data.foreign_share(plan.params.data.tokenizer)
+    return (*spice, tokenizer, settings.keys, plan.params.runtime.device, judges, foreign)
 
 
 class StoredScorer(Scorer):
@@ -67,7 +68,7 @@ class StoredScorer(Scorer):
         steps = {}
         for name in plan.signs.metrics if only is None else only:
             inputs = {"metric": name, "captions": texts, **plan.signs.metrics[name]}
-            inputs["tokenizer"] = plan.data.vocabulary.tokenizer
+            inputs |= {"tokenizer": plan.data.vocabulary.tokenizer, "language": self._foreign}
             if metric_class(name).needs_photos:
                 inputs["photos"] = plan.data.photos_digest(ids)
             steps[name] = Step("metric", inputs, partial(make, name), name)

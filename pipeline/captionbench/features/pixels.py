@@ -77,9 +77,10 @@ class PixelReader:
         return file.is_file() and file.stat().st_size >= least * self._preprocessing.size**2
 
     def _decoded(self, image: ImageFile) -> Tensor:
+        file = image.known_at(self._root / image.path)
         if not isinstance(image, View):
-            return self._preprocessing.load(self._root / image.path)
-        photo = open_photo(self._root / image.path, least_side=2 * self._preprocessing.size)
+            return self._preprocessing.load(file)
+        photo = open_photo(file, least_side=2 * self._preprocessing.size)
         return self._preprocessing.load(photo.transpose(Image.Transpose[image.transpose.upper()]))
 
 

@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,8 @@ from platformdirs import user_cache_path
 
 from captionbench.core.checkpoints import Checkpoint
 from captionbench.core.progress import progress_bar
-from captionbench.core.storage import content_digest, file_digest
-from captionbench.datasets.photos import open_photo
+from captionbench.core.storage import content_digest
+from captionbench.datasets.photos import known_together, open_photo
 
 VERSION = 1  # of what a vector is made from, and of its file
 AT_ONCE = 32
@@ -30,8 +30,8 @@ class Embeddings:
         self._file = folder / f"{checkpoint.revision}-v{VERSION}.sqlite"
 
     def of_photos(self, photos: Sequence[Path]) -> np.ndarray:
-        keys = list(map(cache(file_digest), photos))
-        return self._kept("photo", keys, photos, self._embed_photos)
+        known = known_together(photos)
+        return self._kept("photo", [str(one.sha256) for one in known], known, self._embed_photos)
 
     def of_texts(self, texts: Sequence[str]) -> np.ndarray:
         return self._kept("text", list(map(content_digest, texts)), texts, self._embed_texts)

@@ -15,15 +15,18 @@ from captionbench import __version__
 from captionbench.core.checkpoints import Checkpoint
 from captionbench.core.errors import UserError, did_you_mean, some_of, warn
 from captionbench.core.settings import Tokenizer
-from captionbench.datasets.languages import detect_tokenizer, is_english
+from captionbench.datasets.languages import describe_language, detect_tokenizer, foreign_share
+from captionbench.datasets.photos import check_unchanged
 from captionbench.scoring.meteor import METEOR_VERSION, Meteor
 from captionbench.scoring.metrics import Captions, Metric
 from captionbench.scoring.ngram_metrics import Cider
 from captionbench.scoring.official_spice import OfficialSpice
 from captionbench.scoring.photo_match import judges_for
 from captionbench.scoring.registry import (
+    DEFAULT_READER,
     METRICS,
     NEED_THE_PARSER,
+    checkpoints_of,
     chosen_metrics,
     metric_class,
     metrics_among,
@@ -86,6 +89,7 @@ class _References:
     texts: tuple[tuple[str, ...], ...]
     tokenizer: PtbTokenizer | StandInTokenizer | UnicodeTokenizer
     left_out: str
+    is_foreign: bool
 
     def beside(self, ids: Sequence[ImageId], results: Mapping[ImageId, str]) -> Captions:
         """In tuples, so that no metric can change what the next one is given."""
@@ -113,6 +117,8 @@ class Scorer:
     With `tokenizer="auto"`, each set of references gets the one that suits it. `metrics` is as
     `score.metrics`. A checkpoint that it names runs on `device`, and is looked for unless it is
     among `checkpoints`.
+    `foreign` is the `foreign_share` of a whole data set. Without it, each set of references is
+    judged by itself, and the tokenizer `ptb` says that they are English.
     """
 
     def __init__(
@@ -125,10 +131,12 @@ class Scorer:
         metrics: str | Iterable[str] = "auto",
         device: str = "auto",
         checkpoints: Mapping[str, Checkpoint] | None = None,
+        foreign: float | None = None,
     ) -> None:
         _check_choice("SPICE", spice, SPICE_CHOICES)
         _check_choice("The tokenizer", tokenizer, TOKENIZER_CHOICES)
         self._wanted_tokenizer: Any = tokenizer
+        self._foreign = 0 if foreign is None and tokenizer == "ptb" else foreign
         self._given_tools = tools
         self._chosen = partial(chosen_metrics, metrics, spice)  # A plug-in may be loaded later.
         self._metrics: dict[type[Metric], Metric] = {}
@@ -214,8 +222,10 @@ class Scorer:
         if texts not in self._references:
             captions, name = list(itertools.chain(*texts)), self._wanted_tokenizer
             name = detect_tokenizer(captions) if name == "auto" else name
-            left_out = _why_not_english(name, captions)
-            self._references[texts] = _References(texts, self._tokenizer(name), left_out)
+            foreign = foreign_share(captions) if self._foreign is None else self._foreign
+            left_out = _why_not_english(name, foreign)
+            tokenizer = self._tokenizer(name)
+            self._references[texts] = _References(texts, tokenizer, left_out, bool(foreign))
         return self._references[texts]
 
     def _applies(self, name: str, references: _References, has_photos: bool) -> bool:
@@ -230,6 +240,11 @@ class Scorer:
             why = (
                 "CIDEr is absent: it weighs words by how rare they are across images, so on one "
                 "image it is always 0. Score two or more images to get it."
+            )
+        elif references.is_foreign and DEFAULT_READER in checkpoints_of(name):
+            why = (
+                f"The metric '{name}' is absent: its sentence encoder reads only English. Name one "
+                "for the captions' language, as in photo_ref_match:ORG/JUDGE+ORG/READER."
             )
         elif metric_class(name).needs_photos and not has_photos:
             why = (
@@ -255,6 +270,9 @@ class Scorer:
             returned[name] = metric.statistics(given)
             if found := metric.findings(given):
                 findings[name] = [list(map(str, own)) for own in found]
+            if name in METRICS.plugins():  # It has read the files itself.
+                for photo in set(given.photos):
+                    check_unchanged(photo)
         if meteor:
             returned["meteor"] = meteor.result()
         rows = {name: checked_statistics(name, returned[name], captions.ids) for name in names}
@@ -299,7 +317,11 @@ def _with_photos(name: str, captions: Captions, photos: Mapping[Any, Path]) -> C
             f"The metric '{name}' needs the photos, and these images have none: "
             f"{some_of(missing)}. Add them, or leave the metric out."
         )
-    return replace(captions, photos=tuple(Path(photos[image]) for image in captions.ids))
+    return replace(captions, photos=tuple(_as_path(photos[image]) for image in captions.ids))
+
+
+def _as_path(photo: Path | str) -> Path:
+    return photo if isinstance(photo, Path) else Path(photo)  # A `KnownPhoto` must stay one.
 
 
 def _check_choice(noun: str, value: str, choices: Sequence[str]) -> None:
@@ -310,10 +332,10 @@ def _check_choice(noun: str, value: str, choices: Sequence[str]) -> None:
         )
 
 
-def _why_not_english(tokenizer: Tokenizer, captions: Sequence[str]) -> str:
-    if tokenizer == "ptb" or (tokenizer != "characters" and is_english(captions)):
+def _why_not_english(tokenizer: Tokenizer, foreign: float) -> str:
+    if not foreign and tokenizer != "characters":
         return ""
-    cause = "split into characters" if is_english(captions) else "in another language"
+    cause = f"in {describe_language(foreign)}" if foreign else "split into characters"
     return f"METEOR and SPICE are left out: they need English words, and the captions are {cause}."
 
 
