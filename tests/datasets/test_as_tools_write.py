@@ -1,11 +1,15 @@
 """Photos, captions and splits as other tools write them."""
 
+import base64
 import json
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
 from captionbench.core.errors import UserError
+from captionbench.datasets.shards import photos_in, shard_of
 from data_folders import (
     CAPTIONS,
     NAMES,
@@ -89,6 +93,31 @@ def test_the_columns_that_are_offered_find_the_photos(folder):
     files = {"a.json": [CHATS["Qwen"](name, text) for name, text in TEXT.items()]}
     with pytest.raises(UserError, match=r"Choose one of: 'messages.content.image'\."):
         read(folder, files, image_column="photo")
+
+
+@pytest.mark.parametrize("start", ["data:image/jpeg;base64,", ""])
+@pytest.mark.parametrize("form", ["chat", "escaped", "csv", "parquet", "a file each"])
+def test_photos_that_are_spelt_out(folder, form, start):
+    photos = {text: (folder / name).read_bytes() + bytes(99_000) for name, text in TEXT.items()}
+    rows = [
+        {"image": start + base64.b64encode(photo).decode(), "caption": text}
+        for text, photo in photos.items()
+    ]
+    (root := folder / "data").mkdir()
+    if form == "parquet":
+        pq.write_table(pa.Table.from_pylist(rows), root / "a.parquet")
+    files = {
+        "chat": {"a.jsonl": as_json_lines(openai(*row.values()) for row in rows)},
+        "escaped": {"a.json": json.dumps(rows).replace("/", "\\/")},
+        "csv": {"a.csv": as_csv([rows[0], *(row.values() for row in rows)])},
+        "a file each": {f"{n}.json": row for n, row in enumerate(rows)},
+    }
+    dataset = read(root, files.get(form))
+    found = {}
+    for image in dataset.images:
+        file, key = shard_of(root, image.path)
+        ((_, found[captions_of(dataset)[image.id][0]]),) = photos_in(root, file, {key})
+    assert found == photos
 
 
 @pytest.mark.parametrize(

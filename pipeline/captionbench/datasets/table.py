@@ -13,7 +13,7 @@ from captionbench.datasets.labels import named_column, slices_of
 from captionbench.datasets.leaks import copy_problems
 from captionbench.datasets.matching import Matcher, Subject
 from captionbench.datasets.problems import DataError, Problem, refusal, shown
-from captionbench.datasets.readers import sidecars
+from captionbench.datasets.readers import text_lines
 from captionbench.datasets.readers.entries import Reading
 from captionbench.datasets.records import (
     BAD_IMAGES,
@@ -25,10 +25,12 @@ from captionbench.datasets.records import (
     Split,
 )
 from captionbench.datasets.settings import DataSettings
+from captionbench.datasets.shards import spells_out_photos
 from captionbench.datasets.sources import Sources, find_sources
 from captionbench.datasets.split_lists import apply_split_lists
 from captionbench.datasets.splits import assign_splits
 from captionbench.datasets.subset import subset
+from captionbench.datasets.text_files import peek
 
 
 def read_dataset(
@@ -54,7 +56,7 @@ def read_dataset(
 def survey(root: Path, settings: DataSettings, workers: int, limit: int | None = None) -> Dataset:
     """What can be read, with its `problems`. It raises only where there is nothing to go on."""
     folder = scan_folder(root)
-    if not folder.images and not folder.shards:
+    if not folder.images and not folder.shards and not _has_photos_in_text(folder):
         raise _no_images(folder)
     sources = find_sources(folder, settings)
     if not folder.images and not any(has_images(file, folder) for file in sources.files):
@@ -104,6 +106,10 @@ def survey(root: Path, settings: DataSettings, workers: int, limit: int | None =
         folds if settings.fold_count else [],
         slices,
     )
+
+
+def _has_photos_in_text(folder: DataFolder) -> bool:
+    return any(spells_out_photos(peek(folder.root / name)) for name in folder.texts[:100])
 
 
 def _no_images(folder: DataFolder, detail: str = "") -> DataError:
@@ -217,7 +223,7 @@ def _small_splits(folds: list[BySplit], units: int, drawn: list[Split]) -> list[
 
 def _described(sources: Sources) -> str:
     first = sources.files[0]
-    if first.format == sidecars.NAME:
+    if first.format == text_lines.NAME:
         return "a text file beside each image"
     names = some_of(names_of(sources.files))
     return f"{names}; {first.columns}" if first.columns else names

@@ -30,7 +30,7 @@ def read_files(
     names = [name for name in names if name.lower().endswith(suffix)]
     wanted = set(names)
     pairs = {n: own for n, own in sidecars.pairs_in(folder, (suffix,)).items() if n in wanted}
-    by_name = 2 * len(pairs) >= min(len(names), len(folder.images))
+    by_name = 2 * len(pairs) >= max(1, min(len(names), len(folder.images)))
     records: dict[str, dict[str, Any]] = {}
     problems: list[Problem] = []
     for name in pairs if by_name else names:
