@@ -1,6 +1,8 @@
 """In one data set, and for the models that are trained on it, one value is one shade."""
 
+import base64
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ import pytest
 import tifffile
 from PIL import Image
 
+import captionbench as cb
 from captionbench.core.storage import file_digest
 from captionbench.datasets.frames import write_frame
 from captionbench.datasets.photos import known_together, open_photo
@@ -15,6 +18,7 @@ from captionbench.datasets.prepared import read_images, scales_of, write_images
 from captionbench.datasets.scales import Scale, shared_scales
 from captionbench.experiment.photo_files import PhotoFiles
 from data_folders import NAMES, SPLIT_OF, as_csv, read, warnings_of, write_photos
+from projects import FIRST, NO_JAVA
 
 BRIGHTEST = [2040, 2056, 1600, 1700, 1800, 1900, 2000, 9000]  # The last is a test photo's.
 
@@ -88,3 +92,30 @@ def test_a_frame_keeps_the_values_of_its_deep_photos(tmp_path, held):
     frame = pd.DataFrame({"image": photos, "caption": "a field", "split": list(SPLIT_OF.values())})
     write_frame(frame, "auto", tmp_path, folder := tmp_path / "frame")
     assert shades(PhotoFiles(read(folder).images, folder, None).values()) == {93}
+
+
+@pytest.mark.parametrize("tuned", [[], ["nic"]])
+def test_the_page_and_new_photos_are_on_the_scale_of_the_run(tmp_path, monkeypatch, tuned):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv(*next(iter(NO_JAVA.items())))
+    write_scenes(tmp_path / "photos", map(scene, BRIGHTEST))
+    results = cb.run(
+        "photos",
+        FIRST,
+        "nic",
+        out="run",
+        extract={"weights": "random", "size": 32},
+        model={"hidden_size": 8},
+        train={"epochs": 1},
+        finetune={"decoders": tuned, "epochs": 1},
+        score={"metrics": "cider"},
+    )
+    page = (tmp_path / "run/metrics/report.html").read_text(encoding="utf-8")
+    thumbnails = re.findall(r"data:image/jpeg;base64,([\w+/=]+)", page)
+    assert shades(map(base64.b64decode, thumbnails)) == {93}
+
+    values = scene(1501)
+    tifffile.imwrite(file := tmp_path / "new.tif", values)
+    new = [file, file.read_bytes(), values, Image.fromarray(values), Image.new("L", (9, 9), 93)]
+    for captioner in (results.best, cb.load(cb.export("exported", "run"))):
+        assert [int(found.pixels[0, 0, 0]) for found in captioner.each(new)] == [93] * 5

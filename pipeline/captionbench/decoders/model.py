@@ -22,7 +22,7 @@ from captionbench.features.cache import FeatureCache
 from captionbench.features.records import decisive
 from captionbench.features.streaming import Features, StreamedFeatures
 
-MODEL = StoredFormat("model", 3)
+MODEL = StoredFormat("model", 4)
 HYPOTHESES_PER_BATCH = 384
 
 

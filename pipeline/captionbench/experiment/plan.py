@@ -16,7 +16,7 @@ from captionbench.captioning.members import Member, describe
 from captionbench.core.errors import UserError
 from captionbench.core.plugins import plugins_loaded
 from captionbench.core.storage import content_digest, read_json_if_whole
-from captionbench.datasets.prepared import ImageFile
+from captionbench.datasets.prepared import ImageFile, scales_of
 from captionbench.datasets.views import ids_with_views, with_views
 from captionbench.decoders.registry import DECODERS, unused_settings
 from captionbench.decoders.settings import DecoderConfig
@@ -313,7 +313,10 @@ class Plan:
 
         if row.name.startswith(HUB_PREFIX) and not row.extract.weights_on_disk:
             revision = revision or self.signs.revision(row.name)
-        return load_encoder(row.name, row.extract.located(self.layout.resolve), revision)
+        encoder = load_encoder(row.name, row.extract.located(self.layout.resolve), revision)
+        # The features, and so the models, record how deep photos were read.
+        scales = scales_of(self.data.images)
+        return replace(encoder, record=encoder.record | {"scales": scales}) if scales else encoder
 
     def _load_as_keyed(self, label: str, row: EncoderRow) -> "Encoder":
         encoder = self.load(row)
@@ -344,7 +347,7 @@ class Plan:
 
 
 def _digest_of(images: Sequence[ImageFile]) -> str:
-    return content_digest([[image.id, image.sha256] for image in images])
+    return content_digest([*([image.id, image.sha256] for image in images), *scales_of(images)])
 
 
 @contextmanager

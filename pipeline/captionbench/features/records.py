@@ -23,8 +23,10 @@ NO_MAPS = {
 
 def decisive(record: Mapping[str, Any]) -> dict[str, Any]:
     """The part of a record that a model depends on, as it is stored. A file's name is no part."""
-    keys = [*DECISIVE_KEYS, *record.keys() & {"scales"}]  # which only deep photos have
-    found = json.loads(json.dumps({key: record.get(key) for key in keys}))
+    found = {key: record.get(key) for key in DECISIVE_KEYS}
+    if "scales" in record:  # Only deep photos have them.
+        found["preprocessing"] = {**record["preprocessing"], "scales": record["scales"]}
+    found = json.loads(json.dumps(found))
     found["weights"] = re.sub(r"^.* (?=sha256:)|(?<=^imported) from .*", "", found["weights"] or "")
     return found | ({"parts": list(map(decisive, record["parts"]))} if "parts" in record else {})
 
