@@ -50,9 +50,9 @@ def test_pickles_cut_files_and_newer_versions_are_refused(tmp_path, data):
 
     model.save(path)
     with safe_open(path, "pt") as file:
-        newer = {**json.loads(file.metadata()["captionbench"]), "version": 4}
+        newer = {**json.loads(file.metadata()["captionbench"]), "version": 5}
     save_file(load_file(path), tmp_path / "newer", {"captionbench": json.dumps(newer)})
-    with pytest.raises(UserError, match=r"version 4.*Upgrade"):
+    with pytest.raises(UserError, match=r"version 5.*Upgrade"):
         load_model(tmp_path / "newer")
 
     (tmp_path / "cut").write_bytes(path.read_bytes()[:-100])
