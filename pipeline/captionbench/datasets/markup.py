@@ -6,7 +6,7 @@ import re
 _REASONING = "think|thinking|thoughts?|reason|reasoning|analysis|reflection|scratchpad"
 _ANSWER = "answer|final|final_answer|conclusion|solution|response|output"
 _MARKERS = (
-    "s|start|end|stop|go|[bse]o[sct]|cls|sep|pad|(?:start|end|begin)_?(?:seq|of_?[a-z]+)|"
+    "s|start|end|stop|go|[bse]o[sct]|cls|sep|pad|(?:start|end|begin)(?:_[a-z_]{1,20}|seq|of[a-z]+)|"
     f"image(?:_\\d+)?|caption|{_ANSWER}"
 )
 _BLOCKS = "p|br|div|li|ul|ol|h[1-6]|table|tbody|tr|td|th"
@@ -30,21 +30,21 @@ _ANSWERS, _HAS_ANSWERED = _tags(_ANSWER)
 # Where a model's own turn begins, in a text that repeats the prompt or has several channels.
 _TURN = re.compile(
     r"(?:<\|im_start\|>|<start_of_turn>|<\|start_header_id\|>|<\|start\|>)(?:assistant|model)\b"
-    r"|<\|assistant\|>|\[/INST\]|\bASSISTANT:|\nassistant\n|assistantfinal"
+    r"|<\|assistant\|>|\[/INST\]|\bASSISTANT:|\nassistant\n|\nAssistant:|assistantfinal"
     r"|<\|channel\|>final<\|message\|>|<channel\|>"
 )
 _OTHER_CHANNEL = re.compile(r"<\|channel\|?>")
 _INLINE_TAG = re.compile(rf"</?(?:{_INLINE})(?:\s[\w-]+=[^<>]*)?>", re.I)
 _MARKER = re.compile(
     rf"</?(?:{_MARKERS})>|<[|｜][^<>\s]{{1,40}}[|｜]>|\[(?:[bse]os|cls|sep|pad)\]"
-    rf"|(?-i:\[(?:START|END)\])|\A\s*\[start\]|\[end\]|\b(?:start|end)_?(?:seq|token)\b"
+    rf"|(?-i:\[(?:START|END)\])|\A\s*\[start\]|\[end\]|\b(?:start|begin|end)_?(?:of_?)?(?:seq|sequence|sen|token)\b"
     rf"|</?(?:{_BLOCKS})(?:\s[\w-]+=[^<>]*)?\s?/?>",
     re.I,
 )
 # These are words too, so only a pair of them marks anything.
 _BARE_MARKERS = re.compile(r"\s*(?:start|START|[bs]os|[BS]OS) (.*) (?:end|END|eos|EOS)\s*", re.S)
 _ENTITY = re.compile(r"&(?:[a-zA-Z]{2,8}|#\d{1,6}|#x[0-9a-fA-F]{1,5});")
-_ANY_SIGN = re.compile(r"[<\[◁&]|assistant|start|end|eos", re.I)
+_ANY_SIGN = re.compile(r"[<\[◁&]|assistant|start|begin|end|eos", re.I)
 
 
 def bare_caption(text: str) -> str:
