@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 import captionbench as cb
 from captionbench.cli import app
 from captionbench.scoring import tools
+from captionbench.scoring.options import Options
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "metric.py"
 COLOURS = dict(enumerate(["red", "green", "blue", "yellow"] * 5))
@@ -42,6 +43,34 @@ def files(tmp_path, monkeypatch):
         Image.new("RGB", (8, 8), colour).save(f"photos/walls/wall{n}.png")
 
 
+def test_each_images_scores_come_back_when_asked_for():
+    before = sorted(Path().iterdir())
+    scores = cb.score(REFERENCES, ALL_RED, per_image=True)
+    each = json.loads(json.dumps(scores.pop("per_image")))
+    assert scores == cb.score(REFERENCES, ALL_RED, per_image=False) == cb.score(REFERENCES, ALL_RED)
+    assert list(each) == list(map(str, COLOURS))
+    assert each["0"]["rouge_l"] == 100 > each["1"]["rouge_l"]
+    assert np.mean([own["cider"] for own in each.values()]) == pytest.approx(scores["cider"])
+    assert sorted(Path().iterdir()) == before
+
+
+@pytest.mark.parametrize("name", [*Options.__annotations__, "per_image", "group"])
+def test_an_option_of_the_wrong_type_is_named_and_none_is_its_default(name):
+    call, given = (cb.compare, {"a": ALL_RED}) if name == "group" else (cb.score, ALL_RED)
+    for wrong in (1.5, b"x", [None], [[]], *([] if name == "per_image" else [True, False])):
+        with pytest.raises(cb.UserError, match=f"^{name} cannot be"):
+            call(REFERENCES, given, **{name: wrong})
+    assert call(REFERENCES, given, **{name: None})["signature"]["tokenizer"] == "regex"
+
+
+def test_metrics_may_be_any_iterable_and_a_column_a_number():
+    Path("refs.csv").write_text("a,b,c\n" + "".join(f"{n}.jpg,no,{RIGHT[n]}\n" for n in COLOURS))
+    candidates = {f"{n}.jpg": text for n, text in RIGHT.items()}
+    for metrics in (iter(["rouge_l"]), np.array(["rouge_l", "cider"])):
+        scores = cb.score("refs.csv", candidates, metrics=metrics, image_column=1, caption_column=3)
+        assert scores["rouge_l"] == 100
+
+
 @pytest.mark.parametrize(
     ("references", "candidates"),
     [
@@ -61,7 +90,10 @@ def test_score_returns_what_the_command_prints(references, candidates):
 
 def test_score_takes_one_reference_an_image_and_writes_each_images_scores():
     Path("each.csv").write_text("earlier scores")
-    assert cb.score(RIGHT, RIGHT, per_image="each.csv", tokenizer="words")["rouge_l"] == 100
+    with pytest.raises(cb.UserError, match="overwrite=True"):
+        cb.score(RIGHT, RIGHT, per_image="each.csv")
+    scores = cb.score(RIGHT, RIGHT, per_image="each.csv", overwrite=True, tokenizer="words")
+    assert scores["rouge_l"] == 100
     assert Path("each.csv").read_text().splitlines()[20].startswith("19,100.0,")
 
 

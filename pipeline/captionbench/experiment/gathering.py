@@ -49,6 +49,7 @@ def write_metrics(plan: Plan, scoring: Scoring, metrics: Path) -> str:
         warnings=read_json_if_whole(data.folder / REMARKS_FILE)[1:],
         folds=[(fold.data.captions("train"), fold.data.captions(split)) for fold in plan.folds],
         repeat=repeat_of(plan),
+        records={Cell(*cell): plan.folds[0].model(cell)[1].record for cell in plan.cells()},
     )
     results = {cell: read_result(folder / "result.json") for cell, folder in folders.items()}
     summary = {"dir": params.data.dir, **SUMMARY.read_json(data.folder / "summary.json")}

@@ -9,12 +9,11 @@ from dataclasses import asdict
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Unpack
 
-from captionbench.core.errors import UserError, did_you_mean, some_of, warn
+from captionbench.core.errors import UserError, some_of, warn
 from captionbench.core.named_outputs import NamedOutput, check_named_outputs
 from captionbench.core.plugins import plugins_loaded
-from captionbench.core.settings import Tokenizer
 from captionbench.datasets.languages import detect_tokenizer
 from captionbench.datasets.settings import DataSettings
 from captionbench.datasets.words import split_words
@@ -29,6 +28,7 @@ from captionbench.scoring.coco_files import (
     read_results,
 )
 from captionbench.scoring.lines import beats_the_constant, score_lines, without_tests
+from captionbench.scoring.options import AnyPath, Options, as_text, checked
 from captionbench.scoring.registry import chosen_metrics, judge_of, metric_class
 from captionbench.scoring.results import Statistics, commonest, write_per_image
 from captionbench.scoring.scorer import Scorer, Scores
@@ -36,44 +36,27 @@ from captionbench.scoring.significance import LEAST_UNITS_TO_TRUST, resample_met
 from captionbench.scoring.style import style_remarks, styles_of
 from captionbench.scoring.verdict import verdict_on
 
-AnyPath = str | os.PathLike[str]
-
-
-class Options(TypedDict, total=False):
-    """As the commands' flags. `photos` is their folder, for the metrics that ask for them.
-
-    The columns, or paths into records, are those of the references' file and of the results' files.
-    """
-
-    metrics: str | Iterable[str] | None
-    spice: Literal["spacy", "official", "none"]
-    tokenizer: Literal["auto"] | Tokenizer
-    corenlp: AnyPath
-    spice_cache: AnyPath
-    plugins: AnyPath | Iterable[AnyPath]
-    photos: AnyPath | None
-    image_column: str | None
-    caption_column: str | Iterable[str] | None
-    result_image_column: str | None
-    result_column: str | None
-
 
 def score(
     references: Source,
     candidates: Source,
     *,
-    per_image: AnyPath | None = None,
+    per_image: bool | AnyPath | None = None,
     overwrite: bool = False,
     **options: Unpack[Options],
 ) -> dict[str, Any]:
     """Each metric, × 100, and the `signature` of how they were made.
 
     `references` is a path, `{id: [texts]}` or COCO's dict. `candidates` is a path, `{id: text}` or
-    COCO's list. `per_image` names a CSV file to write each image's scores to. One that an earlier
-    call did not write is replaced only with `overwrite`.
+    COCO's list. `per_image=True` adds each image's scores, under that key and by id. A path in its
+    place names a CSV file to write them to. One that an earlier call did not write is replaced only
+    with `overwrite`.
     """
-    scores = score_each(references, candidates, per_image=per_image, overwrite=overwrite, **options)
-    return summary_of(scores, with_findings=bool(options.get("metrics")))
+    options = checked(options)
+    file = None if isinstance(per_image, bool | None) else as_text("per_image", per_image)
+    scores = score_each(references, candidates, per_image=file, overwrite=overwrite, **options)
+    summary = summary_of(scores, with_findings=bool(options.get("metrics")))
+    return {**summary, "per_image": scores.per_image} if per_image is True else summary
 
 
 def score_each(
@@ -85,6 +68,7 @@ def score_each(
     **options: Unpack[Options],
 ) -> Scores[str]:
     """As `score`, with each image's scores too."""
+    options = checked(options)
     table = NamedOutput("--per-image", Path(per_image), overwrite) if per_image else None
     check_named_outputs([table], [references, candidates])
     with plugins_loaded(_plugins_in(options)):
@@ -128,6 +112,7 @@ def compare(
     """
     if not isinstance(systems, Mapping) or not systems:
         raise UserError('compare has no named systems. Give them as {"name": candidates, ...}.')
+    options, group = checked(options), None if group is None else as_text("group", group)
     with plugins_loaded(_plugins_in(options)):
         of_references, of_results = _columns(options)
         file = read_references(references, of_references)
@@ -197,12 +182,7 @@ def _runs(system: Any) -> Sequence[Source]:
 
 
 def _plugins_in(options: Options) -> Iterable[AnyPath]:
-    """The options' names are checked first, since Python does not check them."""
-    for name in options.keys() - Options.__annotations__.keys():
-        raise UserError(
-            f"There is no option '{name}'. {did_you_mean(name, Options.__annotations__)}"
-        )
-    plugins = options.get("plugins") or ()
+    plugins = options.get("plugins", ())
     return [plugins] if isinstance(plugins, str | os.PathLike) else plugins
 
 
