@@ -204,7 +204,8 @@ def test_blank_photos_and_unread_kinds_are_told_of(tmp_path):
     files = {"a.csv": as_csv([("image", "caption"), *PAIRS, *more]), "raw.exr": b"v/1\x01"}
     dataset = read(tmp_path, files, skip_bad_images=True)
     assert "scene.jp2" in [image.id for image in dataset.images]
-    _, unread, blank = warnings_of(dataset)
+    passed_over, _, unread, blank = warnings_of(dataset)
+    assert passed_over.startswith("raw.exr")
     assert "raw.exr is of a kind that is not read. Convert it" in unread
     assert blank.startswith("2 of the 12 images come out blank")
     assert "void.tif, white.png" in blank

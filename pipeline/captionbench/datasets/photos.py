@@ -151,7 +151,7 @@ def _digest(found: Decoded, stream: IO[bytes]) -> str:
     if found.is_raster:  # By what the encoder sees, so that keys follow its scale and its bands.
         return hashlib.sha256(repr(found.photo.size).encode() + found.photo.tobytes()).hexdigest()
     stream.seek(0)
-    return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+    return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 def _from_raster(raster: Raster, scales: Sequence[Scale]) -> Decoded:

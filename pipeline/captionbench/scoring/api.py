@@ -14,7 +14,7 @@ from typing import Any, Unpack
 from captionbench.core.errors import UserError, some_of, warn
 from captionbench.core.named_outputs import NamedOutput, check_named_outputs
 from captionbench.core.plugins import plugins_loaded
-from captionbench.datasets.languages import detect_tokenizer
+from captionbench.datasets.languages import detect_tokenizer, foreign_share
 from captionbench.datasets.settings import DataSettings
 from captionbench.datasets.words import split_words
 from captionbench.scoring import tools
@@ -123,7 +123,10 @@ def compare(
         shared, keys = _shared_references(file, captions), {*_metrics(options), "cider"}
         groups = read_groups(file, group) if group else file.groups
         photos, found = _photos(options, keys, file, shared), tools.available_tools()
-        with _scorer(options, keys, found) as scorer:
+        # Judged once, since a reference line scores only some of the references.
+        is_english = options.get("tokenizer") == "ptb"
+        foreign = 0 if is_english else foreign_share([*chain(*shared.values())])
+        with _scorer(options, keys, found, foreign) as scorer:
             scores = {
                 name: [
                     scorer.score(shared, {i: run[i] for i in shared}, True, photos) for run in own
@@ -201,7 +204,9 @@ def _metrics(options: Options) -> list[str]:
     return chosen_metrics(options.get("metrics") or "auto", options.get("spice", "spacy"))
 
 
-def _scorer(options: Options, keys: Collection[str], found: tools.Tools) -> Scorer:
+def _scorer(
+    options: Options, keys: Collection[str], found: tools.Tools, foreign: float | None = None
+) -> Scorer:
     return Scorer(
         options.get("spice", "spacy"),
         found,
@@ -209,6 +214,7 @@ def _scorer(options: Options, keys: Collection[str], found: tools.Tools) -> Scor
         os.fspath(options.get("spice_cache", "auto")),
         options.get("tokenizer", "auto"),
         keys,
+        foreign=foreign,
     )
 
 
