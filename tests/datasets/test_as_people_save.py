@@ -216,7 +216,7 @@ def test_a_huge_file_is_refused_before_it_is_read(folder):
     write_files(folder, {"a.csv": PLAIN * 200})
     with (folder / "a.csv").open("r+b") as file:
         file.truncate(text_files.ANNOTATION_BYTES + 1)
-    with pytest.raises(UserError, match=r"a\.csv: It holds more than 1 GB"):
+    with pytest.raises(UserError, match=r"a\.csv: It holds more than 1\.0 GB"):
         read(folder)
 
 

@@ -58,7 +58,7 @@ def test_overflow_is_an_error_that_leaves_the_old_file(tmp_path):
 def test_a_disk_that_is_too_small_stops_it_at_the_first_batch(tmp_path):
     images = shutil.disk_usage(tmp_path).total // 2**25 + 1
     huge = np.broadcast_to(np.float16(1), (1, 2**12, 2**12))
-    with pytest.raises(UserError, match=r"vgg need [\d,.]+ GB.*lower extract\.grid"):
+    with pytest.raises(UserError, match=r"vgg needs about [\d,.]+ GB.*lower extract\.grid"):
         write_cache(tmp_path / "f.h5", ["a"] * images, {"encoder": "vgg"}, [(huge, huge[:, 0])])
     assert not list(tmp_path.iterdir())
 

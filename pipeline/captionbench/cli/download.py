@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from captionbench.core.disk import size_text
 from captionbench.core.errors import UserError, did_you_mean, exit_on_user_error, warn
 from captionbench.project.downloads.catalogue import PUBLIC_DATA
 
@@ -33,7 +34,7 @@ def download(
             raise UserError(f"--mirror is '{mirror}'. Begin it with http:// or https://.")
         data, folder = PUBLIC_DATA[name.lower()], folder or Path("data", name.lower())
         size = sum(archive.size for archive in data.archives)
-        print(f"Licence: {data.licence}\nSize: {size / 1e9:.1f} GB. Folder: {folder}", flush=True)
+        print(f"Licence: {data.licence}\nSize: {size_text(size)}. Folder: {folder}", flush=True)
         if not verify:
             warn("The checksums are not compared, so the files may not be the published ones.")
         download_into(data, folder, mirror, verify)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from captionbench.cli.run import Plugins
+from captionbench.core.disk import bytes_under, size_text
 from captionbench.core.errors import exit_on_user_error
 
 
@@ -32,5 +33,5 @@ def export(
 
     with exit_on_user_error(), plugins_here(plugins):
         folder = exporting.export(out, model, weights, data_licence)
-    size = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
-    print(f"Exported to {folder} ({size / 1e6:,.0f} MB). Its README.md is the model card.")
+    size = size_text(bytes_under(folder))
+    print(f"Exported to {folder} ({size}). Its README.md is the model card.")

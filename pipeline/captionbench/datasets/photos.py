@@ -14,6 +14,7 @@ from typing import IO, NamedTuple
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
+from captionbench.core.disk import size_text
 from captionbench.core.errors import UserError
 from captionbench.datasets.limits import IMAGE_BYTES, IMAGE_PIXELS, KEPT_PIXELS
 from captionbench.datasets.prepared import KnownPhoto
@@ -28,7 +29,7 @@ CONVERSION_HINTS = {
     "HEIC": "Convert HEIC to JPEG (with ImageMagick: magick mogrify -format jpg *.heic).",
 }
 _TOO_LARGE = (
-    f"it has more than {IMAGE_PIXELS // 10**6} million pixels or {IMAGE_BYTES / 1e9:g} GB of "
+    f"it has more than {IMAGE_PIXELS // 10**6} million pixels or {size_text(IMAGE_BYTES)} of "
     "values, the limit. Scale it down."
 )
 _BLANK_RANGE = 4  # of 255

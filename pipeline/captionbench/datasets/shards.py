@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from captionbench.core.disk import size_text
 from captionbench.core.errors import UserError
 from captionbench.datasets.limits import IMAGE_BYTES
 from captionbench.datasets.names import SHARD_SUFFIXES, TAR_SUFFIXES, file_name, split_called
@@ -99,7 +100,7 @@ def members_of(path: Path, name: str, wanted: Callable[[str], bool]) -> Iterator
             key = "/".join(part for part in member.name.split("/") if part not in ("", ".", ".."))
             if member.isfile() and wanted(key) and (stream := archive.extractfile(member)):
                 if member.size > IMAGE_BYTES:
-                    raise refusal(name, key, f"It has over {IMAGE_BYTES / 1e9:g} GB. Remove it.")
+                    raise refusal(name, key, f"It has over {size_text(IMAGE_BYTES)}. Remove it.")
                 yield key, stream.read()
         # Python takes an archive that was cut between two members for a whole one.
         archive.fileobj.seek(archive.offset)

@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+from captionbench.core.disk import size_text
 from captionbench.datasets.limits import ANNOTATION_BYTES
 from captionbench.datasets.problems import Problem, refusal, shown
 
@@ -56,7 +57,7 @@ def check_size(name: str, size: int) -> None:
         raise refusal(
             name,
             None,
-            f"It holds more than {ANNOTATION_BYTES / 1e9:g} GB, the limit for a caption file. "
+            f"It holds more than {size_text(ANNOTATION_BYTES)}, the limit for a caption file. "
             "Keep only the image names and captions in it, or divide it into several files.",
         )
 

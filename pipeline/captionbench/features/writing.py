@@ -5,7 +5,6 @@ bytes, so no kill or full disk can damage its structure. A journal lists each ba
 """
 
 import json
-import shutil
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -15,6 +14,7 @@ from typing import Any
 import h5py
 import numpy as np
 
+from captionbench.core.disk import check_room
 from captionbench.core.errors import UserError
 from captionbench.core.storage import StoredFormat, content_digest, link_or_copy
 
@@ -93,14 +93,11 @@ class CacheWriter:
         self._find_places()
 
     def _check_room(self, needed: int) -> None:
-        folder = self._file.parent
-        if needed > (free := shutil.disk_usage(folder).free):
-            raise UserError(
-                f"The features of {self._record.get('encoder')} need {needed / 1e9:,.2f} GB, and "
-                f"the disk of {folder} has {free / 1e9:,.2f} GB free. Free some (`captionbench "
-                "clean`, then `dvc gc -w`, drop those of earlier runs), or lower "
-                "extract.grid or data.limit."
-            )
+        remedy = (
+            "Free some (`captionbench clean`, then `dvc gc -w`, drop the features of earlier "
+            "runs), or lower extract.grid or data.limit."
+        )
+        check_room(f"Extracting {self._record.get('encoder')}", needed, self._file.parent, remedy)
 
     def _find_places(self) -> None:
         with h5py.File(self._file, "r") as file:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
+from captionbench.core.disk import bytes_under, free_bytes, size_text
 from captionbench.core.errors import UserError
 from captionbench.core.installation import as_command
 from captionbench.experiment.layout import Layout, find_project
@@ -22,7 +23,7 @@ def check_project(start: Path) -> Iterator[Check]:
     except UserError:
         finding = "None here. In one, its settings, weights and disk are checked too."
         yield Check("Project", True, finding, "captionbench init DIR")
-        yield Check("Disk", True, f"{_in_gb(shutil.disk_usage(start).free)} free")
+        yield Check("Disk", True, f"{size_text(free_bytes(start))} free")
         return
     yield _layout(root)
     layout = Layout(root, root)
@@ -59,7 +60,7 @@ def _check_tools_named_in(params: Params, layout: Layout) -> None:
 
 
 def _inputs(params: Params, layout: Layout) -> Iterator[Check]:
-    from captionbench.project.readiness import bytes_in, check_readiness
+    from captionbench.project.readiness import check_readiness
 
     try:
         found = check_readiness(params, layout)
@@ -79,15 +80,11 @@ def _inputs(params: Params, layout: Layout) -> Iterator[Check]:
     for label in params.encoders:
         problem = found.missing.get(label)
         yield Check("Weights", not problem, f"{label}: {problem}" if problem else label)
-    needed = max(0, found.feature_bytes + found.model_bytes - bytes_in(layout.sides))
-    free = shutil.disk_usage(layout.root).free
-    finding = f"{_in_gb(free)} free, and these settings need about {_in_gb(needed)} more"
+    needed = max(0, found.feature_bytes + found.model_bytes - bytes_under(*layout.sides))
+    free = free_bytes(layout.root)
+    finding = f"{size_text(free)} free, and these settings need about {size_text(needed)} more"
     if needed <= free:
         yield Check("Disk", True, finding)
     else:
         finding += ". Lower extract.grid or data.limit, or drop the outputs of earlier settings."
         yield Check("Disk", False, finding, "captionbench clean && dvc gc --workspace")
-
-
-def _in_gb(size: int) -> str:
-    return f"{size / 1e9:,.1f} GB"

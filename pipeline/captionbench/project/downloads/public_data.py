@@ -1,10 +1,10 @@
 """Fetch and unpack a whole data set, in steps that a later run does not repeat."""
 
-import shutil
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from captionbench.core.disk import bytes_under, check_room
 from captionbench.core.errors import UserError
 from captionbench.core.storage import write_text
 from captionbench.core.transfer import digest_of, fetch
@@ -58,10 +58,6 @@ def _is_unpacked(archive: Archive, folder: Path, work: Path) -> bool:
 
 def _check_room(archives: list[Archive], work: Path) -> None:
     """For the downloads alone. Unpacking checks again, and loses nothing if it must stop."""
-    arrived = sum(file.stat().st_size for file in work.iterdir())
-    needed, free = sum(archive.size for archive in archives) - arrived, shutil.disk_usage(work).free
-    if needed > free:
-        raise UserError(
-            f"The download needs {needed / 1e9:,.1f} GB, and as much again while it is unpacked. "
-            f"The disk of {work.parent} has {free / 1e9:,.1f} GB free. Name another folder."
-        )
+    needed = sum(archive.size for archive in archives) - bytes_under(work)
+    remedy = "It needs as much again while it is unpacked. Name another folder."
+    check_room("The download", needed, work.parent, remedy)

@@ -8,6 +8,7 @@ import zlib
 from fnmatch import fnmatchcase
 from pathlib import Path, PureWindowsPath
 
+from captionbench.core.disk import check_room
 from captionbench.core.errors import UserError
 from captionbench.core.progress import progress_bar
 
@@ -22,11 +23,7 @@ def unpack(archive: Path, folder: Path, pattern: str = "*") -> list[str]:
             ]
             new = [member for member in members if not _is_there(folder, member)]
             size = sum(member.file_size for member in new)
-            if size > (free := shutil.disk_usage(archive.parent).free):
-                raise UserError(
-                    f"{archive} unpacks to {size / 1e9:,.1f} GB, and its disk has "
-                    f"{free / 1e9:,.1f} GB free. Free some and run this again."
-                )
+            check_room(f"Unpacking {archive.name}", size, folder, "Free some and run this again.")
             with progress_bar(f"unpack {archive.name}", size, "B") as bar:
                 for member in new:
                     with opened.open(member) as source, scratch.open("wb") as target:
