@@ -21,7 +21,7 @@ def init(
     from captionbench.scoring.tools import available_tools
 
     with exit_on_user_error():
-        outcome = lay_out(folder.expanduser().resolve(), data and data.expanduser().resolve())
+        outcome = lay_out(folder.expanduser().resolve(), data and data.expanduser())
     for name in outcome.kept:
         warn(f"You have changed {name}, so it is kept. Merge this release's {name}.new into it.")
     for name in outcome.unused:

@@ -11,7 +11,6 @@ import typer
 
 from captionbench.cli.run import Overrides, Plugins
 from captionbench.core.errors import UserError, exit_on_user_error
-from captionbench.core.installation import as_command
 from captionbench.encoders.choosing import DEFAULT_LIST
 
 
@@ -49,13 +48,9 @@ def rank(
 ) -> None:
     """Rank encoders in minutes, by how well their features predict the captions."""
     from captionbench.experiment.layout import is_run_folder
-    from captionbench.experiment.params import (
-        merged,
-        overridden,
-        plugins_from_here,
-        plugins_of,
-        project_here,
-    )
+    from captionbench.experiment.options import given_twice, refuse_grid, with_overrides
+    from captionbench.experiment.params import merged, overridden, plugins_of, project_here
+    from captionbench.experiment.path_settings import as_setting
     from captionbench.reporting.ranking import RANKING
     from captionbench.runners.in_process import DEFAULT_OUT, default_values
     from captionbench.runners.ranking import Request, rank_in, rank_into
@@ -67,23 +62,29 @@ def rank(
         if dry_run and as_json:
             raise UserError("--dry-run makes no ranking for --json to print. Give one of the two.")
         request = Request(encoder or [DEFAULT_LIST], minutes, photos, top, seed)
+        changes = with_overrides({"plugins": plugins}, overrides)
         project = None if out else project_here()
         if not project or is_run_folder(project[0].root):
-            changes = overridden({"plugins": plugins}, overrides)
             found = rank_into(out or Path(DEFAULT_OUT), data, request, changes, dry_run)
         else:
-            layout, values = project[0], merged(default_values(), project[1])
+            refuse_grid(changes)
+            layout, own = project[0], merged(default_values(), project[1])
+            values = overridden(own, overrides)
             if data and data.resolve() != layout.resolve(str(values["data"]["dir"])):
-                overrides.insert(0, f"data.dir='{data.resolve()}'")
+                if "dir" in changes.get("data", {}):
+                    raise given_twice("The data", data, f"-S data.dir={values['data']['dir']}")
+                overrides.append(f"data.dir='{as_setting(data, layout.root)}'")
             if plugins:
-                own = plugins_from_here(plugins)
-                overrides.append(f"plugins={_quoted([*plugins_of(values), *own])}")
+                added = [
+                    as_setting(Path(p), layout.root) if p.endswith(".py") else p for p in plugins
+                ]
+                overrides.append(f"plugins={_quoted([*plugins_of(values), *added])}")
 
-            def command(names: Sequence[str]) -> str:
+            def command(names: Sequence[str]) -> list[str]:
                 grid = [f"encoder={names[0]}", f"compare=[{','.join(names[1:])}]", *overrides]
-                return as_command("dvc", "exp", "run", *(w for one in grid for w in ("-S", one)))
+                return ["dvc", "exp", "run", *(word for one in grid for word in ("-S", one))]
 
-            found = rank_in(layout, overridden(values, overrides), request, command, dry_run)
+            found = rank_in(layout, overridden(own, overrides), request, command, dry_run)
     if found:
         print(json.dumps(RANKING.header | found.stored(), indent=2) if as_json else f"\n{found!r}")
 

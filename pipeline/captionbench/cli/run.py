@@ -4,11 +4,11 @@ import json
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from captionbench.core.errors import exit_on_user_error
+from captionbench.core.errors import UserError, exit_on_user_error
 
 if TYPE_CHECKING:
     from captionbench.experiment.layout import Layout
@@ -46,15 +46,17 @@ def run(
     force: Annotated[bool, typer.Option("--force", help="Do finished work again.")] = False,
 ) -> None:
     """Compare encoders and decoders on a folder, with no git or DVC."""
-    from captionbench.experiment.params import overridden
+    from captionbench.experiment.options import with_overrides
     from captionbench.runners import in_process
     from captionbench.runners.stage import tune_process
 
     tune_process()
     with exit_on_user_error():
-        given: dict[str, Any] = {"encoders": encoder, "decoders": decoder, "plugins": plugins}
-        settings = overridden({k: v for k, v in given.items() if v}, overrides or [])
-        print(f"\n{in_process.run(data, **{'out': out, 'force': force, **settings})!r}")
+        options = {"encoders": encoder, "decoders": decoder, "plugins": plugins}
+        settings = with_overrides(options, overrides or [])
+        for key in settings.keys() & {"out", "force"}:
+            raise UserError(f"-S {key} names no setting. Use the option --{key}.")
+        print(f"\n{in_process.run(data, out=out, force=force, **settings)!r}")
 
 
 def plan(

@@ -1,5 +1,6 @@
 """`captionbench study`: one of the ready-made experiments in studies/."""
 
+import re
 import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -20,8 +21,9 @@ def study(
     ] = None,
     overrides: Overrides = None,
     encoders: Annotated[
-        str, typer.Option(metavar="A,B", help="Use these in place of the study's encoders.")
-    ] = "",
+        list[str] | None,
+        typer.Option(metavar="A,B", help="Use these in place of the study's encoders."),
+    ] = None,
     own_recipe: Annotated[
         bool, typer.Option("--own-recipe", help="Train as params.yaml says, not as the paper did.")
     ] = False,
@@ -56,7 +58,7 @@ def study(
         chosen = read_study(project / "studies", name)
         spread = spread or worker_count is not None or scheduler is not None
         workers = Workers(worker_count, scheduler) if spread else None
-        swapped = encoders.strip("[]").replace(",", " ").split()
+        swapped = re.findall(r"[^\s,\[\]]+", ",".join(encoders or ()))
         own = read_yaml(project / "params.yaml")
         values = plan_parameters(chosen, own, overrides or [], swapped, own_recipe)
         layout = Layout(project / "data" / "studies" / chosen.name, project)

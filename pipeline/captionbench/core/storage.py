@@ -59,7 +59,8 @@ def remove_folder(folder: Path) -> None:
 
 def write_text(path: Path, text: str) -> None:
     with renamed_when_whole(path) as partial:
-        partial.write_text(text, encoding="utf-8", newline="\n")
+        # For a file name that is no UTF-8. JSON reads such an escape back as it was.
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
 
 
 def write_json(path: Path, content: object) -> None:

@@ -10,6 +10,7 @@ from safetensors import SafetensorError
 from captionbench.captioning.captioner import Captioner, PathLike, load
 from captionbench.captioning.exported import is_export, write_export
 from captionbench.core.errors import UserError, warn
+from captionbench.core.git import keep_out_of_git
 from captionbench.core.named_outputs import check_writable
 from captionbench.core.plugins import plugins_loaded
 from captionbench.core.storage import read_json_if_whole, write_text
@@ -70,6 +71,7 @@ def write_with_card(
                 file.replace(folder / file.name)
     except (OSError, SafetensorError) as error:
         raise UserError(f"{out} cannot be written ({error}). Name another folder.") from error
+    keep_out_of_git(folder)
     if needed := plugins_needed(models):
         warn(f"The code of {and_list(needed)} is not exported. Pass its plug-in on with it.")
     return folder

@@ -6,10 +6,12 @@ from captionbench.captioning.members import ENSEMBLE
 from captionbench.captioning.outside import OUTSIDE
 from captionbench.core.storage import read_json_if_whole
 from captionbench.datasets.prepared import SLICES, read_image_groups
+from captionbench.datasets.problems import printable
 from captionbench.datasets.summary import SUMMARY
 from captionbench.experiment.inputs import SLICES_FILE, SPEED_FILE
 from captionbench.experiment.making import CURVE_FILE, REMARKS_FILE, SECOND_CURVE_FILE
 from captionbench.experiment.outside import speed_of
+from captionbench.experiment.path_settings import last_name
 from captionbench.experiment.plan import Plan
 from captionbench.experiment.repeating import repeat_of
 from captionbench.experiment.scoring import Scoring
@@ -52,7 +54,8 @@ def write_metrics(plan: Plan, scoring: Scoring, metrics: Path) -> str:
         records={Cell(*cell): plan.folds[0].model(cell)[1].record for cell in plan.cells()},
     )
     results = {cell: read_result(folder / "result.json") for cell, folder in folders.items()}
-    summary = {"dir": params.data.dir, **SUMMARY.read_json(data.folder / "summary.json")}
+    name = printable(last_name(params.data.dir))
+    summary = {"dir": name, **SUMMARY.read_json(data.folder / "summary.json")}
     curves = _curves(plan.folds[0])
     return write_report(metrics, results, curves, params.encoder, summary, evidence)
 

@@ -1,6 +1,8 @@
 """Where a run's inputs and outputs are. dvc.yaml names the same output paths."""
 
 import json
+import os
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from captionbench.experiment.places import as_path
 SIDES = ("run", "compare")
 # How params.yaml begins in a folder that `captionbench run` filled.
 RUN_MARK = "# The settings of the last `captionbench run` into this folder. Its paths start from "
+PLACE_MARK = "# This folder was then "  # its second line
 
 
 @dataclass(frozen=True)
@@ -19,16 +22,24 @@ class Layout:
     """`root` gets the outputs, and `home` has the store.
 
     They differ for a study, and while DVC runs a copy of the project. Paths in the settings start
-    from `base`, or else from `home`.
+    from `base`, or else from `home`. `filled_at` is where a run's folder lay when it was filled.
     """
 
     root: Path
     home: Path
     base: Path | None = None
+    filled_at: Path | None = None
 
     def resolve(self, setting: str) -> Path:
-        """A path from the settings, which may be absolute, relative or in `~`."""
-        return ((self.base or self.home) / Path(setting).expanduser()).resolve()
+        """A path from the settings, which may be absolute, relative or in `~`.
+
+        If a run's folder has been moved or copied, what came along with it goes first.
+        """
+        path = ((self.base or self.home) / Path(setting).expanduser()).resolve()
+        if not self.filled_at or self.filled_at.anchor != path.anchor:
+            return path
+        moved = (self.root / os.path.relpath(path, self.filled_at)).resolve()
+        return moved if moved.exists() else path
 
     def data_folder(self, setting: str) -> Path:
         """The demo set is generated when it is first asked for."""
@@ -43,8 +54,23 @@ class Layout:
         """A file is taken from DVC's copy of the project, if git has put it there."""
         if not setting.endswith(".py"):
             return setting
-        copy = self.root / setting
-        return str(copy if not self.base and copy.is_file() else self.resolve(setting))
+        places = [self.resolve(setting)]
+        if not self.base:
+            places.insert(0, self.root / setting)
+        if self.filled_at:
+            places.append(self.kept_plugin(setting))
+        return str(next(filter(Path.is_file, places), self.resolve(setting)))
+
+    def module_folder(self, plugins: Iterable[str]) -> Path:
+        """Where to look for the plug-ins that are named as modules."""
+        packages = [name.partition(".")[0] for name in plugins if not name.endswith(".py")]
+        places = (self.resolve(name + suffix) for name in packages for suffix in ("", ".py"))
+        found = (place.parent for place in places if place.exists() and place.stem in packages)
+        return next(found, self.base or self.home)
+
+    def kept_plugin(self, setting: str) -> Path:
+        """A run's copy of a plug-in's file, for a machine that has only the run's folder."""
+        return self.root / "data" / "plugins" / Path(setting).name
 
     def store(self, setting: str) -> Path:
         return self.home / "data" / "store" if setting == "auto" else self.resolve(setting)
@@ -127,8 +153,12 @@ def is_run_folder(folder: Path) -> bool:
 def layout_of(root: Path) -> Layout:
     if not is_run_folder(root):
         return Layout(root, root)
-    first_line = (root / "params.yaml").read_text(encoding="utf-8").partition("\n")[0]
-    return Layout(root, root, Path(json.loads(first_line.removeprefix(RUN_MARK))))
+    first, _, rest = (root / "params.yaml").read_text(encoding="utf-8").partition("\n")
+    base, second = Path(json.loads(first.removeprefix(RUN_MARK))), rest.partition("\n")[0]
+    if second.startswith(PLACE_MARK):
+        return Layout(root, root, base, Path(json.loads(second.removeprefix(PLACE_MARK))))
+    # An earlier release noted no place. Its default one was in `base`.
+    return Layout(root, root, base, root if base.exists() else base / root.name)
 
 
 def find_project(start: Path, or_run: bool = False) -> Path:

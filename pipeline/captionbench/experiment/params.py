@@ -63,6 +63,7 @@ class Params:
     """`encoders` and `decoders` are by label. `encoders` holds `encoder` and all of `compare`.
 
     Without decoders it is empty, and `idle_encoders` has those labels. `given` is what was parsed.
+    `judges` has the paths of the folders that `score.metrics` calls by their last names.
     """
 
     encoder: str
@@ -79,6 +80,7 @@ class Params:
     outside: dict[str, OutsideRow] = field(default_factory=dict)
     idle_encoders: tuple[str, ...] = ()
     given: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    judges: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def feature_rows(self) -> dict[str, FeatureRow]:
@@ -289,7 +291,5 @@ def plugins_from_here(given: Iterable[str]) -> list[str]:
 def plugins_here(given: Iterable[str] | None) -> AbstractContextManager[None]:
     """Load the plug-ins that a command is given, after those of the project that it is run in."""
     layout, values = project_here() or (Layout(Path.cwd(), Path.cwd()), {})
-    own = plugins_from_here(given or ())
-    return plugins_loaded(
-        [*map(layout.plugin, plugins_of(values)), *own], layout.base or layout.home
-    )
+    listed, own = plugins_of(values), plugins_from_here(given or ())
+    return plugins_loaded([*map(layout.plugin, listed), *own], layout.module_folder(listed))

@@ -25,6 +25,7 @@ from captionbench.experiment import making
 from captionbench.experiment.inputs import Data, Features
 from captionbench.experiment.layout import Layout
 from captionbench.experiment.params import Params, parse_params, plugins_of
+from captionbench.experiment.path_settings import with_judges_named
 from captionbench.experiment.rows import DecoderRow, EncoderRow, JoinedRow, networks_of
 from captionbench.experiment.signs import Sign, Signs
 from captionbench.experiment.store import Finished, Force, Step, Store
@@ -355,9 +356,10 @@ def planned(
     values: object, layout: Layout, force: Force | None = None, checked: bool = False
 ) -> Iterator[Plan]:
     """`values` is the content of a params.yaml. Its plug-ins are loaded within the block."""
-    with plugins_loaded(map(layout.plugin, plugins_of(values)), layout.base or layout.home):
+    plugins = plugins_of(values)
+    with plugins_loaded(map(layout.plugin, plugins), layout.module_folder(plugins)):
         try:
-            params = parse_params(values, layout.work)
+            params = with_judges_named(parse_params(values, layout.work), layout)
         except UserError as error:
             if layout.base:  # They were given in a call, not in a file.
                 raise

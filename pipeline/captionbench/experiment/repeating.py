@@ -5,13 +5,14 @@ import json
 import subprocess
 from collections.abc import Iterator, Mapping
 from datetime import date
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 
 from captionbench.core.installation import SOURCE_FILES, as_command
 from captionbench.experiment.params import merged, read_yaml
+from captionbench.experiment.path_settings import with_last_names
 from captionbench.experiment.plan import Plan
 from captionbench.reporting.evidence import Repeat
 
@@ -21,7 +22,7 @@ SEEDS_TO_SETTLE = 3
 def repeat_of(plan: Plan) -> Repeat:
     """Paths are cut to their last part, since the page is for passing on."""
     params, defaults = plan.params, read_yaml(SOURCE_FILES / "params.yaml")
-    values = _without_folders(merged(defaults, params.given))
+    values = with_last_names(merged(defaults, params.given), plan.layout)
     values["caption"]["beam"] = params.caption.beam  # which a study changes
     del values["runtime"]
     text, yaml = io.StringIO(), YAML()
@@ -54,15 +55,6 @@ def _as_value(value: object) -> str:
     if isinstance(value, str) and value.isidentifier() and YAML(typ="safe").load(value) == value:
         return value
     return json.dumps(value, ensure_ascii=False, separators=(",", ": "))
-
-
-def _without_folders(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _without_folders(own) for key, own in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_without_folders, value))
-    is_private = isinstance(value, str) and (PurePath(value).is_absolute() or value[:1] == "~")
-    return PurePath(value).name if is_private else value
 
 
 def _commit(repository: Path) -> str:

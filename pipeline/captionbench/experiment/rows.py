@@ -190,7 +190,7 @@ def _parse_variant(
     if not isinstance(label, str) or not re.fullmatch(r"[A-Za-z][\w-]*", label, re.ASCII):
         raise UserError(
             f"{where}: a variant's name becomes a file name. Begin it with a letter, and use only "
-            "letters, digits, '_' and '-'."
+            "letters, digits, '_' and '-'. In YAML, put null, true and false in quotes."
         )
     if label in DECODERS or is_encoder(label, memo_folder):
         raise UserError(

@@ -10,7 +10,7 @@ import pkgutil
 import platform
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -37,6 +37,7 @@ from captionbench.encoders.registry import ENCODERS, HUB_PREFIX, check_encoder
 from captionbench.encoders.weight_files import find_weights, weight_file_names
 from captionbench.experiment.layout import Layout
 from captionbench.experiment.params import Params
+from captionbench.experiment.path_settings import last_name
 from captionbench.experiment.rows import EncoderRow, JoinedRow
 from captionbench.features.import_settings import ImportSettings
 from captionbench.reporting.ranking import RANKING_FILE
@@ -97,7 +98,7 @@ class Signs:
                 "code": self._code("captionbench.reporting.report:write_report"),
                 "page": content_digest([file.read_text(encoding="utf-8") for file in assets]),
                 "ranking": file_digest(ranking) if ranking.is_file() else None,
-                "data_dir": params.data.dir,
+                "data_dir": last_name(params.data.dir),
                 "encoder": params.encoder,
                 "encoders": list(params.encoders),
                 "ensembles": list(params.ensembles),
@@ -253,7 +254,10 @@ class Signs:
         return hub_revision(encoder.removeprefix(HUB_PREFIX), self._known_revision(encoder))
 
     def _checkpoint(self, name: str, setting: str) -> Checkpoint:
-        return Checkpoint.find(name, self._layout.resolve("."), setting)
+        path = self._params.judges.get(name, name) if setting == "score.metrics" else name
+        if (folder := self._layout.resolve(path)).is_dir():
+            return replace(Checkpoint.find(".", folder, setting), name=last_name(name))
+        return Checkpoint.find(path, self._layout.resolve("."), setting)
 
     def _decoder(self, label: str) -> Sign:
         row = self._params.decoders[label]

@@ -30,6 +30,7 @@ from captionbench.experiment.outputs import (
     refuse_strangers,
 )
 from captionbench.experiment.outside import outside_captions
+from captionbench.experiment.path_settings import keep_inputs_out_of_git
 from captionbench.experiment.places import as_path
 from captionbench.experiment.plan import Plan
 from captionbench.experiment.scoring import Scoring
@@ -71,6 +72,7 @@ class Stages:
             from captionbench.scoring.official_spice import OfficialSpice
 
             OfficialSpice(score.corenlp, score.spice_cache)
+        keep_inputs_out_of_git(self._params.given, self._plan.layout)
         adopt(self._plan)
         for side, encoder in product(self._layout.sides, self._params.idle_encoders):
             (side / "models" / as_path(encoder)).mkdir(

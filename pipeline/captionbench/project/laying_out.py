@@ -14,6 +14,7 @@ from ruamel.yaml import YAML, YAMLError
 from captionbench.core.errors import UserError, some_of
 from captionbench.core.installation import SOURCE_FILES
 from captionbench.core.storage import content_digest, write_text
+from captionbench.experiment.layout import Layout
 from captionbench.experiment.outputs import (
     FOLDERS_BY_STAGE,
     NOT_RUN,
@@ -21,6 +22,8 @@ from captionbench.experiment.outputs import (
     refuse_inputs_inside,
     refuse_strangers,
 )
+from captionbench.experiment.params import read_yaml
+from captionbench.experiment.path_settings import as_setting, keep_inputs_out_of_git
 from captionbench.runners.template import (
     LAYOUT,
     LAYOUT_FILE,
@@ -49,7 +52,7 @@ class Outcome:
 
 def lay_out(root: Path, data: Path | None = None) -> Outcome:
     """`data` becomes the setting data.dir."""
-    _check(root, data)
+    _check(root, data.resolve() if data else None)
     before, wanted = laid_out(root), pipeline_files()
     if before is None:
         _refuse_other_files(root, wanted)
@@ -57,7 +60,9 @@ def lay_out(root: Path, data: Path | None = None) -> Outcome:
     outcome, before = Outcome(before is None), before or {}
     texts = {name: _with_lines(_text(root / name), template_text(name)) for name in LINE_LISTS}
     texts[".dvc/config"] = _text(root / ".dvc/config") or template_text(".dvc/config")
-    texts["params.yaml"] = _parameters(root / "params.yaml", data)
+    texts["params.yaml"] = _parameters(
+        root / "params.yaml", as_setting(data, root) if data else None
+    )
     for name, text in wanted.items():
         own = _text(root / name)
         if own in (None, text) or content_digest(own) == before.get(name):
@@ -87,6 +92,7 @@ def lay_out(root: Path, data: Path | None = None) -> Outcome:
     if not (root / "dvc.lock").exists():
         _lock_as_empty(root)
     outcome.committed = _start_history(root, [LAYOUT_FILE, "dvc.lock", *texts])
+    keep_inputs_out_of_git(read_yaml(root / "params.yaml"), Layout(root, root))
     return outcome
 
 
@@ -152,7 +158,7 @@ def _with_lines(own: str | None, ours: str) -> str:
     return "\n".join([*lines, *missing, ""]) if missing else own
 
 
-def _parameters(path: Path, data: Path | None) -> str:
+def _parameters(path: Path, data: str | None) -> str:
     """With any setting that it lacks, since DVC refuses `-S` for those."""
     yaml, ours = YAML(), template_text("params.yaml")
     yaml.width, yaml.preserve_quotes = 4096, True
@@ -166,7 +172,7 @@ def _parameters(path: Path, data: Path | None) -> str:
     added = _add_missing(values, YAML(typ="safe").load(ours))
     if data:
         values["data"] = values["data"] or {}
-        values["data"]["dir"] = data.as_posix()
+        values["data"]["dir"] = data
     elif not added:
         return text
     written = io.StringIO()

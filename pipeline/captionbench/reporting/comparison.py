@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -91,6 +92,12 @@ def build_comparison(results: Mapping[Cell, CellResult]) -> pd.DataFrame:
         )
     # Imported features may come with no count, which would turn the others into floats.
     return pd.DataFrame(rows).astype({"encoder_params": "Int64"})
+
+
+def read_comparison(path: Path) -> pd.DataFrame:
+    """Left to itself, pandas takes the name NA for a gap, and the name true for a truth value."""
+    names = dict.fromkeys(("encoder", "weights", "decoder", "tokenizer"), str)
+    return pd.read_csv(path, dtype=names, keep_default_na=False, na_values=[""])
 
 
 def first_runs(comparison: pd.DataFrame, cells: Iterable[Cell]) -> list[Cell]:

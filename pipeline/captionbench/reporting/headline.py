@@ -146,7 +146,7 @@ def _tie_break(analysis: Analysis, level: list[Row], rates: Mapping[str, float])
 def _relative_size(small: Any, other: Any) -> str:
     """Empty unless it is known to be smaller."""
     sizes = small["encoder_params"], other["encoder_params"]
-    if any(map(pd.isna, sizes)) or SMALLER_BY * sizes[0] > sizes[1]:
+    if any(map(pd.isna, sizes)) or not sizes[1] or SMALLER_BY * sizes[0] > sizes[1]:
         return ""
     share = sizes[0] / sizes[1]
     return "half the size" if 0.45 <= share <= 0.55 else f"{max(share, 0.01):.0%} of the size"

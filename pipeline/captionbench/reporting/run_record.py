@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from captionbench.core.storage import read_json_if_whole
+from captionbench.reporting.comparison import read_comparison
 from captionbench.reporting.provenance import PROVENANCE
 
 
@@ -31,7 +30,7 @@ def scored_in(metrics: Path, wanted: Mapping[str, Any]) -> Scored | None:
     run = PROVENANCE.read_json(metrics / "provenance.json")
     for cell in run["cells"]:
         if all(cell[key] == value for key, value in wanted.items()):
-            table = pd.read_csv(metrics / "comparison.csv", index_col=["encoder", "decoder"])
+            table = read_comparison(metrics / "comparison.csv").set_index(["encoder", "decoder"])
             row = table.to_dict("index")[cell["encoder"], cell["decoder"]]
             lines = (read_json_if_whole(metrics / "analysis.json") or {}).get("lines", {})
             ciders = {name: line["cider"]["score"] for name, line in lines.items()}

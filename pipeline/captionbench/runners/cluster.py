@@ -143,7 +143,7 @@ def _connect(scheduler: str) -> Client:
             "file, or an address such as tls://HOST:8786."
         )
     try:
-        content = json.loads(file.read_bytes()) if file.is_file() else {"address": scheduler}
+        content: Any = json.loads(file.read_bytes()) if file.is_file() else {"address": scheduler}
         address, security = str(content["address"]), Security(**content.get("keys", {}))
         _check_tls(address, security)
         return Client(address, security=security)
@@ -157,7 +157,8 @@ def _connect(scheduler: str) -> Client:
 def _check_tls(address: str, security: Security) -> None:
     remedy = "Start it as under Slurm in docs/pipeline.md, and give the file that it prints."
     if address.startswith("tls://"):
-        if not (security.tls_ca_file and security.tls_client_cert):
+        keys = security.get_tls_config_for_role("client")
+        if not (keys["ca_file"] and keys["cert"]):
             raise UserError(
                 f"--scheduler: there are no keys for {address}. {remedy} Or name them under "
                 "distributed.comm.tls in Dask's configuration."

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import shutil
 import sys
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,11 +19,12 @@ from ruamel.yaml import YAML
 from captionbench.captioning.members import Member
 from captionbench.core.errors import UserError
 from captionbench.core.plugins import plugins_loaded
-from captionbench.core.storage import write_text
+from captionbench.core.storage import renamed_when_whole, write_text
 from captionbench.experiment.best_model import BestModel, best_cell
-from captionbench.experiment.layout import RUN_MARK, Layout, is_run_folder
+from captionbench.experiment.layout import PLACE_MARK, RUN_MARK, Layout, is_run_folder
+from captionbench.experiment.options import given_twice, with_encoders
 from captionbench.experiment.outputs import OF_A_RUN
-from captionbench.experiment.params import merged
+from captionbench.experiment.params import merged, plugins_of
 from captionbench.experiment.plan import Plan, planned
 from captionbench.experiment.rows import networks_of
 from captionbench.experiment.schedule import Countdown
@@ -103,7 +105,7 @@ def run(
     changes = {"decoders": decoders, "seeds": seeds, "plugins": plugins or None, **sections}
     if encoders is not None:
         if names := listed(encoders):
-            changes |= {"encoder": names[0], "compare": names[1:]}
+            changes = with_encoders(names, changes)
         elif decoders is None or (decoders := listed(decoders)):
             raise UserError("encoders is empty. List at least one, or make decoders empty too.")
     with opened(source, changes, out) as (values, layout):
@@ -139,6 +141,9 @@ def opened(
     root = Path(out).expanduser().resolve()
     layout = Layout(root, root, Path.cwd())
     if isinstance(source, str | os.PathLike):
+        named = str(values["data"]["dir"]) if "dir" in changes.get("data", {}) else None
+        if named and layout.resolve(named) != layout.resolve(os.fspath(source)):
+            raise given_twice("The data", source, f"data.dir={named}")
         values["data"]["dir"] = os.fspath(source)
     elif source is None and "dir" not in changes.get("data", {}):
         raise UserError("There is no data. Give a folder with photos and captions, or a DataFrame.")
@@ -189,8 +194,7 @@ def _remove_outputs(layout: Layout) -> None:
 
 
 def _results(plan: Plan, text: str) -> Results:
-    import pandas as pd
-
+    from captionbench.reporting.comparison import read_comparison
     from captionbench.reporting.run_record import scored_in
 
     layout, params, best = plan.layout, plan.params, None
@@ -201,7 +205,7 @@ def _results(plan: Plan, text: str) -> Results:
         # The store's copy, which a later run into the same folder leaves as it is.
         folder = plan.folds[0].model(cell)[0].folder
         best = BestModel(folder, params.caption, weights, found["scores"]["val_cider"])
-    table = pd.read_csv(layout.metrics / "comparison.csv")
+    table = read_comparison(layout.metrics / "comparison.csv")
     plugins = tuple(map(layout.plugin, params.plugins))
     scored = scored_in(layout.metrics, found) if found else None
     page = layout.metrics / "report.html"
@@ -236,8 +240,13 @@ def write_params_unless_run(values: Mapping[str, Any], layout: Layout) -> None:
 def write_params(values: Mapping[str, Any], layout: Layout) -> None:
     text, yaml = io.StringIO(), YAML()
     yaml.dump(dict(values), text)
-    start = json.dumps(str(layout.base))
-    write_text(layout.root / "params.yaml", f"{RUN_MARK}{start}\n{text.getvalue()}")
+    start, place = (json.dumps(str(folder)) for folder in (layout.base, layout.root))
+    marks = f"{RUN_MARK}{start}\n{PLACE_MARK}{place}\n"
+    write_text(layout.root / "params.yaml", marks + text.getvalue())
+    for name in plugins_of(values):
+        if name.endswith(".py") and (file := layout.resolve(name)).is_file():
+            with renamed_when_whole(layout.kept_plugin(name)) as partial:
+                shutil.copyfile(file, partial)
 
 
 def _as_folder(frame: Any, settings: Mapping[str, Any], layout: Layout) -> dict[str, str]:

@@ -16,8 +16,10 @@ from captionbench.core.installation import as_command
 from captionbench.core.settings import check_range
 from captionbench.encoders.choosing import DEFAULT_LIST, LISTS, expanded
 from captionbench.experiment.layout import Layout
+from captionbench.experiment.options import refuse_grid
 from captionbench.experiment.outputs import RANKING, refuse_strangers
 from captionbench.experiment.params import Params, parse_params, without_ensembles
+from captionbench.experiment.path_settings import command_with_last_names, without_folders
 from captionbench.experiment.plan import Plan, planned
 from captionbench.experiment.rows import EncoderRow, networks_of
 from captionbench.reporting.ranking import Ranked, Ranking
@@ -68,6 +70,7 @@ def rank(
 def rank_into(
     out: Path, source: Source, request: Request, changes: Mapping[str, Any], dry_run: bool = False
 ) -> Ranking | None:
+    refuse_grid(changes)
     with (
         TemporaryDirectory() if dry_run else nullcontext(out) as folder,
         in_process.opened(source, changes, folder) as (values, layout),
@@ -75,12 +78,12 @@ def rank_into(
         if dry_run and isinstance(source, Path) and not source.expanduser().exists():
             raise UserError(f"{source} does not exist. Name the folder of photos and captions.")
 
-        def command(top: Sequence[str]) -> str:
+        def command(top: Sequence[str]) -> list[str]:
             words = ["captionbench", "run", values["data"]["dir"]]
             words += (word for name in top for word in ("--encoder", name))
             words += ["--out", str(out)] * (out != Path(DEFAULT_OUT))
             own = {**values, "data": {**values["data"], "dir": None}}
-            return as_command(*words, *_overrides(in_process.default_values(), own))
+            return [*words, *_overrides(in_process.default_values(), own)]
 
         in_process.write_params_unless_run(values, layout)
         if found := rank_in(layout, values, request, command, dry_run):
@@ -93,7 +96,7 @@ def rank_in(
     layout: Layout,
     values: Mapping[str, Any],
     request: Request,
-    command: Callable[[Sequence[str]], str],
+    command: Callable[[Sequence[str]], list[str]],
     dry_run: bool = False,
 ) -> Ranking | None:
     """It is saved in the layout's metrics. With `dry_run`, only the downloads are told."""
@@ -132,8 +135,12 @@ def rank_in(
     if not (top := [row.encoder for row in ranked if row.error is None][: request.top]):
         raise _none_ranked(ranked)
     digest = plan.data.training_digest
-    ranking = Ranking(ranked, top, command(top), request.seed, digest, ended, layout.metrics)
-    ranking.save()
+    words = command(top)
+    ranking = Ranking(ranked, top, as_command(*words), request.seed, digest, ended, layout.metrics)
+    # The files are passed on, and only the caller needs the folders.
+    cut = [replace(r, error=r.error and without_folders(r.error, values, layout)) for r in ranked]
+    told = as_command(*command_with_last_names(words, layout))
+    replace(ranking, encoders=cut, command=told).save()
     return ranking
 
 

@@ -134,8 +134,13 @@ def plan_parameters(
     if not own_recipe:
         values = merged(values, study.recipe)
     for override in overrides:
-        if override.partition("=")[0].strip().lstrip("+") in ("encoder", "compare"):
+        changes = overridden({}, [override])
+        if "encoder" in changes or "compare" in changes:
             raise UserError(f"-S {override}: a study has one list of encoders. Use --encoders A,B.")
+        if study.beams and isinstance(own := changes.get("caption"), Mapping) and "beam" in own:
+            raise UserError(
+                f"-S {override}: this study tries its own beams. Change `beams` in its file."
+            )
     values = overridden(values, overrides)
     if isinstance(values["finetune"], Mapping) and values["finetune"].get("decoders") == "all":
         values = merged(values, {"finetune": {"decoders": values["decoders"]}})

@@ -3,6 +3,7 @@
 import csv
 import io
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -32,11 +33,16 @@ def read_figures(path: Path) -> pd.DataFrame:
 
 def _read_table(path: Path) -> pd.DataFrame:
     """With any separator, and without the empty rows and columns that spreadsheets leave."""
-    table = pd.read_csv(io.StringIO(read_text(path)), sep=None, engine="python", dtype=str)
-    table = table.dropna(how="all").dropna(how="all", axis="columns")
-    return table.rename(columns=lambda name: name.strip().lower()).map(
-        str.strip, na_action="ignore"
-    )
+
+    def read(**options: Any) -> pd.DataFrame:
+        text = io.StringIO(read_text(path))
+        table = pd.read_csv(text, sep=None, engine="python", dtype=str, **options)
+        return table.rename(columns=lambda name: name.strip().lower())
+
+    # NA is a missing figure, but it may be a variant's name.
+    names = read(keep_default_na=False, na_values=[""]).filter(ROW_KEYS)
+    table = read().assign(**names).dropna(how="all").dropna(how="all", axis="columns")
+    return table.map(str.strip, na_action="ignore")
 
 
 def beside(comparison: pd.DataFrame, figures: pd.DataFrame) -> pd.DataFrame:

@@ -21,6 +21,7 @@ from captionbench.experiment.adoption import adopt
 from captionbench.experiment.layout import Layout, result_folder
 from captionbench.experiment.outputs import refuse_strangers, study_output
 from captionbench.experiment.params import Params
+from captionbench.experiment.path_settings import with_last_names
 from captionbench.experiment.photo_files import PhotoFiles
 from captionbench.experiment.plan import Plan, planned
 from captionbench.project.studies.beam_plot import plot_beams
@@ -28,7 +29,7 @@ from captionbench.project.studies.contrasts import contrasts_markdown, contrasts
 from captionbench.project.studies.definition import Study
 from captionbench.project.studies.paper_figures import beside, read_figures
 from captionbench.project.studies.tables import examples_markdown, notes_on_settings, study_markdown
-from captionbench.reporting.comparison import Cell, build_comparison, is_trained
+from captionbench.reporting.comparison import Cell, build_comparison, is_trained, read_comparison
 from captionbench.reporting.gains import Gain
 from captionbench.reporting.markdown import as_text, encoder_label
 from captionbench.reporting.notes import ON_UNCERTAINTY, notes_on
@@ -85,7 +86,7 @@ def run_study(
 def _table(run: Mapping[str, Any], layout: Layout) -> pd.DataFrame:
     """Names come from the record, since the CSV's are made safe for spreadsheets."""
     table = build_comparison(dict(map(_as_result, run["cells"])))
-    written = pd.read_csv(layout.metrics / "comparison.csv")
+    written = read_comparison(layout.metrics / "comparison.csv")
     return table.join(written.drop(columns=table.columns, errors="ignore"))
 
 
@@ -105,7 +106,9 @@ def _write_outputs(
         analysis = read_json_if_whole(layout.metrics / "analysis.json") or {}
         gains = gain_sentences(Gain(**gain) for gain in analysis.get("gains", ()))
         notes += [ON_UNCERTAINTY, *map(as_text, gains)]
-    text = study_markdown(study, scores, notes + notes_on_settings(study, values))
+    told = replace(study, recipe=with_last_names(study.recipe, layout))
+    notes += notes_on_settings(told, with_last_names(values, layout))
+    text = study_markdown(study, scores, notes)
 
     if study.contrasts and not study.beams:
         folders = _result_folders(params, results[0], layout)
@@ -144,9 +147,12 @@ def _examples(
     references = read_captions(prepared / f"{params.score.split}.json")
     root = layout.resolve(params.data.dir)
     paths = PhotoFiles(read_images(prepared / "images.json"), root, Plan(params, layout).store)
-    photos = {
-        image: _link(paths[image], folder) for image in shuffled(references)[: study.examples]
-    }
+    # Copies beside the study's models, since a link to the data would tell where that is.
+    copies, photos = layout.root / "examples", {}
+    copies.mkdir(exist_ok=True)
+    for number, image in enumerate(shuffled(references)[: study.examples], 1):
+        copy = shutil.copyfile(paths[image], copies / f"{number}{paths[image].suffix}")
+        photos[image] = Path(os.path.relpath(copy, folder)).as_posix()
     captions = {}
     folders = _result_folders(params, results, layout)
     for cell in sorted(folders, key=lambda cell: list(params.decoders).index(cell.decoder)):
@@ -166,8 +172,3 @@ def _result_folders(
         for cell, result in results.items()
         if is_trained(result)
     }
-
-
-def _link(photo: Path, folder: Path) -> str:
-    same_drive = photo.drive == folder.drive
-    return (Path(os.path.relpath(photo, folder.resolve())) if same_drive else photo).as_posix()

@@ -108,7 +108,7 @@ def examples_markdown(
     references: Mapping[str, Sequence[str]],
     captions: Mapping[tuple[str, str], Mapping[str, str]],
 ) -> str:
-    """`photos` maps image ids to paths, which are linked, so that no photo enters the project.
+    """`photos` maps image ids to paths, which are linked, so that no photo enters git.
 
     `captions` is by encoder and decoder, then by image id.
     """

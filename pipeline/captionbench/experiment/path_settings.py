@@ -1,0 +1,134 @@
+"""The settings that are paths. A file that is made to be passed on has only their last names."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path, PurePath
+from typing import Any
+
+from captionbench.core.errors import UserError
+from captionbench.core.git import keep_out_of_git
+from captionbench.datasets.settings import DEMO_DIR
+from captionbench.encoders.registry import HUB_NAME, HUB_PREFIX
+from captionbench.experiment.layout import Layout
+from captionbench.experiment.params import Params, overridden
+from captionbench.scoring.registry import judge_of
+
+# In a section or a variant. A word in the place of a path, such as `auto`, is its own last name.
+OF_BULKY_FILES = ("dir", "weights", "features", "captioner", "metrics", "store", "spice_cache")
+PATH_KEYS = (*OF_BULKY_FILES, "ids", "captions", "corenlp", "plugins")
+Change = Callable[[str, str], str]  # of a key and its path
+
+
+def as_setting(path: Path, project: Path) -> str:
+    """From the project or from `~` where it can be, so that params.yaml names no user."""
+    as_typed = Path(os.path.normpath(path.expanduser().absolute()))  # with its links
+    whole = path.expanduser().resolve()
+    spellings = [as_typed, whole] if as_typed.resolve() == whole else [whole]
+    for start, name in ((project, Path()), (Path.home(), Path("~"))):
+        for own in spellings:
+            if own.is_relative_to(start):
+                return (name / own.relative_to(start)).as_posix()
+    return whole.as_posix()
+
+
+def last_name(path: str) -> str:
+    """The demo set's path is the same for all, and tells it from a user's folder named demo."""
+    plain = PurePath(os.path.normpath(path))
+    return DEMO_DIR if plain == PurePath(DEMO_DIR) else plain.name or path
+
+
+def with_last_names(values: Mapping[str, Any], layout: Layout) -> dict[str, Any]:
+    return _changed(values, "", lambda _, path: last_name(path), layout)
+
+
+def with_judges_named(params: Params, layout: Layout) -> Params:
+    """A metric's key holds its judge, and heads a column in every table."""
+    judges: dict[str, str] = {}
+
+    def name(_: str, path: str) -> str:
+        other = judges.setdefault(last_name(path), path)
+        if layout.resolve(other) != layout.resolve(path):
+            raise UserError(
+                f"score.metrics names {other} and {path}, and tables show only a folder's last "
+                "name. Rename one of them."
+            )
+        return last_name(path)
+
+    metrics = _changed(params.score.metrics, "metrics", name, layout)
+    score = replace(params.score, metrics=metrics if isinstance(metrics, str) else tuple(metrics))
+    return replace(params, score=score, judges=judges)
+
+
+def command_with_last_names(words: Sequence[str], layout: Layout) -> list[str]:
+    """For `captionbench run` and `dvc exp run`."""
+    cut = list(words)
+    for place, (before, word) in enumerate(pairwise(words), 1):
+        if before in ("run", "--out"):
+            cut[place] = last_name(word)
+        elif before == "-S":
+            given, key = overridden({}, [word]), word.partition("=")[0]
+            if (value := with_last_names(given, layout)) != given:
+                for part in key.strip().lstrip("+").split("."):
+                    value = value[part]
+                cut[place] = f"{key}={json.dumps(value, ensure_ascii=False)}"
+    return cut
+
+
+def paths_in(
+    values: Mapping[str, Any], layout: Layout, keys: tuple[str, ...] = PATH_KEYS
+) -> list[Path]:
+    found = []
+
+    def note(key: str, path: str) -> str:
+        if key in keys:
+            found.append(layout.resolve(path))
+        return path
+
+    _changed(values, "", note, layout)
+    return found
+
+
+def keep_inputs_out_of_git(values: Mapping[str, Any], layout: Layout) -> None:
+    """The photos, weights and stores that lie in a project, and all that a run's folder keeps."""
+    of_a_run = [layout.root / "data", layout.metrics / "report.html"] if layout.base else []
+    for path in (*paths_in(values, layout, OF_BULKY_FILES), *of_a_run):
+        if layout.home in path.parents and (path.exists() or path in of_a_run):
+            keep_out_of_git(path)
+
+
+def without_folders(message: str, values: Mapping[str, Any], layout: Layout) -> str:
+    """The folders that the settings lead to are cut first, since their names may hold spaces."""
+    folders = {path.parent for path in paths_in(values, layout)} | {layout.home, Path.home()}
+    for folder in sorted(folders, reverse=True):  # each before those that it lies in
+        if folder.name:
+            message = message.replace(f"{folder}{os.sep}", "")
+    return re.sub(r"(?<![\w:/])/([^\s/]+/)+", "", message)
+
+
+def _changed(value: Any, key: str, change: Change, layout: Layout) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _changed(own, name, change, layout) for name, own in value.items()}
+    if isinstance(value, list | tuple):
+        return [_changed(own, key, change, layout) for own in value]
+    if not isinstance(value, str) or key == "prompt":
+        return value
+
+    def checkpoint(name: str) -> str:
+        """It is a folder, or a name on the hub."""
+        place = re.sub("^hf[:/]", "", name)
+        is_folder = layout.resolve(place).is_dir() or not HUB_NAME.fullmatch(HUB_PREFIX + place)
+        return name.removesuffix(place) + change(key, place) if is_folder else name
+
+    if key == "captioner":
+        return checkpoint(value)
+    if key == "metrics":
+        if not (judges := judge_of(value)):
+            return value
+        return value.removesuffix(judges) + "+".join(map(checkpoint, judges.split("+", 1)))
+    # Such as data.annotations, or a plug-in's own setting.
+    leads_away = PurePath(value).is_absolute() or value.startswith(("~", ".."))
+    return change(key, value) if key in PATH_KEYS or leads_away else value
