@@ -3,10 +3,10 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
 from captionbench.core.errors import UserError
-from captionbench.core.settings import check_range
+from captionbench.core.settings import Between
 
 OUTSIDE = "outside"  # stands for the decoder in such a row
 
@@ -18,15 +18,12 @@ class CaptionFiles:
     captions: str | tuple[str, ...]
     image_column: str = "auto"
     caption_column: str = "auto"
-    parameters: int | None = None
-    speed: float | None = None
+    parameters: Annotated[int | None, Between(1e-9, 1e15)] = None
+    speed: Annotated[float | None, Between(1e-9, 1e15)] = None
 
     def __post_init__(self) -> None:
         if not self.files:
             raise UserError("captions is empty. Name a file with one caption a photo.")
-        for name in ("parameters", "speed"):
-            if (value := getattr(self, name)) is not None:
-                check_range(name, value, 1e-9, 1e15)
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -43,11 +40,8 @@ class ReadyMade:
 
     captioner: str
     prompt: str | None = None
-    max_tokens: int = 64
+    max_tokens: Annotated[int, Between(1, 1000)] = 64
     processor: dict[str, Any] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        check_range("max_tokens", self.max_tokens, 1, 1000)
 
     @property
     def checkpoint(self) -> str:

@@ -5,9 +5,10 @@ import os
 import platform
 import re
 from dataclasses import dataclass
+from typing import Annotated
 
 from captionbench.core.errors import UserError, did_you_mean
-from captionbench.core.settings import Auto, check_range
+from captionbench.core.settings import Auto, Between
 
 # What `auto` is to mean for a precision, where the work is done on other machines than this one.
 AUTO_PRECISION = "CAPTIONBENCH_AUTO_PRECISION"
@@ -16,8 +17,8 @@ AUTO_PRECISION = "CAPTIONBENCH_AUTO_PRECISION"
 @dataclass(frozen=True)
 class RuntimeSettings:
     device: str = "auto"
-    workers: int | Auto = "auto"
-    memory_gb: float = 2.0
+    workers: Annotated[int | Auto, Between(1, 256)] = "auto"
+    memory_gb: Annotated[float, Between(0, 100_000)] = 2.0
     store: str = "auto"
     cuda_graphs: bool = False
 
@@ -27,8 +28,6 @@ class RuntimeSettings:
                 f"runtime.device is '{self.device}'. Set it to auto, cpu, mps, cuda or cuda:N. "
                 + did_you_mean(self.device, ["auto", "cpu", "mps", "cuda"])
             )
-        check_range("runtime.workers", self.workers, 1, 256)
-        check_range("runtime.memory_gb", self.memory_gb, 0, 100_000)
 
     @property
     def worker_count(self) -> int:

@@ -1,11 +1,12 @@
-"""Typed settings: frozen dataclasses that check their own ranges, and how mappings become them."""
+"""Typed settings: frozen dataclasses, and how pydantic casts a user's values to their fields.
+
+The classes are plain ones, so that a machine that only extracts and trains needs no pydantic.
+"""
 
 import dataclasses
-import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from types import UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from contextlib import contextmanager, suppress
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from captionbench.core.errors import UserError, did_you_mean
 
@@ -15,9 +16,29 @@ Tokenizer = Literal["ptb", "words", "characters", "whitespace"]
 Section = TypeVar("Section")
 
 
-def check_range(name: str, value: float | Auto, least: float, most: float) -> None:
-    if value != "auto" and not least <= value <= most:
+@dataclasses.dataclass(frozen=True)
+class Between:
+    """A setting's range, as in `epochs: Annotated[int | Auto, Between(1, 1000)]`."""
+
+    least: float
+    most: float
+
+
+def check_range(name: str, value: float | Auto | None, least: float, most: float) -> None:
+    if value is not None and value != "auto" and not least <= value <= most:
         raise UserError(f"{name} is {value}. Set it to a value from {least:.10g} to {most:.10g}.")
+
+
+def check_ranges(settings: Any, section: str) -> None:
+    """For a class that is also built without `parse_section`."""
+    for field in dataclasses.fields(settings):
+        _check_in_range(field.type, getattr(settings, field.name), f"{section}.{field.name}")
+
+
+def _check_in_range(hint: Any, value: Any, name: str) -> None:
+    for note in getattr(hint, "__metadata__", ()):
+        if isinstance(note, Between):
+            check_range(name, value, note.least, note.most)
 
 
 class BadSettings(UserError):
@@ -25,7 +46,7 @@ class BadSettings(UserError):
 
     def __init__(self, problems: Iterable[str]) -> None:
         self.problems = list(dict.fromkeys(problems))
-        heading = [f"{len(self.problems)} settings are wrong:"] * (len(self.problems) > 1)
+        heading = [f"{len(self.problems)} settings are wrong:"] if len(self.problems) > 1 else []
         super().__init__("\n- ".join([*heading, *self.problems]))
 
 
@@ -67,59 +88,43 @@ def field_names(kind: Any) -> list[str]:
 
 def parse_section(kind: type[Section], values: object, section: str) -> Section:
     """Build the settings class `kind` from a mapping, casting each value to its field's type."""
-    hints, names, problems, cast = get_type_hints(kind), field_names(kind), Problems(), {}
+    hints = get_type_hints(kind, include_extras=True)
+    names, problems, cast = field_names(kind), Problems(), {}
     with problems.noted():
         check_keys(values, names, section)
     for key, value in values.items() if isinstance(values, Mapping) else ():
         if key in names:
             with problems.noted():
                 cast[key] = cast_value(hints[key], value, f"{section}.{key}")
-    while True:
+    with problems.noted():
         try:
-            built = kind(**cast)
-        except (UserError, ValueError) as error:
+            built = kind(**cast)  # which checks how its values go together
+        except ValueError as error:
             problems.append(str(error))
-            # A class stops at its first fault, so it is asked again without the keys it named.
-            named = [key for key in cast if re.search(rf"\b{section}\.{key}\b", str(error))]
-            cast = {key: value for key, value in cast.items() if key not in named}
-            if named:
-                continue
         except TypeError:  # A value that has no default was refused above.
             if not problems:
                 raise
-        problems.refuse()
-        return built
+    problems.refuse()
+    return built
 
 
 def cast_value(hint: Any, value: object, name: str) -> Any:
-    if _is_exactly(hint, value):
-        return tuple(value) if isinstance(value, list) else value
-    if hint is float and type(value) is int:
-        return float(value)
-    # Deferred: it is slow to start, and a machine that only trains may lack it.
     from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-    adapter = TypeAdapter(hint, config=ConfigDict(coerce_numbers_to_str=True))
+    kind = get_args(hint)[0] if get_origin(hint) is Annotated else hint
+    adapter = TypeAdapter(kind, config=ConfigDict(coerce_numbers_to_str=True))
+    with suppress(ValidationError):
+        cast = adapter.validate_python(value)
+        if _booleans(cast) >= _booleans(value):  # pydantic takes `true` for the number 1.
+            _check_in_range(hint, cast, name)
+            return cast
+    nearest = did_you_mean(str(value), get_args(kind)) if get_origin(kind) is Literal else ""
+    raise UserError(f"{name} is {value!r}. Set it to {_describe(kind)}. {nearest}".strip())
+
+
+def _booleans(value: object) -> int:
     items = value if isinstance(value, list | tuple) else [value]
-    # pydantic would take `true` for the number 1.
-    if hint is bool or not any(isinstance(item, bool) for item in items):
-        try:
-            return adapter.validate_python(value)
-        except ValidationError:
-            pass
-    nearest = did_you_mean(str(value), get_args(hint)) if get_origin(hint) is Literal else ""
-    raise UserError(f"{name} is {value!r}. Set it to {_describe(hint)}. {nearest}".strip())
-
-
-def _is_exactly(hint: Any, value: object) -> bool:
-    origin, options = get_origin(hint), get_args(hint)
-    if origin is Literal:
-        return isinstance(value, str) and value in options
-    if origin is tuple and options[1:] == (...,):
-        return type(value) is list and all(type(item) is options[0] for item in value)
-    if origin in (Union, UnionType):
-        return any(_is_exactly(option, value) for option in options)
-    return type(value) is hint and hint is not list
+    return sum(isinstance(item, bool) for item in items)
 
 
 def _describe(hint: Any) -> str:

@@ -1,10 +1,9 @@
 """The `data` section of the parameters."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
-from captionbench.core.errors import UserError
-from captionbench.core.settings import Auto, Tokenizer, check_range
+from captionbench.core.settings import Auto, Between, Problems, Tokenizer
 from captionbench.datasets.limits import CAPTION_WORDS
 
 DEMO_DIR = "data/demo"
@@ -15,8 +14,8 @@ Names = str | tuple[str, ...]
 @dataclass(frozen=True)
 class DataSettings:
     dir: str = DEMO_DIR
-    min_word_count: int | Auto = "auto"
-    max_caption_words: int | Auto = "auto"
+    min_word_count: Annotated[int | Auto, Between(1, 10_000)] = "auto"
+    max_caption_words: Annotated[int | Auto, Between(1, CAPTION_WORDS)] = "auto"
     skip_bad_images: bool = False
     letters_only: bool = False
     limit: int | Literal["all"] = "all"
@@ -31,14 +30,14 @@ class DataSettings:
     slices: Names | None = "auto"
 
     def __post_init__(self) -> None:
+        problems = Problems()
         if not self.dir.strip():
-            raise UserError("data.dir is empty. Set it to a folder with images and captions.")
-        check_range("data.min_word_count", self.min_word_count, 1, 10_000)
-        check_range("data.max_caption_words", self.max_caption_words, 1, CAPTION_WORDS)
+            problems.append("data.dir is empty. Set it to a folder with images and captions.")
         if self.limit != "all" and self.limit < 10:
-            raise UserError(f"data.limit is {self.limit}. Set it to 10 or more images, or to all.")
+            problems.append(f"data.limit is {self.limit}. Set it to 10 or more images, or to all.")
         if self.folds not in (None, "none") and not 2 <= self.fold_count <= MOST_FOLDS:
-            raise UserError(f"data.folds is {self.folds}. Set it to 2 to {MOST_FOLDS}, or to none.")
+            problems.append(f"data.folds is {self.folds}. Set it to 2 to {MOST_FOLDS}, or to none.")
+        problems.refuse()
 
     @property
     def annotation_files(self) -> list[str]:

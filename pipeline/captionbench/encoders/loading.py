@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import torch
 import torch.nn.functional as F
@@ -48,7 +48,8 @@ def load_encoder(
     size = None if settings.size == "auto" else settings.size
     encoder = _load(name, settings.weights, settings.resize, size, settings.grid, revision)
     if type(own := encoder.preprocessing) is Preprocessing:  # which a plug-in may have filled in
-        cast_value(Resize, own.resize, f"The resize of {name}'s Preprocessing")
+        if own.resize not in get_args(Resize):  # Only then is pydantic needed, for the message.
+            cast_value(Resize, own.resize, f"The resize of {name}'s Preprocessing")
         if str(own.interpolation).upper() not in Resampling.__members__:
             raise UserError(
                 f"The interpolation of {name}'s Preprocessing is {own.interpolation!r}. Set it to "

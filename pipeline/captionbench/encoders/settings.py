@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from captionbench.core.settings import Auto, Precision, check_range
+from captionbench.core.settings import Auto, Between, Precision
 from captionbench.datasets.views import Views
 
 Resize = Literal["squash", "pad", "crop"]
@@ -16,14 +16,10 @@ ExtractPrecision = Literal[Precision, "int8"]
 class ExtractSettings:
     weights: str = "pretrained"
     resize: Resize = "squash"
-    size: int | Auto = "auto"
-    grid: int = 7
+    size: Annotated[int | Auto, Between(32, 2048)] = "auto"
+    grid: Annotated[int, Between(1, 64)] = 7
     precision: ExtractPrecision = "auto"
     views: Views = "none"
-
-    def __post_init__(self) -> None:
-        check_range("extract.size", self.size, 32, 2048)
-        check_range("extract.grid", self.grid, 1, 64)
 
     @property
     def weights_on_disk(self) -> bool:

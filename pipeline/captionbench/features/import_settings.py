@@ -3,21 +3,17 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
 from captionbench.core.errors import UserError
-from captionbench.core.settings import check_range
+from captionbench.core.settings import Between
 
 
 @dataclass(frozen=True)
 class ImportSettings:
     features: str
     ids: str | None = None
-    parameters: int | None = None
-
-    def __post_init__(self) -> None:
-        if self.parameters is not None:
-            check_range("parameters", self.parameters, 1, 1e13)
+    parameters: Annotated[int | None, Between(1, 1e13)] = None
 
     def located(self, resolve: Callable[[str], Path]) -> Self:
         """With its paths made absolute."""
