@@ -11,12 +11,13 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+import captionbench as cb
 from captionbench.cli import app
 from captionbench.datasets.demo import write_demo
 from captionbench.encoders.loading import load_encoder
 from captionbench.encoders.settings import ExtractSettings
 from hub_models import save_model
-from projects import FIRST, ROOT, Project
+from projects import FIRST, NO_JAVA, ROOT, Project
 
 pytestmark = pytest.mark.xdist_group("passed on")
 PRIVATE = "clients/acme corp"
@@ -124,6 +125,19 @@ def test_the_project_works_when_it_is_moved_with_its_inputs(used):
         moved.run("captionbench", "export", "../export")
     finally:
         moved.root.parent.rename(old)
+
+
+def test_a_first_run_in_a_users_repository_keeps_its_models_and_photos_out(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv(*next(iter(NO_JAVA.items())))
+    subprocess.run(["git", "init", "--quiet"], check=True)
+    write_demo(Path("photos"), {"train": 6, "val": 2, "test": 2})
+    tiny = {"model": {"hidden_size": 8}, "train": {"epochs": 1}, "score": {"metrics": ["bleu4"]}}
+    cb.run("photos", "pixels", "nic", out="run", plugins=ROOT / "examples/encoder.py", **tiny)
+    status = subprocess.check_output(["git", "status", "-suall", "run"], text=True)
+    assert "run/metrics/comparison.md" in status
+    assert "report.html" not in status
+    assert "run/data" not in status
 
 
 @pytest.mark.parametrize(

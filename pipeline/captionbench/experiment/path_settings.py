@@ -94,9 +94,15 @@ def paths_in(
 
 def keep_inputs_out_of_git(values: Mapping[str, Any], layout: Layout) -> None:
     """The photos, weights and stores that lie in a project, and all that a run's folder keeps."""
-    of_a_run = [layout.root / "data", layout.metrics / "report.html"] if layout.base else []
-    for path in (*paths_in(values, layout, OF_BULKY_FILES), *of_a_run):
-        if layout.home in path.parents and (path.exists() or path in of_a_run):
+    paths = [path for path in paths_in(values, layout, OF_BULKY_FILES) if path.exists()]
+    runtime = values.get("runtime")  # `init` has not checked it.
+    paths.append(
+        layout.store(str(runtime.get("store", "auto") if isinstance(runtime, Mapping) else "auto"))
+    )
+    if layout.base:
+        paths += [layout.root / "data", layout.metrics / "report.html"]
+    for path in paths:
+        if layout.home in path.parents:
             keep_out_of_git(path)
 
 
