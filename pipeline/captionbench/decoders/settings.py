@@ -55,7 +55,8 @@ class ModelSettings:
 class DecoderConfig:
     """All that it takes to build a decoder: `ModelSettings` resolved, and the data's sizes.
 
-    `own` has the values of a plug-in's `Settings`.
+    `own` has the values of a plug-in's `Settings`. `base` names the pretrained weights that the
+    decoder is built on and does not store, if there are any.
     """
 
     vocabulary_size: int
@@ -73,9 +74,11 @@ class DecoderConfig:
     layers: int = ModelSettings.layers
     deep_output: bool = ModelSettings.deep_output
     own: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    base: str = ""
 
     def stored(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if key != "own" or value}
+        optional = ("own", "base")
+        return {key: value for key, value in asdict(self).items() if value or key not in optional}
 
     @classmethod
     def from_stored(cls, stored: Mapping[str, Any]) -> Self:
