@@ -12,7 +12,7 @@ from captionbench.core.runtime import AUTO_PRECISION
 from captionbench.encoders import fast
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import Encoder, load_encoder
-from captionbench.encoders.openvino_network import OpenVinoNetwork, can_run_on, converted
+from captionbench.encoders.openvino_network import can_run_on, converted
 from captionbench.encoders.preprocessing import Preprocessing
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.encoders.sources.plugins import PluginBackbone
@@ -27,6 +27,12 @@ PIXELS = torch.randint(
 def encoder_of(*layers):
     backbone = PluginBackbone(nn.Sequential(*layers), 7).eval().requires_grad_(False)
     return Encoder(backbone, Preprocessing(32), {"encoder": "mine"})
+
+
+def in_int8(graph):
+    from captionbench.encoders.int8 import int8_network  # which needs OpenVINO
+
+    return int8_network(graph)
 
 
 def small_encoder():
@@ -66,7 +72,7 @@ def test_a_layer_in_int8_is_off_by_its_rounding_alone(kind, has_vnni, monkeypatc
     # Of unlike sizes, as no one scale would suit them.
     values = torch.randn(3, 32, 12, 12) * torch.tensor([1, 1000, 0.1])[:, None, None, None]
     graph = converted(lambda maps: (layer(maps), maps), values[:1])
-    found = OpenVinoNetwork(graph, "int8")(values)[0]
+    found = in_int8(graph)(values)[0]
     assert all(1e-3 < error(*pair) < 0.025 for pair in zip(found, layer(values), strict=True))
 
 
@@ -75,7 +81,7 @@ def test_values_near_zero_do_not_drift_beside_a_huge_one(monkeypatch):
     tokens, weights = torch.zeros(1, 4, 256), torch.ones(8, 256)
     tokens[..., 0], tokens[..., 1] = 255, -0.4
     graph = converted(lambda values: (F.linear(values, weights), values), tokens)
-    assert OpenVinoNetwork(graph, "int8")(tokens)[0] == pytest.approx(254.6, abs=1.5)
+    assert in_int8(graph)(tokens)[0] == pytest.approx(254.6, abs=1.5)
 
 
 def test_a_photos_features_in_int8_do_not_depend_on_other_photos():
@@ -141,8 +147,9 @@ def test_its_telemetry_client_is_never_loaded(tmp_path):
     (tmp_path / "openvino_telemetry.py").write_text("print('loaded'); raise ImportError")
     ours = (
         "from captionbench.encoders.openvino_network import *\n"
+        "from captionbench.encoders.int8 import int8_network\n"
         "photo = torch.ones(1, 3)\n"
-        "OpenVinoNetwork(converted(lambda x: (x + 1, x * 2), photo), 'int8')(photo)"
+        "int8_network(converted(lambda x: (x + 1, x * 2), photo))(photo)"
     )
     variables = os.environ | {"PYTHONPATH": str(tmp_path)}
     bare, through_us = (

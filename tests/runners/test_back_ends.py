@@ -59,12 +59,10 @@ def test_int8_is_kept_apart_named_in_the_table_and_used_for_new_photos(
     cb.export(tmp_path / "export", model)
     assert "`captionbench[openvino]`" in (tmp_path / "export/README.md").read_text(encoding="utf-8")
 
-    compiled, start = [], openvino_network.OpenVinoNetwork.__init__
-    monkeypatch.setattr(
-        openvino_network.OpenVinoNetwork,
-        "__init__",
-        lambda self, graph, precision: compiled.append(precision) or start(self, graph, precision),
-    )
+    from captionbench.encoders import int8  # which needs OpenVINO
+
+    compiled, real = [], int8.int8_network
+    monkeypatch.setattr(int8, "int8_network", lambda graph: compiled.append("int8") or real(graph))
     scored = tmp_path / f"data/run/results/{ENCODER}/attention/seed0/captions.json"
     given = {row["image_id"]: row["caption"] for row in json.loads(scored.read_text())}
     assert results.best.caption(photos / "images" / name for name in given) == list(given.values())

@@ -107,7 +107,11 @@ class _Trials:
         return ways[-1], self._network(ways[-1])
 
     def _network(self, way: _Way) -> Network:
-        if way.on_openvino or way.precision == "int8":
+        if way.precision == "int8":
+            from captionbench.encoders.int8 import int8_network  # which imports OpenVINO
+
+            return int8_network(self._graph)
+        if way.on_openvino:
             return OpenVinoNetwork(self._graph, way.precision)
         photo = self._photos[0]
         return TorchNetwork(self._exact, self._preprocessing, photo, self._device, way.precision)

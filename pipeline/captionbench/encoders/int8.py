@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from captionbench.encoders.openvino_network import import_openvino
+from captionbench.core.hardware import pick_precision
+from captionbench.encoders.openvino_network import OpenVinoNetwork, import_openvino
 
 ops = import_openvino().opset13
 
@@ -29,7 +30,12 @@ class _Rounded(NamedTuple):
     least: Any
 
 
-def in_int8(graph: Any) -> Any:
+def int8_network(graph: Any) -> OpenVinoNetwork:
+    """The layers that are not rounded run as with `auto`."""
+    return OpenVinoNetwork(_in_int8(graph), pick_precision(torch.device("cpu")))
+
+
+def _in_int8(graph: Any) -> Any:
     graph = graph.clone()
     tokens: dict[Any, _Rounded] = {}  # Queries, keys and values share their input.
     for node in graph.get_ordered_ops():

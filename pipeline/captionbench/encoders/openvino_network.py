@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from captionbench.core.errors import UserError
-from captionbench.core.hardware import cpu_is_x86, pick_precision
+from captionbench.core.hardware import cpu_is_x86
 from captionbench.core.installation import extra_command
 
 Network = Callable[[Tensor], tuple[Tensor, Tensor]]
@@ -55,10 +55,6 @@ class OpenVinoNetwork:
 
     def __init__(self, graph: Any, precision: str) -> None:
         openvino, threads = import_openvino(), torch.get_num_threads()
-        if precision == "int8":
-            from captionbench.encoders.int8 import in_int8  # which imports OpenVINO
-
-            graph, precision = in_int8(graph), pick_precision(torch.device("cpu"))  # for the rest
         options = {
             "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
             "INFERENCE_NUM_THREADS": threads,

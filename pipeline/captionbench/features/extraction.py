@@ -1,6 +1,6 @@
 """Run an encoder over photos once, and write its features to the cache."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
@@ -33,6 +33,8 @@ from captionbench.features.writing import CacheWriter
 # At 224 pixels. A CPU is fastest while a batch's activations stay in its cache.
 BATCH_SIZE = {"cpu": 8, "mps": 32, "cuda": 64}
 PHOTOS_PER_THREAD, SAMPLE_SIZE = 16, 8
+# What the checks on the sample leave in a record. `auto_tried` is the precision they began with.
+FINDINGS = ("precision", "auto_tried", "no_maps")
 
 
 def extract_features(
@@ -76,30 +78,33 @@ def extract_with(
         # From the files, so that a check of earlier features also checks how photos are read.
         return torch.stack(list(map(PixelReader(encoder.preprocessing, root), photos)))
 
-    def features(photos: Sequence[ImageFile]) -> list[np.ndarray]:
-        parts = zip(*_encode(fast, [pixels(photos)]), strict=True)
-        return list(map(np.concatenate, parts))
+    def takes_from(cache: FeatureCache, fast: FastEncoder) -> bool:
+        def features(photos: Sequence[ImageFile]) -> list[np.ndarray]:
+            parts = zip(*_encode(fast, [pixels(photos)]), strict=True)
+            return list(map(np.concatenate, parts))
 
-    sample, device = pixels(images[:SAMPLE_SIZE]), pick_device(runtime.device)
+        return reuse.consider(cache, fast.record, features)
+
+    device, earlier, reuse = pick_device(runtime.device), list(earlier), Reuse(images)
     # int8 leaves no choice, unless it falls back.
     in_floats = pick_precision(device, "auto" if precision == "int8" else precision)
-    earlier = list(earlier)
     openvino = is_openvino_quicker({**encoder.record, "precision": in_floats}, images, earlier)
-    fast = FastEncoder(encoder, sample, device, precision, openvino)
-    fast.record |= _examined(encoder, sample[:3], fast.device)
-    reuse = Reuse(images)
-    for cache in earlier:
-        reuse.consider(cache, fast.record, features)
-    return write_features(
-        encoder, fast, root, images, path, runtime, progress, reuse, step, decoded
-    )
-
-
-def _examined(encoder: Encoder, photos: Tensor, device: torch.device) -> dict[str, object]:
-    """What the features' record says of how the encoder behaves."""
+    tried = {"auto_tried": in_floats} if precision == "auto" and in_floats != "fp32" else {}
+    asked = tried or {"precision": "int8" if precision == "int8" else in_floats}
     require_steady_preprocessing(encoder)
-    fault = check_corners(encoder, photos, device)
-    if fault == "corners":
+
+    # If the encoder still gives the features of a file that was checked, its findings hold.
+    if checked := _checked_file(earlier, images, asked):
+        earlier.remove(checked)
+        found = {key: checked.record[key] for key in FINDINGS if key in checked.record}
+        sample = pixels(images[:1])
+        fast = FastEncoder(encoder, sample, device, found["precision"], openvino, check=False)
+        fast.record |= {**found, "probe": probe(encoder)}
+    if not checked or not takes_from(checked, fast):
+        sample = pixels(images[:SAMPLE_SIZE])
+        fast = FastEncoder(encoder, sample, device, precision, openvino)
+        fast.record |= {**tried, **_examined(encoder, sample[:3], device)}
+    if fast.record.get("no_maps") == "corners":
         warn(
             f"The regions of {encoder.record['encoder']} are not a map of the photo: a change in "
             "one of its corners does not show most in that corner of the grid. They may be "
@@ -107,6 +112,30 @@ def _examined(encoder: Encoder, photos: Tensor, device: torch.device) -> dict[st
             "average unrelated ones. Choose another encoder, or register a plug-in that returns "
             "the network's map as (N, D, height, width)."
         )
+    for cache in earlier:
+        takes_from(cache, fast)
+    return write_features(
+        encoder, fast, root, images, path, runtime, progress, reuse, step, decoded
+    )
+
+
+def _checked_file(
+    earlier: Sequence[FeatureCache], images: Sequence[ImageFile], asked: Mapping[str, str]
+) -> FeatureCache | None:
+    """Of the files whose record has `asked`, that with most of these photos, and over half."""
+    digests = {image.sha256 for image in images}
+    shared = [
+        (len(digests.intersection(cache.photo_digests().values())), cache)
+        for cache in earlier
+        if "probe" in cache.record and asked.items() <= cache.record.items()
+    ]
+    count, best = max(shared, key=lambda pair: pair[0], default=(0, None))
+    return best if 2 * count > len(digests) else None
+
+
+def _examined(encoder: Encoder, photos: Tensor, device: torch.device) -> dict[str, object]:
+    """What the features' record says of how the encoder behaves."""
+    fault = check_corners(encoder, photos, device)
     return {"probe": probe(encoder), **({"no_maps": fault} if fault else {})}
 
 
@@ -125,8 +154,8 @@ def write_features(
     """The part of extraction that grows with the number of photos. `fast` is made of `encoder`."""
     device, preprocessing, reuse = fast.device, encoder.preprocessing, reuse or Reuse(images)
     batch_size = batch_size_for(device, preprocessing, fast.on_openvino)
-    how = [device.type, fast.precision, *["OpenVINO"] * fast.on_openvino]
-    label = f"extract {encoder.record['encoder']} ({', '.join(how)})"
+    back_end = ", OpenVINO" if fast.on_openvino else ""
+    label = f"extract {encoder.record['encoder']} ({device.type}, {fast.precision}{back_end})"
     if copied := len(images) - len(reuse.lacking(images)):
         print(f"{label}: {copied:,} of {len(images):,} images are in an earlier file")
     if reuse.twin:
@@ -156,8 +185,7 @@ def write_features(
     # Or the encoder that decoded the photos for the others would seem the slower for it.
     decoding = sum(reader.spared.values()) / runtime.worker_count
     rate = len(files) / (perf_counter() - started + decoding)
-    timed_on = device_name(device) + ", OpenVINO" * fast.on_openvino
-    return Speed(rate, len(files), timed_on, fast.precision)
+    return Speed(rate, len(files), device_name(device) + back_end, fast.precision)
 
 
 def device_name(device: torch.device) -> str:

@@ -32,13 +32,13 @@ class Reuse:
         cache: FeatureCache,
         record: Mapping[str, Any],
         extract: Callable[[Sequence[ImageFile]], Sequence[np.ndarray]],
-    ) -> None:
+    ) -> bool:
         """Take from `cache` if it has `record`, and `extract` gives two of its photos again.
 
-        That catches a changed library or plug-in, which no record shows.
+        That catches a changed library or plug-in, which no record shows. Returns whether it took.
         """
         if self.twin or _identity(cache.record) != _identity(record):
-            return
+            return False
         digests = cache.photo_digests()
         ids = {digest: image for image, digest in digests.items()}
         is_twin = list(digests.items()) == [(image.id, image.sha256) for image in self._images]
@@ -46,7 +46,7 @@ class Reuse:
         is_twin = is_twin and cache.record.get("no_maps") == record.get("no_maps")
         wanted = self._images if is_twin else self.lacking(self._images)
         if not (useful := [image for image in wanted if image.sha256 in ids]):
-            return
+            return False
         sample = useful[:: max(1, len(useful) - 1)][:PHOTOS_TO_CHECK]
         stored = _read(cache, [ids[image.sha256] for image in sample])
         pairs = zip(extract(sample), stored, strict=True)
@@ -55,9 +55,10 @@ class Reuse:
             is_same = is_same and probe.agree(record["probe"], cache.record["probe"])
         if not is_same:
             warn(f"{record['encoder']} now gives other features than {cache.path} has.")
-            return
+            return False
         self._sources |= {image.sha256: (cache, ids[image.sha256]) for image in useful}
         self.twin = cache if is_twin else None
+        return True
 
     def lacking(self, images: Sequence[ImageFile]) -> list[ImageFile]:
         return [image for image in images if image.sha256 not in self._sources]
