@@ -11,6 +11,7 @@ from benchmarks.measuring import Round
 from benchmarks.workload import Workload
 from captionbench.core.hardware import reuse_freed_memory
 from captionbench.core.runtime import RuntimeSettings
+from captionbench.decoders.base import Decoder
 from captionbench.decoders.model import CaptionModel
 from captionbench.decoders.registry import decoder_class
 from captionbench.decoders.settings import CaptionSettings, ModelSettings
@@ -29,14 +30,18 @@ def our_epoch(name: str, work: Workload, graphed: bool = False) -> Round:
     """With validation: its loss, its captions and their CIDEr."""
     model = _trained(name, work, epochs=1)
     decoder, precision = model.decoder, model.training_record["precision"]
-    train, val = work.training_data().examples(decoder.reads, RuntimeSettings(str(work.device)))
+    train, val = work.training_data().examples(decoder, RuntimeSettings(str(work.device)))
     captions = sum(map(len, work.train.values()))
     recipe = choose_recipe(ONE_EPOCH, len(work.train), captions)
     seeds = count()  # so that each round has batches of new shapes, as each epoch does
-    teach = GraphedTeaching(decoder.train(), train, recipe, precision) if graphed else None
+    objective = TeacherForcing()
+    if graphed:
+        assert isinstance(decoder, Decoder)
+        teaching = GraphedTeaching(decoder.train(), train, recipe, precision)
+        objective = TeacherForcing(stand_in=teaching.loss)
 
     def epoch() -> int:
-        run = Run(name, model, work.val, next(seeds), precision, None, TeacherForcing(teach=teach))
+        run = Run(name, model, work.val, next(seeds), precision, None, objective)
         run.epochs(recipe, train, lambda: val)
         return captions
 

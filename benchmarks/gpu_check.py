@@ -23,6 +23,7 @@ from captionbench.core.hardware import autocast, pick_device, pick_precision
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.core.settings import Precision
 from captionbench.decoders.base import Decoder
+from captionbench.decoders.kernels.cross_entropy import summed_cross_entropy
 from captionbench.decoders.model import CaptionModel
 from captionbench.decoders.packing import pack_captions
 from captionbench.decoders.registry import DECODERS, decoder_class
@@ -35,7 +36,6 @@ from captionbench.training.batching import Examples
 from captionbench.training.finetuning import finetune
 from captionbench.training.graphs import GraphedTeaching
 from captionbench.training.loop import TrainingData, train_decoder
-from captionbench.training.objective import summed_cross_entropy
 from captionbench.training.recipe import choose_recipe
 from captionbench.training.self_critical import train_self_critically
 from captionbench.training.settings import FinetuneSettings, SelfCriticalSettings, TrainSettings
@@ -106,7 +106,7 @@ def gradients(
     examples = Examples(features, work.train, work.vocabulary, device)
     recipe = choose_recipe(TrainSettings(batch_images=len(features)), len(features), len(features))
     teach = GraphedTeaching(decoder, examples, recipe, precision) if graphed else decoder
-    captions = pack_captions(examples.words[first:], device)
+    captions = pack_captions(examples.tokens[first:], device)
     with autocast(device, precision):
         logits, penalty = teach(features[first:].to(device), captions)
     (summed_cross_entropy(logits, captions.targets, 0.1) + penalty).backward()
@@ -116,7 +116,8 @@ def gradients(
 def check_decoder(name: str, work: Workload, graphed: bool = False) -> Iterator[Check]:
     """Untrained, since a model of generated captions learns to ignore the image."""
     torch.manual_seed(0)
-    decoder = decoder_class(name)(work.config).eval()
+    decoder = decoder_class(name).untrained(work.config, work.vocabulary, {}).eval()
+    assert isinstance(decoder, Decoder)
     features = torch.from_numpy(work.training_data().cache.read(decoder.reads, list(work.train)))
     decoder.feature_norm.fit(features)
     # A graph is captured on all the images, and must replay on another batch.

@@ -9,6 +9,7 @@ import numpy as np
 
 from captionbench.core.hardware import pick_device, pick_precision, reuse_freed_memory
 from captionbench.datasets.prepared import read_captions
+from captionbench.decoders.contract import Sampled
 from captionbench.decoders.model import load_model
 from captionbench.features.cache import FeatureCache
 from captionbench.training.batching import Examples
@@ -23,9 +24,7 @@ WARM_UP, STEPS = 3, 20
 class TimedReward(Reward):
     seconds = 0.0
 
-    def __call__(
-        self, images: Sequence[int], samples: Sequence[Sequence[Sequence[int]]]
-    ) -> np.ndarray:
+    def __call__(self, images: Sequence[int], samples: Sequence[Sequence[Sampled]]) -> np.ndarray:
         start = time.perf_counter()
         rewards = super().__call__(images, samples)
         self.seconds += time.perf_counter() - start
@@ -42,10 +41,10 @@ def main() -> None:
     device, captions = pick_device("auto"), read_captions(options.captions)
     model, precision = load_model(options.model, device), pick_precision(device)
     features = model.read_features(FeatureCache(options.features), list(captions))
-    examples = Examples(features, captions, model.vocabulary, device)
+    examples = Examples(features, captions, model.decoder.tokenizer, device)
     settings, recipe = SelfCriticalSettings(), recorded_recipe(model.training_record)
     reward = TimedReward(captions.values(), model.vocabulary, settings.length_bonus)
-    objective = SelfCritical(settings, reward, model.vocabulary.max_words)
+    objective = SelfCritical(settings, reward)
     # So long a schedule that the rate stays next to nothing, and the model as it is.
     optimiser = Optimiser(model.decoder, recipe, 10**9, precision == "fp16")
     losses = objective.losses(model.decoder, examples, recipe, precision, np.random.default_rng(0))

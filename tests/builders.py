@@ -1,11 +1,16 @@
 """Small inputs that several test files need."""
 
 import numpy as np
+import torch
 
 from captionbench.datasets.vocabulary import build_vocabulary
 from captionbench.decoders import testing
+from captionbench.decoders.search import beam_search
+from captionbench.decoders.settings import CaptionSettings
 from captionbench.features.cache import FeatureCache, write_cache
 from captionbench.training.loop import TrainingData
+from captionbench.training.recipe import choose_recipe
+from captionbench.training.settings import TrainSettings
 
 WIDTH, REGIONS = testing.WIDTH, testing.REGIONS
 make_captions, make_features = testing.make_captions, testing.make_features
@@ -26,6 +31,19 @@ def make_decoder(name, vocabulary_size=11, seed=0, **config):
     if name in VARIANTS:
         name, config = VARIANTS[name]
     return testing.make_decoder(name, vocabulary_size, seed, **config)
+
+
+def make_recipe(images=2, captions=3, **settings):
+    return choose_recipe(TrainSettings(**settings), images, captions)
+
+
+@torch.no_grad()
+def searched(decoder, features, max_words, beam=3, length_penalty=0.0, block_repeats=0):
+    """The numbers of each image's best words."""
+    images = torch.arange(len(features), device=features.device)
+    settings = CaptionSettings(beam, length_penalty, block_repeats)
+    found = beam_search(decoder, decoder.remember(features), images, max_words, settings)
+    return [best.words for best in found]
 
 
 def make_training_data(path, images=48):

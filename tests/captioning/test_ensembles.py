@@ -24,6 +24,7 @@ EVERY_CAPTION = [[*words, END] for n in (1, 2, 3) for words in product((4, 5, 6)
 def opinionated_model(name, seed):
     decoder = make_decoder(name, len(ABC), seed)
     decoder.output.weight.data *= 6
+    decoder.tokenizer = ABC
     return CaptionModel(name, decoder, ABC, {}, {})
 
 
@@ -59,8 +60,8 @@ def test_weights_that_make_no_mixture_are_refused(weights, message):
 
 
 def test_models_with_other_words_are_refused():
-    model = opinionated_model("nic", 0)
-    other = replace(model, vocabulary=replace(ABC, words=(*SPECIAL_WORDS, "b", "a", "c")))
+    model, other = opinionated_model("nic", 0), opinionated_model("nic", 0)
+    other.decoder.tokenizer = replace(ABC, words=(*SPECIAL_WORDS, "b", "a", "c"))
     with pytest.raises(UserError, match="different vocabularies"):
         Ensemble([model, other])
 

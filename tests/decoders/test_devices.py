@@ -9,18 +9,14 @@ import torchgen
 from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from builders import VARIANTS, make_captions, make_decoder, make_features
+from builders import VARIANTS, make_captions, make_decoder, make_features, make_recipe, searched
 from captionbench.core.hardware import moved
 from captionbench.core.installation import LIBRARY
 from captionbench.decoders.cells import GruCell, LstmCell, RhnCell, RnnCell
+from captionbench.decoders.kernels.cross_entropy import summed_cross_entropy
 from captionbench.decoders.packing import pack_captions
 from captionbench.decoders.registry import DECODERS
-from captionbench.decoders.search import beam_search
-from captionbench.training.objective import summed_cross_entropy
 from captionbench.training.optimiser import Optimiser
-from captionbench.training.recipe import choose_recipe
-from captionbench.training.sampling import sample_captions
-from captionbench.training.settings import TrainSettings
 
 
 class Operators(TorchDispatchMode):
@@ -56,13 +52,15 @@ def absent_on_mps():
 def test_mps_has_every_operator_of_training_and_search(name, absent_on_mps):
     decoder = make_decoder(name).train()
     features, captions = make_features(decoder, 2), pack_captions(make_captions([[4, 3], [2]]))
-    optimiser = Optimiser(decoder, choose_recipe(TrainSettings(), 2, 3), 1, scale_loss=False)
+    optimiser = Optimiser(decoder, make_recipe(), 1, scale_loss=False)
     with Operators() as used:
         decoder.feature_norm.fit(features)
         logits, penalty = decoder(features, captions)
         optimiser.step(summed_cross_entropy(logits, captions.targets, 0.1) + penalty)
-        beam_search(decoder.eval(), features, 3, block_repeats=2)
-        sample_captions(decoder, decoder.remember(features), 2, 3)
+        searched(decoder.eval(), features, 3, block_repeats=2)
+        memory = decoder.remember(features)
+        samples = [[one.tokens for one in own] for own in decoder.sample_captions(memory, 2)]
+        decoder.sample_log_probabilities(memory, samples).sum().backward()
     assert "topk" in used.names
     assert not absent_on_mps & set(used.names)
 

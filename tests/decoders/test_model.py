@@ -18,6 +18,7 @@ def data(tmp_path):
 
 def make_model(name, data, record=RECORD):
     decoder = make_decoder(name, len(data.vocabulary))
+    decoder.tokenizer = data.vocabulary
     decoder.feature_norm.fit(torch.from_numpy(data.cache.read(decoder.reads, list(data.train))))
     return CaptionModel(name, decoder, data.vocabulary, record, {"seed": 3})
 

@@ -5,11 +5,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from builders import make_decoder, make_features
+from builders import make_decoder, make_features, searched
 from captionbench.datasets.vocabulary import END, PAD, START, UNK
 from captionbench.decoders.packing import Rows, pack_captions
 from captionbench.decoders.registry import DECODERS
-from captionbench.decoders.search import beam_search
+from captionbench.decoders.settings import CaptionSettings
 
 WORDS = (4, 5, 6)
 
@@ -40,16 +40,27 @@ def test_a_wide_beam_finds_what_exhaustive_search_finds(name):
         decoder.output.bias.data.zero_()
         features = make_features(decoder, 4, seed)
         expected = [exhaustive_search(decoder, f[None], 4, length_penalty) for f in features]
-        assert beam_search(decoder, features, 4, 150, length_penalty) == expected
+        assert searched(decoder, features, 4, 150, length_penalty) == expected
         lengths |= set(map(len, expected))
     assert len(lengths) > 2
+
+
+@pytest.mark.parametrize("length_penalty", [0, 1.5])
+def test_a_caption_comes_with_its_probability(length_penalty):
+    decoder = opinionated_decoder("attention")
+    features = make_features(decoder, 4)
+    found = decoder.search_captions(decoder.remember(features), CaptionSettings(3, length_penalty))
+    for image, (text, log_probability) in zip(features, found, strict=True):
+        tokens = [[decoder.tokenizer.encode(text)]]
+        loss = decoder.caption_loss(decoder.remember(image[None]), tokens, 0.0).cross_entropy
+        assert log_probability == pytest.approx(-loss.item(), abs=1e-3)
 
 
 @pytest.mark.parametrize("name", DECODERS)
 def test_beam_1_is_greedy(name):
     decoder = opinionated_decoder(name)
     features = make_features(decoder, 8)
-    for image, found in zip(features, beam_search(decoder, features, 6, 1, 1.0), strict=True):
+    for image, found in zip(features, searched(decoder, features, 6, 1, 1.0), strict=True):
         memory, rows = decoder.remember(image[None]), Rows(torch.tensor([0]), 1)
         state, words = decoder.start(memory, rows), [START]
         while len(words) <= 6:
@@ -65,8 +76,8 @@ def test_beam_1_is_greedy(name):
 def test_an_image_gets_the_same_caption_alone_as_in_a_batch(name, seed, beam, max_words):
     decoder = opinionated_decoder(name, seed)
     features = make_features(decoder, 4, seed)
-    alone = [beam_search(decoder, image[None], max_words, beam, 0.5)[0] for image in features]
-    assert beam_search(decoder, features, max_words, beam, 0.5) == alone
+    alone = [searched(decoder, image[None], max_words, beam, 0.5)[0] for image in features]
+    assert searched(decoder, features, max_words, beam, 0.5) == alone
 
 
 @pytest.mark.parametrize("beam", [1, 3, 50])
@@ -75,7 +86,7 @@ def test_an_image_gets_the_same_caption_alone_as_in_a_batch(name, seed, beam, ma
 def test_there_is_always_a_caption_of_known_words(beam, word, bias):
     decoder = opinionated_decoder("nic")
     decoder.output.bias.data[word] = bias
-    captions = beam_search(decoder, make_features(decoder, 3), max_words=5, beam=beam)
+    captions = searched(decoder, make_features(decoder, 3), max_words=5, beam=beam)
     assert len(captions) == 3
     for caption in captions:
         assert 1 <= len(caption) <= 5
@@ -91,8 +102,8 @@ def test_blocking_repeats_finds_the_best_caption_that_has_none(size):
     decoder = opinionated_decoder("nic")
     features = make_features(decoder, 4)
     expected = [exhaustive_search(decoder, f[None], 5, 3, has_no_repeat) for f in features]
-    assert beam_search(decoder, features, 5, 400, 3, size) == expected
-    assert beam_search(decoder, features, 5, 400, 3) != expected
+    assert searched(decoder, features, 5, 400, 3, size) == expected
+    assert searched(decoder, features, 5, 400, 3) != expected
 
 
 @pytest.mark.gpu
@@ -100,5 +111,5 @@ def test_blocking_repeats_finds_the_best_caption_that_has_none(size):
 def test_cuda_finds_the_captions_of_the_cpu(name):
     decoder = opinionated_decoder(name)
     features = make_features(decoder, 8)
-    expected = beam_search(decoder, features, 6)
-    assert beam_search(decoder.cuda(), features.cuda(), 6) == expected
+    expected = searched(decoder, features, 6)
+    assert searched(decoder.cuda(), features.cuda(), 6) == expected

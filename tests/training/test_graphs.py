@@ -4,17 +4,16 @@ import pytest
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from builders import VARIANTS, make_decoder, make_features, make_training_data
+from builders import VARIANTS, make_decoder, make_features, make_recipe, make_training_data
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.datasets.vocabulary import build_vocabulary
+from captionbench.decoders.kernels.cross_entropy import summed_cross_entropy
 from captionbench.decoders.packing import pack_captions
 from captionbench.decoders.registry import DECODERS
 from captionbench.decoders.settings import ModelSettings
 from captionbench.training import graphs
 from captionbench.training.batching import Examples
 from captionbench.training.loop import train_decoder
-from captionbench.training.objective import summed_cross_entropy
-from captionbench.training.recipe import choose_recipe
 from captionbench.training.settings import TrainSettings
 
 CAPTIONS = {
@@ -32,10 +31,10 @@ def taught_both_ways(name, device):
     decoder = make_decoder(name, len(VOCABULARY)).to(device).eval()
     features = make_features(decoder, len(CAPTIONS)).to(device)
     examples = Examples(features, CAPTIONS, VOCABULARY, torch.device(device))
-    recipe = choose_recipe(TrainSettings(batch_images=4), 4, 8)
+    recipe = make_recipe(4, 8, batch_images=4)
     graphed = graphs.GraphedTeaching(decoder, examples, recipe, "fp32")
     for images in BATCHES:
-        captions = pack_captions([examples.words[image] for image in images], device)
+        captions = pack_captions([examples.tokens[image] for image in images], device)
         yield decoder, captions, [teach(features[images], captions) for teach in (graphed, decoder)]
 
 
@@ -49,6 +48,16 @@ def test_padding_changes_no_gradient(name, device):
             torch.autograd.grad(loss, weights, materialize_grads=True) for loss in losses
         )
         torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-3)
+
+
+def test_its_loss_stands_in_for_the_decoders():
+    decoder = make_decoder("as_published", len(VOCABULARY))
+    features = make_features(decoder, len(CAPTIONS))
+    examples = Examples(features, CAPTIONS, VOCABULARY, torch.device("cpu"))
+    graphed = graphs.GraphedTeaching(decoder, examples, make_recipe(batch_images=4), "fp32")
+    found = graphed.loss(features, examples.tokens, 0.1)
+    own = decoder.caption_loss(decoder.remember(features), examples.tokens, 0.1)
+    torch.testing.assert_close(found.cross_entropy, own.cross_entropy)
 
 
 @EVERY_DECODER

@@ -7,15 +7,11 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from builders import VARIANTS, make_captions, make_decoder, make_features
+from builders import VARIANTS, make_captions, make_decoder, make_features, make_recipe, searched
 from captionbench.datasets.vocabulary import END
 from captionbench.decoders import search
-from captionbench.decoders.packing import pack_captions
 from captionbench.decoders.registry import DECODERS
-from captionbench.training.objective import summed_cross_entropy
 from captionbench.training.optimiser import Optimiser
-from captionbench.training.recipe import choose_recipe
-from captionbench.training.settings import TrainSettings
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 pytestmark = pytest.mark.parametrize("name", [*DECODERS, *VARIANTS])
@@ -57,11 +53,10 @@ def counted_waits(device):
 def test_an_update_never_waits(name, device):
     decoder = make_decoder(name).to(device).train()
     features = make_features(decoder, 2).to(device)
-    captions = pack_captions(make_captions([[9, 3], [4]]), device)
-    optimiser = Optimiser(decoder, choose_recipe(TrainSettings(), 2, 3), 1, scale_loss=False)
+    captions = make_captions([[9, 3], [4]])
+    optimiser = Optimiser(decoder, make_recipe(), 1, scale_loss=False)
     with counted_waits(device) as waits:
-        logits, penalty = decoder(features, captions)
-        optimiser.step(summed_cross_entropy(logits, captions.targets, 0.1) + penalty)
+        optimiser.step(sum(decoder.caption_loss(decoder.remember(features), captions, 0.1)))
     assert not waits
 
 
@@ -72,7 +67,7 @@ def test_search_waits_once_in_six_steps(name, device, monkeypatch):
     decoder.output.bias.data[END] = -1e4
     decoder, features = decoder.to(device), make_features(decoder, 3).to(device)
     with counted_waits(device) as waits:
-        captions = search.beam_search(decoder, features, max_words=19)
+        captions = searched(decoder, features, max_words=19)
     assert [len(caption) for caption in captions] == [19] * 3
     assert len(waits) == 3 + (device == "cuda")  # which also waits to read the captions
 
@@ -81,7 +76,7 @@ def test_captions_do_not_depend_on_when_finished_images_are_dropped(name, monkey
     def captions(seed):
         decoder = make_decoder(name, vocabulary_size=7, seed=seed)
         decoder.output.weight.data *= 6
-        return search.beam_search(decoder, make_features(decoder, 16, seed), 9, 2, 1.5)
+        return searched(decoder, make_features(decoder, 16, seed), 9, 2, 1.5)
 
     at_once = [captions(seed) for seed in range(4)]
     monkeypatch.delitem(search.STEPS_BETWEEN_DROPS, "cpu")

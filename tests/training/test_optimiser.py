@@ -4,14 +4,12 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from builders import make_captions, make_decoder, make_features
+from builders import make_captions, make_decoder, make_features, make_recipe
 from captionbench.decoders.base import DecoderConfig
+from captionbench.decoders.kernels.cross_entropy import summed_cross_entropy
 from captionbench.decoders.packing import pack_captions
 from captionbench.decoders.registry import decoder_class
-from captionbench.training.objective import summed_cross_entropy
 from captionbench.training.optimiser import Optimiser
-from captionbench.training.recipe import choose_recipe
-from captionbench.training.settings import TrainSettings
 
 CAPTIONS = pack_captions(make_captions([[5, 3], [4]]))
 
@@ -23,9 +21,9 @@ def loss_of(decoder):
 def test_adam_with_warm_restarts_is_pytorchs():
     ours = make_decoder("rnn")
     theirs = copy.deepcopy(ours)
-    settings = TrainSettings(optimiser="adam", schedule="warm_restarts", weight_decay=0)
-    optimiser = Optimiser(ours, choose_recipe(settings, 2, 3), steps_per_epoch=2, scale_loss=False)
-    adam = torch.optim.Adam(theirs.parameters(), settings.learning_rate)
+    recipe = make_recipe(optimiser="adam", schedule="warm_restarts", weight_decay=0)
+    optimiser = Optimiser(ours, recipe, steps_per_epoch=2, scale_loss=False)
+    adam = torch.optim.Adam(theirs.parameters(), recipe.learning_rate)
     schedule = torch.optim.lr_scheduler.CosineAnnealingWarmRestarts(adam, T_0=4, T_mult=2)
     for _ in range(15):
         optimiser.step(loss_of(ours))
@@ -40,7 +38,7 @@ def test_adam_with_warm_restarts_is_pytorchs():
 def test_a_wide_hidden_layer_takes_smaller_steps_so_that_it_does_not_saturate():
     decoder = decoder_class("rnn")(DecoderConfig(11, 1024, 16)).eval()
     before = copy.deepcopy(decoder)
-    recipe = choose_recipe(TrainSettings(epochs=1, learning_rate=0.01, weight_decay=0), 2, 3)
+    recipe = make_recipe(epochs=1, learning_rate=0.01, weight_decay=0)
     logits = decoder(torch.randn(2, 1024), CAPTIONS).logits
     Optimiser(decoder, recipe, 1, False).step(F.cross_entropy(logits, CAPTIONS.targets))
     for layer, step in (("project", 0.0025), ("output", 0.01)):
@@ -50,7 +48,7 @@ def test_a_wide_hidden_layer_takes_smaller_steps_so_that_it_does_not_saturate():
 
 def test_an_untrained_decoder_predicts_the_words_frequencies():
     decoder = make_decoder("nic", vocabulary_size=4)
-    decoder.start_from_frequencies(torch.tensor([0, 9, 29, 58]))
+    decoder.start_from_data(make_features(decoder, 2), [[[1] * 9, [2] * 29], [[3] * 58]])
     predicted = decoder.predict(torch.zeros(16)).softmax(dim=0)
     torch.testing.assert_close(predicted, torch.tensor([0.01, 0.1, 0.3, 0.59]))
 
@@ -70,7 +68,7 @@ def test_the_loss_and_its_gradient_are_pytorchs(smoothing, dtype):
 
 def test_loss_scaling_skips_an_update_that_overflows_and_changes_no_other():
     scaled, unscaled = make_decoder("rnn"), make_decoder("rnn")
-    recipe = choose_recipe(TrainSettings(), 2, 3)
+    recipe = make_recipe()
     with_scale, without = Optimiser(scaled, recipe, 1, True), Optimiser(unscaled, recipe, 1, False)
     with_scale.step(loss_of(scaled) * torch.inf)
     without.steps_done += 1

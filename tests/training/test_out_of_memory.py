@@ -7,7 +7,6 @@ import torch
 
 from builders import make_training_data
 from captionbench.captioning.ensemble import Ensemble
-from captionbench.captioning.evaluation import attention_while_writing
 from captionbench.core.errors import UserError
 from captionbench.core.memory import explaining_memory, in_parts_that_fit
 from captionbench.decoders.layers import FeatureNorm
@@ -65,9 +64,9 @@ def test_search_goes_on_with_fewer_images(data, models, weights, room_for, capsy
 def test_attention_maps_go_on_with_fewer_images(data, models, room_for):
     features = models[0].read_features(data.cache, list(data.val))
     captions = [texts[0] for texts in data.val.values()]
-    words, maps = zip(*attention_while_writing(models[0], features, captions), strict=True)
+    words, maps = zip(*models[0].attention_maps(features, captions), strict=True)
     room_for(5)
-    in_parts = attention_while_writing(models[0], features, captions)
+    in_parts = models[0].attention_maps(features, captions)
     assert [own for own, _ in in_parts] == list(words)
     torch.testing.assert_close([own for _, own in in_parts], list(maps))
 

@@ -1,5 +1,6 @@
 import copy
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,15 +11,14 @@ from pycocoevalcap.cider.cider import Cider
 
 from builders import make_decoder, make_features, make_training_data
 from captionbench.core.runtime import RuntimeSettings
-from captionbench.datasets.vocabulary import END, PAD, SPECIAL_WORDS, START, UNK, Vocabulary
+from captionbench.datasets.vocabulary import PAD, SPECIAL_WORDS, START, UNK, Vocabulary
 from captionbench.decoders import search
+from captionbench.decoders.contract import Sampled
 from captionbench.decoders.model import load_model
-from captionbench.decoders.packing import pack_captions
 from captionbench.decoders.registry import DECODERS
 from captionbench.decoders.settings import ModelSettings
 from captionbench.training.loop import train_decoder
 from captionbench.training.optimiser import Optimiser
-from captionbench.training.sampling import sample_captions, writable
 from captionbench.training.self_critical import Reward, SelfCritical, train_self_critically
 from captionbench.training.settings import SelfCriticalSettings, TrainSettings
 
@@ -39,6 +39,10 @@ def first_phase(name, data):
     return train_decoder(name, data, ModelSettings(24, 0, 0), settings, runtime=ON_CPU)[0]
 
 
+def sampled(text, has_ended=True):
+    return Sampled(text, (), has_ended)
+
+
 # The references are longer than a caption may be, and d and e are not in the vocabulary.
 references = st.lists(st.lists(st.sampled_from("abcde"), min_size=1, max_size=9).map(" ".join))
 samples = st.tuples(st.lists(st.sampled_from("abc"), max_size=5), st.booleans())
@@ -57,17 +61,14 @@ def test_the_reward_is_pycocoevalcaps_cider_with_an_end_mark(draws, captions, pe
     ]
     # A batch of some images still has the document frequencies of all.
     batch = draws.draw(st.lists(st.sampled_from(range(len(captions))), min_size=1, unique=True))
-    numbers = [
-        [[*map(ABC.words.index, words), *[END] * ends] for words, ends in drawn[image]]
-        for image in batch
-    ]
-    found = Reward(captions, ABC)(batch, numbers)
+    texts = [[sampled(" ".join(words), ends) for words, ends in drawn[image]] for image in batch]
+    found = Reward(captions, ABC)(batch, texts)
     np.testing.assert_allclose(found, np.transpose(expected)[batch], atol=1e-9)
 
 
 def test_a_caption_that_stops_midway_is_worth_less_than_one_that_has_ended():
     reward = Reward([["a b", "a b c a"], ["c c"], ["b c"]], ABC)
-    ((whole, broken_off),) = reward([0], [[ABC.encode("a b"), ABC.encode("a b c")]])
+    ((whole, broken_off),) = reward([0], [[sampled("a b"), sampled("a b c")]])
     assert whole > broken_off
 
 
@@ -75,7 +76,7 @@ def test_a_caption_that_stops_midway_is_worth_less_than_one_that_has_ended():
     ("text", "paid"), [("a", 2), ("a b c", 4), ("a b c a", 4), ("a b a b", 1), ("a a a a", -2)]
 )
 def test_the_bonus_pays_for_words_up_to_the_usual_length_but_not_for_repeats(text, paid):
-    captions, samples = [["a b", "a b c a"], ["c c b"]], [[ABC.encode(text)]]  # 3 words and the end
+    captions, samples = [["a b", "a b c a"], ["c c b"]], [[sampled(text)]]  # 3 words and the end
     alone, with_bonus = (Reward(captions, ABC, bonus)([0], samples) for bonus in (0, 0.5))
     assert (with_bonus - alone).item() == pytest.approx(0.5 * paid)
 
@@ -97,16 +98,14 @@ def test_samples_are_as_frequent_as_the_decoder_says(name, steps_between_drops, 
     monkeypatch.setitem(search.STEPS_BETWEEN_DROPS, "cpu", steps_between_drops)
     decoder = make_decoder(name, vocabulary_size=6)
     decoder.output.weight.data *= 3
+    decoder.tokenizer = replace(decoder.tokenizer, max_words=2)
     features = make_features(decoder, 2)
-    for image, found in enumerate(sample_captions(decoder, decoder.remember(features), 4000, 2)):
-        counts = Counter(map(tuple, found))
+    for image, found in enumerate(decoder.sample_captions(decoder.remember(features), 4000)):
+        counts = Counter(tuple(sample.tokens) for sample in found)
         assert not {PAD, START, UNK} & {word for words in counts for word in words}
-        packed = pack_captions([list(counts)])
-        log_probs = writable(decoder(features[[image]], packed).logits).log_softmax(dim=1)
-        per_word = log_probs.gather(1, packed.targets[:, None])[:, 0].detach()
-        chances = torch.zeros(len(counts)).index_add(
-            0, packed.rows.slots[packed.row_of_word], per_word
-        )
+        assert {sample.has_ended for sample in found} == {True, False}
+        memory = decoder.remember(features[[image]])
+        chances = decoder.sample_log_probabilities(memory, [list(counts)])[0].detach()
         np.testing.assert_allclose(np.divide([*counts.values()], 4000), chances.exp(), atol=0.025)
 
 
@@ -150,7 +149,8 @@ def test_a_phase_that_ends_under_its_start_is_warned_of(data, rate, harms, capsy
 @pytest.mark.parametrize("name", ["attention", "cnnl_rnn", "transformer"])
 def test_in_mixed_precision_every_weight_gets_a_gradient(name):
     decoder = make_decoder(name, len(ABC))
-    objective = SelfCritical(SelfCriticalSettings(), Reward([["a b"], ["c c"]], ABC), 5)
+    decoder.tokenizer = ABC
+    objective = SelfCritical(SelfCriticalSettings(), Reward([["a b"], ["c c"]], ABC))
     objective.loss(decoder, [0, 1], make_features(decoder, 2), "bf16").minimised.backward()
     assert [
         key for key, p in decoder.named_parameters() if p.grad is None or not p.grad.any()

@@ -10,11 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pycocoevalcap.cider.cider import Cider
 
-from builders import make_training_data
+from builders import make_decoder, make_recipe, make_training_data
 from captionbench.core.errors import UserError
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.datasets.vocabulary import build_vocabulary
 from captionbench.datasets.words import split_words
+from captionbench.decoders.packing import pack_captions
 from captionbench.decoders.registry import DECODERS, decoder_class
 from captionbench.decoders.settings import ModelSettings
 from captionbench.decoders.transformer import Transformer
@@ -79,9 +80,11 @@ def test_streamed_features_train_the_very_same_model(data, name):
 
 @GPU
 def test_features_too_large_for_the_gpu_reach_it_batch_by_batch(data, monkeypatch):
+    decoder = make_decoder("attention")
+
     def batches(memory_gb):
-        train, _ = data.examples("regions", RuntimeSettings("cuda", memory_gb=memory_gb))
-        return [features for features, _ in train.batches(5, np.random.default_rng(0))]
+        train, _ = data.examples(decoder, RuntimeSettings("cuda", memory_gb=memory_gb))
+        return [features for _, features in train.batches(5, np.random.default_rng(0))]
 
     on_the_gpu = batches(0)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (0, 0))
@@ -99,7 +102,7 @@ def test_it_stops_early_and_returns_the_best_epoch(data, monkeypatch):
     assert model.training_record["best"]["epoch"] == 2
     features = model.read_features(data.cache, list(data.val))
     val = Examples(features, data.val, data.vocabulary, torch.device("cpu"))
-    loss = epochs._validation_loss(model.decoder, val, choose_recipe(QUICK, 36, 72), "fp32")
+    loss = epochs._validation_loss(model.decoder, val, make_recipe(36, 72), "fp32")
     assert loss == curve[1].val_loss != curve[-1].val_loss
 
 
@@ -110,7 +113,7 @@ def test_on_few_photos_a_later_epoch_is_kept_unless_it_is_clearly_worse(photos, 
     for number, mean in enumerate([0.7, 1.0, 0.93, 0.86, 0.99], 1):
         history.curve.append(Epoch(number, number, 1, 1, 100 * mean))
         by_image = mean + noise * (number == 2)
-        found += [number] * epochs._is_to_keep(history, choose_recipe(QUICK, 36, 72), by_image)
+        found += [number] * epochs._is_to_keep(history, make_recipe(36, 72), by_image)
     assert found == kept
 
 
@@ -162,8 +165,9 @@ def test_an_epoch_has_every_caption_once_beside_its_own_image(lengths, batch_ima
     features = torch.arange(len(captions))[:, None]
     examples = Examples(features, captions, vocabulary, torch.device("cpu"))
     seen = []
-    for images, packed in examples.batches(batch_images, np.random.default_rng(0)):
+    for places, images in examples.batches(batch_images, np.random.default_rng(0)):
         assert 1 <= len(images) <= batch_images
+        packed = pack_captions(examples.tokens_of(places))
         for row, image in enumerate(images[packed.rows.images].flatten().tolist()):
             seen.append((str(image), packed.targets[packed.row_of_word == row].tolist()))
     expected = [(i, vocabulary.encode(text)) for i, texts in captions.items() for text in texts]

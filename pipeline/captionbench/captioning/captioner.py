@@ -12,8 +12,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from captionbench.captioning.ensemble import SAME_WORDS, Ensemble
-from captionbench.captioning.evaluation import attention_while_writing
+from captionbench.captioning.ensemble import Ensemble, check_members
 from captionbench.captioning.exported import EXPORT_FILE, StoredCaptioner, is_export, read_export
 from captionbench.captioning.listing import LISTING_FILE, read_listing
 from captionbench.captioning.members import shares_of
@@ -58,7 +57,9 @@ class Viewer:
         self.preprocessing = encoder.preprocessing
         self._encoder, self._device = encoder, device
         # The training features' precision, unless this device would only emulate it.
-        native = [pick_precision(device), *["int8"] * can_run_on(device)]
+        native = (
+            [pick_precision(device), "int8"] if can_run_on(device) else [pick_precision(device)]
+        )
         is_native = record.get("precision") in native
         self._precision: ExtractPrecision = record["precision"] if is_native else "fp32"
         self._openvino = is_native and rounds_as_openvino(record)
@@ -163,7 +164,7 @@ class Captioner:
 
         It raises if those regions are no map of the photo.
         """
-        maps = attention_while_writing(self.model, found.features[None], [found.caption])
+        maps = self.model.attention_maps(found.features[None], [found.caption])
         if not maps:
             return []
         records = (self._viewers[name].checked(found.path) for name in self._viewer_names[0])
@@ -223,8 +224,8 @@ def load(
     with plugins_loaded(plugins):
         for file, _, saved in files:
             member = load_for_photos(file)
-            if members and member.vocabulary != members[0][0].vocabulary:
-                raise UserError(f"{file} has another vocabulary than {files[0][0]}. {SAME_WORDS}")
+            if members:
+                check_members([(str(files[0][0]), members[0][0]), (str(file), member)])
             names, records = encoder_keys(member), parts_of(member.feature_record)
             for name, record, own in zip_longest(names, records, saved):
                 if own and name not in encoders:

@@ -20,11 +20,6 @@ from captionbench.encoders.weight_files import NoWeights, how_to_supply
 from captionbench.features.records import parts_of
 
 
-def load_with_encoder(path: Path, weights: Path | None) -> tuple[CaptionModel, Encoder]:
-    model = load_for_photos(path)
-    return model, encoder_of(model.feature_record, path, weights)
-
-
 def load_for_photos(path: Path) -> CaptionModel:
     """A model whose encoder can be built here."""
     if not path.is_file():

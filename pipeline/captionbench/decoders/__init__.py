@@ -1,1 +1,1 @@
-"""Decoders: one file each, behind the interface in `base`."""
+"""Decoders: one file each, behind the interface in `contract`."""

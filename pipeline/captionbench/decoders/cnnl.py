@@ -8,8 +8,8 @@ from torch import Tensor
 from captionbench.decoders.base import Decoder, DecoderConfig, Memory, State, Step, Taught
 from captionbench.decoders.cells import Cell, GruCell, LstmCell, NoRecurrence, RhnCell, RnnCell
 from captionbench.decoders.kernels.products import Linear
+from captionbench.decoders.language_cnn import NewestFirst, OldestFirst
 from captionbench.decoders.packing import PackedCaptions, Rows
-from captionbench.decoders.windows import NewestFirst, OldestFirst
 
 
 class Cnnl(Decoder):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from captionbench.core.errors import UserError, warn
 from captionbench.core.memory import explaining_memory, in_parts_that_fit
@@ -14,25 +15,31 @@ from captionbench.core.storage import StoredFormat
 from captionbench.core.syntax import syntax_digest
 from captionbench.core.tensor_files import read_tensors, write_tensors
 from captionbench.datasets.vocabulary import Vocabulary, vocabulary_from
-from captionbench.decoders.base import Decoder, DecoderConfig
+from captionbench.decoders.contract import AbstractDecoder, WordWeights, Written
 from captionbench.decoders.registry import DECODERS, decoder_class
-from captionbench.decoders.search import beam_search
-from captionbench.decoders.settings import CaptionSettings
+from captionbench.decoders.settings import CaptionSettings, DecoderConfig
 from captionbench.features.cache import FeatureCache
 from captionbench.features.records import decisive
 from captionbench.features.streaming import Features, StreamedFeatures
 
 MODEL = StoredFormat("model", 4)
 HYPOTHESES_PER_BATCH = 384
+PHOTOS_PER_BATCH_OF_MAPS = 128
 
 
 @dataclass(frozen=True)
 class CaptionModel:
+    """`vocabulary` cuts text into words for rewards and validation, whatever the tokenizer."""
+
     name: str
-    decoder: Decoder
+    decoder: AbstractDecoder
     vocabulary: Vocabulary
     feature_record: dict[str, Any]
     training_record: dict[str, Any]
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.decoder.parameters()).device
 
     @property
     def parameter_count(self) -> int:
@@ -55,26 +62,30 @@ class CaptionModel:
         on_progress: Callable[[int], object] = lambda count: None,
     ) -> list[str]:
         """A caption for each image, from features of the kind that `decoder.reads` names."""
-        settings = settings or CaptionSettings()
-        self.decoder.eval()
-        device = self.decoder.output.weight.device
+        decoder = self.decoder.eval()
 
-        def search(batch: torch.Tensor) -> list[list[int]]:
-            return beam_search(
-                self.decoder,
-                batch.to(device),
-                self.vocabulary.max_words,
-                settings.beam,
-                settings.length_penalty,
-                settings.block_repeats,
-            )
+        def search(batch: Sequence[Tensor], settings: CaptionSettings) -> list[Written]:
+            return decoder.search_captions(decoder.remember(batch[0].to(self.device)), settings)
 
-        captions = []
-        batches = zip(features.split(max(1, HYPOTHESES_PER_BATCH // settings.beam)))
-        for found in in_parts_that_fit(search, batches, settings.size_setting):
-            captions += [self.vocabulary.decode(words) for words in found]
-            on_progress(len(found))
-        return captions
+        return caption_in_batches(search, [features], settings, on_progress)
+
+    @torch.no_grad()
+    def attention_maps(self, features: Features, captions: Sequence[str]) -> list[WordWeights]:
+        """Where it looks while it writes each image's caption. Empty if it cannot say."""
+        decoder, maps = self.decoder.eval(), list[WordWeights]()
+        if decoder.reads != "regions":
+            return []
+
+        def next_maps(batch: Tensor) -> list[WordWeights]:
+            texts = captions[len(maps) : len(maps) + len(batch)]
+            return decoder.attention_maps(decoder.remember(batch.to(self.device)), texts)
+
+        batches = zip(features.split(PHOTOS_PER_BATCH_OF_MAPS))
+        for found in in_parts_that_fit(next_maps, batches, "extract.grid"):
+            if not found:
+                return []
+            maps += found
+        return maps
 
     def read_features(self, cache: FeatureCache, image_ids: Sequence[str]) -> StreamedFeatures:
         """This model's inputs, from a cache that was made as the one it was trained on."""
@@ -104,7 +115,24 @@ class CaptionModel:
         if not (module := type(self.decoder).__module__).startswith("captionbench."):
             code = syntax_digest(type(self.decoder), with_library=False)
             description |= {"plugin": module, "plugin_code": code}
-        write_tensors(path, MODEL, description, self.decoder.state_dict())
+        write_tensors(path, MODEL, description, self.decoder.stored_state())
+
+
+@torch.no_grad()
+def caption_in_batches(
+    search: Callable[[Sequence[Tensor], CaptionSettings], list[Written]],
+    features: Sequence[Features],
+    settings: CaptionSettings | None,
+    on_progress: Callable[[int], object],
+) -> list[str]:
+    """`features` are of the same images, and `search` is given a batch of each."""
+    chosen, captions = settings or CaptionSettings(), []
+    size = max(1, HYPOTHESES_PER_BATCH // chosen.beam)
+    batches = zip(*(own.split(size) for own in features), strict=True)
+    for found in in_parts_that_fit(lambda *own: search(own, chosen), batches, chosen.size_setting):
+        captions += [written.text for written in found]
+        on_progress(len(found))
+    return captions
 
 
 @explaining_memory("model.hidden_size")
@@ -120,8 +148,8 @@ def load_model(path: Path, device: torch.device | str = "cpu") -> CaptionModel:
     if name not in DECODERS:
         raise missing_plugin(path, "decoder", name, description.get("plugin"))
     try:
-        decoder = decoder_class(name)(config)
-        decoder.load_state_dict(tensors)
+        decoder = decoder_class(name).untrained(config, vocabulary, records[0])
+        decoder.load_stored_state(tensors)
     except (TypeError, ValueError, RuntimeError) as error:
         if plugin := DECODERS[name].plugin:
             raise UserError(

@@ -3,8 +3,8 @@
 import dataclasses
 import inspect
 import json
-from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from captionbench.core.errors import UserError, did_you_mean, some_of
 from captionbench.core.registry import Entry, Registry
@@ -12,9 +12,9 @@ from captionbench.core.settings import field_names
 from captionbench.decoders.settings import ModelSettings
 
 if TYPE_CHECKING:
-    from captionbench.decoders.base import Decoder
+    from captionbench.decoders.contract import AbstractDecoder
 
-Kind = TypeVar("Kind", bound="type[Decoder]")
+Kind = TypeVar("Kind", bound="type[AbstractDecoder]")
 ATTENTION = ("attention_penalty", "deep_output")
 LANGUAGE_CNN = ("window", "kernels", "activation", "pooling", "alignment", "recurrent")
 DECODERS = Registry("decoder")
@@ -33,6 +33,32 @@ DECODERS.update(
 )
 
 
+@dataclasses.dataclass(frozen=True)
+class DecoderFacts:
+    """What a plan needs of a decoder's class, as plain values that it can keep without torch.
+
+    `AbstractDecoder` says what they mean.
+    """
+
+    name: str
+    reads: str
+    version: int
+    widest_auto_size: int
+    least_auto_epochs: int
+    least_auto_updates: int
+    auto_captions_per_batch: int
+    joins_ensembles: bool
+    base: str
+
+
+def decoder_facts(name: str, own: Mapping[str, Any]) -> DecoderFacts:
+    """It imports torch. `own` has the values of the decoder's own `Settings`."""
+    kind = decoder_class(name)
+    of_class = (key for key in field_names(DecoderFacts) if key not in ("name", "base"))
+    values = {key: getattr(kind, key) for key in of_class}
+    return DecoderFacts(name, **values, base=kind.base_identity(own))
+
+
 def register_decoder(name: str) -> Callable[[Kind], Kind]:
     """Make a `Decoder` subclass a name for `decoders`."""
     add = DECODERS.register(name)
@@ -45,7 +71,7 @@ def register_decoder(name: str) -> Callable[[Kind], Kind]:
     return checked
 
 
-def decoder_class(name: str) -> "type[Decoder]":
+def decoder_class(name: str) -> "type[AbstractDecoder]":
     if name not in DECODERS:
         raise unknown_decoder(name, "decoders")
     return DECODERS[name].load()
@@ -72,10 +98,10 @@ def plugin_settings() -> dict[str, type]:
     return {name: settings for name, settings in kinds.items() if settings}
 
 
-def _fault_of(kind: "type[Decoder]") -> str:
-    from captionbench.decoders.base import Decoder
+def _fault_of(kind: "type[AbstractDecoder]") -> str:
+    from captionbench.decoders.contract import AbstractDecoder
 
-    if not (isinstance(kind, type) and issubclass(kind, Decoder)):
+    if not (isinstance(kind, type) and issubclass(kind, AbstractDecoder)):
         return "must be a subclass of captionbench.Decoder"
     if inspect.isabstract(kind):
         return f"lacks {some_of(sorted(kind.__abstractmethods__))}"

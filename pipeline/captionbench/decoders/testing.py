@@ -13,13 +13,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from captionbench.datasets.vocabulary import END, START
+from captionbench.datasets.vocabulary import END, SPECIAL_WORDS, START, Vocabulary
 from captionbench.decoders.base import Decoder
-from captionbench.decoders.contract import check_contract
+from captionbench.decoders.checks import check_contract
 from captionbench.decoders.packing import Rows, pack_captions
 from captionbench.decoders.registry import decoder_class
-from captionbench.decoders.search import beam_search
-from captionbench.decoders.settings import DecoderConfig
+from captionbench.decoders.settings import CaptionSettings, DecoderConfig
 
 WORDS, WIDTH, REGIONS = 11, 12, 4
 # Unequal numbers of captions; one is a lone end mark, and one outruns the language CNN's window.
@@ -91,7 +90,8 @@ class DecoderTests:
             F.cross_entropy(decoder(features, packed).logits, packed.targets).backward()
             optimiser.step()
             decay.step()
-        assert beam_search(decoder, features, max_words=10) == [rows[0][:-1] for rows in captions]
+        found = decoder.search_captions(decoder.remember(features), CaptionSettings(3, 0))
+        assert [one.text for one in found] == [decoder.tokenizer.decode(own) for (own,) in captions]
 
     def test_mixed_precision_follows_fp32(
         self, device: str = "cpu", dtype: torch.dtype = torch.bfloat16
@@ -107,7 +107,10 @@ class DecoderTests:
 def make_decoder(name: str, vocabulary_size: int = WORDS, seed: int = 0, **config: Any) -> Decoder:
     """With random biases too: zeros would hide faults in padding and gating."""
     torch.manual_seed(seed)
-    decoder = decoder_class(name)(DecoderConfig(vocabulary_size, WIDTH, 16, **config))
+    words = (*SPECIAL_WORDS, *(f"w{n}" for n in range(len(SPECIAL_WORDS), vocabulary_size)))
+    sizes = DecoderConfig(vocabulary_size, WIDTH, 16, **config)
+    decoder = decoder_class(name).untrained(sizes, Vocabulary(words, max_words=10), {})
+    assert isinstance(decoder, Decoder), "These tests are for a subclass of captionbench.Decoder."
     with torch.no_grad():
         for parameter in decoder.parameters():
             parameter.add_(0.15 * torch.randn_like(parameter))

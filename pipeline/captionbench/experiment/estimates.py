@@ -186,7 +186,7 @@ class _Estimator:
             update, second = trial.seconds_to_train(TeacherForcing(), row.train.precision), 0.0
             if row.self_critical:
                 reward = Reward(captions.values(), data.vocabulary)
-                phase = SelfCritical(row.self_critical, reward, trial.model.vocabulary.max_words)
+                phase = SelfCritical(row.self_critical, reward)
                 second = trial.seconds_to_train(phase, row.train.precision)
             greedy, beam = map(trial.seconds_to_search, (VALIDATION_SEARCH, self._params.caption))
             size = sum(tensor.numel() for tensor in trial.model.decoder.parameters())

@@ -167,7 +167,7 @@ def train(
 def check_plugin(name: str, config: DecoderConfig, data: Data, features: Features) -> None:
     import torch
 
-    from captionbench.decoders.contract import check_contract
+    from captionbench.decoders.checks import check_contract
     from captionbench.features.cache import FeatureCache
 
     decoder = decoder_class(name)(config)

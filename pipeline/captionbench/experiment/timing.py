@@ -13,7 +13,7 @@ import torch
 from captionbench.core.hardware import pick_precision
 from captionbench.core.settings import Precision
 from captionbench.datasets.vocabulary import Vocabulary
-from captionbench.decoders.base import Decoder
+from captionbench.decoders.contract import AbstractDecoder
 from captionbench.decoders.model import CaptionModel
 from captionbench.decoders.settings import CaptionSettings
 from captionbench.encoders.fast import FastEncoder
@@ -82,7 +82,7 @@ class DecoderTrial:
 
     def __init__(
         self,
-        decoder: Decoder,
+        decoder: AbstractDecoder,
         shape: Sequence[int],
         captions: Mapping[str, Sequence[str]],
         vocabulary: Vocabulary,
@@ -92,10 +92,11 @@ class DecoderTrial:
         some = dict(islice(captions.items(), BATCHES_OF_A_TRIAL * recipe.batch_images))
         features = torch.randn(*shape).half().expand(len(some), *shape).contiguous().to(device)
         self._examples = Examples(features, some, vocabulary, device)
-        decoder.to(device).start_from_frequencies(self._examples.word_counts(len(vocabulary)))
+        decoder.to(device).start_from_data(features, self._examples.tokens)
         # It has not learnt to end a caption, so it is stopped where a trained one would.
-        usual = round(fmean(len(words) for own in self._examples.words for words in own))
-        self.model = CaptionModel("", decoder, replace(vocabulary, max_words=usual), {}, {})
+        usual = round(fmean(len(words) for own in self._examples.tokens for words in own))
+        decoder.tokenizer = replace(vocabulary, max_words=usual)
+        self.model = CaptionModel("", decoder, vocabulary, {}, {})
         self._recipe = replace(recipe, learning_rate=1e-9)
 
     def seconds_to_train(self, objective: Objective, precision: Precision) -> float:
@@ -111,7 +112,7 @@ class DecoderTrial:
                     optimiser.step(loss[0])
                     yield loss[0].item()
 
-        return _seconds_each(updates()) * batches / len(examples.words)
+        return _seconds_each(updates()) * batches / len(examples.tokens)
 
     def seconds_to_search(self, settings: CaptionSettings) -> float:
         """For one image."""

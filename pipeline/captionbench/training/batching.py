@@ -10,8 +10,7 @@ from torch import Tensor
 
 from captionbench.core.hardware import moved
 from captionbench.core.prefetch import prefetched
-from captionbench.datasets.vocabulary import Vocabulary
-from captionbench.decoders.packing import PackedCaptions, pack_captions
+from captionbench.decoders.contract import CaptionTokenizer, Tokens
 from captionbench.features.streaming import Features
 
 BATCHES_PER_POOL = 8
@@ -20,39 +19,41 @@ BATCHES_READ_AHEAD = 2
 
 class Batches(ABC):
     def __init__(
-        self, captions: Mapping[str, Sequence[str]], vocabulary: Vocabulary, device: torch.device
+        self,
+        captions: Mapping[str, Sequence[str]],
+        tokenizer: CaptionTokenizer,
+        device: torch.device,
     ) -> None:
         self.device = device
-        self.words = [[vocabulary.encode(text) for text in texts] for texts in captions.values()]
-        self._longest = np.array([max(map(len, rows)) for rows in self.words])
+        self.tokens = [[tokenizer.encode(text) for text in texts] for texts in captions.values()]
+        self._longest = np.array([max(map(len, rows)) for rows in self.tokens])
 
     @abstractmethod
     def features_of(self, batches: Iterable[np.ndarray]) -> Iterator[Tensor]:
         """Each batch's, on the device. A batch is places in `captions`."""
 
-    def word_counts(self, vocabulary_size: int) -> Tensor:
-        words = np.concatenate([caption for captions in self.words for caption in captions])
-        return torch.from_numpy(np.bincount(words, minlength=vocabulary_size))
+    def tokens_of(self, images: np.ndarray) -> Tokens:
+        return [self.tokens[image] for image in images]
 
     def batch_count(self, batch_images: int) -> int:
-        return math.ceil(len(self.words) / batch_images)
+        return math.ceil(len(self.tokens) / batch_images)
 
     def batches(
         self, batch_images: int, random: np.random.Generator | None = None
-    ) -> Iterator[tuple[Tensor, PackedCaptions]]:
+    ) -> Iterator[tuple[np.ndarray, Tensor]]:
+        """Each batch's places in `captions`, and its features."""
         batches = self.image_batches(batch_images, random)
-        for images, features in zip(batches, self.features_of(batches), strict=True):
-            yield features, pack_captions([self.words[image] for image in images], self.device)
+        return zip(batches, self.features_of(batches), strict=True)
 
     def image_batches(
         self, batch_images: int, random: np.random.Generator | None = None
     ) -> list[np.ndarray]:
         """Every image once, shuffled if `random` is given.
 
-        A batch takes as many steps as its longest caption has words, so images are grouped by
+        A batch takes as many steps as its longest caption has tokens, so images are grouped by
         that length, within random pools.
         """
-        order = random.permutation(len(self.words)) if random else np.arange(len(self.words))
+        order = random.permutation(len(self.tokens)) if random else np.arange(len(self.tokens))
         pool = np.arange(len(order)) // (batch_images * BATCHES_PER_POOL)
         order = order[np.lexsort((self._longest[order], pool))]
         batches = np.array_split(order, self.batch_count(batch_images))
@@ -71,17 +72,17 @@ class Examples(Batches):
         self,
         features: Features,
         captions: Mapping[str, Sequence[str]],
-        vocabulary: Vocabulary,
+        tokenizer: CaptionTokenizer,
         device: torch.device,
     ) -> None:
-        super().__init__(captions, vocabulary, device)
+        super().__init__(captions, tokenizer, device)
         self.features = features
 
     def features_of(self, batches: Iterable[np.ndarray]) -> Iterator[Tensor]:
-        if (views := len(self.features) // len(self.words)) > 1:
+        if (views := len(self.features) // len(self.tokens)) > 1:
             # All at once, since threads read ahead. A checkpoint restores torch's generator.
-            drawn = torch.randint(views, (len(self.words),)).numpy()
-            batches = [images + len(self.words) * drawn[images] for images in batches]
+            drawn = torch.randint(views, (len(self.tokens),)).numpy()
+            batches = [images + len(self.tokens) * drawn[images] for images in batches]
         if isinstance(self.features, Tensor) and self.features.device.type == self.device.type:
             for images in batches:
                 yield self.features[images]
@@ -92,3 +93,7 @@ class Examples(Batches):
     def _read(self, images: np.ndarray) -> Tensor:
         features = self.features[images]
         return features.pin_memory() if self.device.type == "cuda" else features
+
+
+def token_count(captions: Tokens) -> int:
+    return sum(len(caption) for own in captions for caption in own)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from captionbench.core.errors import UserError, warn
 from captionbench.core.storage import StoredFormat
 from captionbench.core.tensor_files import read_tensors, write_tensors
+from captionbench.decoders.contract import AbstractDecoder
 from captionbench.training.curves import Epoch
 from captionbench.training.optimiser import Optimiser
 
@@ -26,19 +27,43 @@ class History:
 
 
 @dataclass(frozen=True)
+class Trained:
+    """The weights that training changes: what the decoder stores, and any encoder's."""
+
+    decoder: AbstractDecoder
+    encoder: nn.Module | None = None
+
+    def state(self) -> Tensors:
+        own = self.decoder.stored_state()
+        if self.encoder is None:
+            return own
+        return self.encoder.state_dict(prefix="0.") | {f"1.{k}": value for k, value in own.items()}
+
+    def restore(self, state: Tensors) -> None:
+        def under(prefix: str) -> Tensors:
+            return {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
+
+        if self.encoder is None:
+            self.decoder.load_stored_state(state)
+        else:
+            self.encoder.load_state_dict(under("0."))
+            self.decoder.load_stored_state(under("1."))
+
+
+@dataclass(frozen=True)
 class Checkpoint:
     """`identity` is a digest of what is trained, and how. Another run's file is not used."""
 
     path: Path
     identity: str
-    trained: nn.Module
+    trained: Trained
     optimiser: Optimiser
     device: torch.device
 
     def save(self, history: History) -> None:
         assert history.best is not None
         parts = {
-            "weights": self.trained.state_dict(),
+            "weights": self.trained.state(),
             "best": {} if history.best is history.curve[-1] else history.best_weights,
             "optimiser": self.optimiser.state(),
             "random": self._random_states(),
@@ -73,7 +98,7 @@ class Checkpoint:
         except (KeyError, ValueError, UserError) as error:
             warn(f"{self.path} cannot be resumed ({error}), so training starts again.")
             return History()
-        self.trained.load_state_dict(parts["weights"])
+        self.trained.restore(parts["weights"])
         self.optimiser.restore(parts["optimiser"])
         torch.set_rng_state(parts["random"]["cpu"])
         if self.device.type != "cpu":

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from tqdm import tqdm
 
@@ -21,13 +20,12 @@ from captionbench.core.runtime import release_freed_memory
 from captionbench.core.settings import Precision
 from captionbench.core.storage import content_digest
 from captionbench.datasets.words import split_words
-from captionbench.decoders.base import Decoder
+from captionbench.decoders.contract import AbstractDecoder
 from captionbench.decoders.model import CaptionModel
-from captionbench.decoders.packing import pack_captions
 from captionbench.decoders.settings import CaptionSettings
 from captionbench.scoring.cider import CiderD
-from captionbench.training.batching import Batches, Examples
-from captionbench.training.checkpoints import Checkpoint, History
+from captionbench.training.batching import Batches, Examples, token_count
+from captionbench.training.checkpoints import Checkpoint, History, Trained
 from captionbench.training.curves import Epoch
 from captionbench.training.objective import Loss, Objective, TeacherForcing
 from captionbench.training.optimiser import Optimiser
@@ -67,7 +65,7 @@ class Run:
         Those of `encoder` that ask for a gradient are trained too.
         """
         decoder, precision = self.model.decoder, self.precision
-        trained = decoder if encoder is None else nn.ModuleList([encoder, decoder])
+        trained = Trained(decoder, encoder)
         free = [] if encoder is None else [p for p in encoder.parameters() if p.requires_grad]
         batches = train.batch_count(recipe.batch_images)
         optimiser = Optimiser(decoder, recipe, batches, precision == "fp16", free, encoder_rate)
@@ -99,15 +97,15 @@ class Run:
                 history.curve.append(epoch)
                 bar.set_postfix_str(f"epoch {number}, val CIDEr {val_cider:.1f}", refresh=False)
                 if _is_to_keep(history, recipe, by_image):
-                    history.best, history.best_weights = epoch, copy.deepcopy(trained.state_dict())
+                    history.best, history.best_weights = epoch, copy.deepcopy(trained.state())
                 if checkpoint:
                     checkpoint.save(history)
         assert history.best is not None
-        trained.load_state_dict(history.best_weights)
+        trained.restore(history.best_weights)
         return history.best, history.curve
 
     def _checkpoint(
-        self, recipe: Recipe, optimiser: Optimiser, train: Batches, trained: nn.Module
+        self, recipe: Recipe, optimiser: Optimiser, train: Batches, trained: Trained
     ) -> Checkpoint | None:
         if self.checkpoint is None:
             return None
@@ -119,7 +117,7 @@ class Run:
             train.device.type,
             self.objective.identity,
         ]
-        identity = content_digest([model, run, train.words, dict(self.val_captions)])
+        identity = content_digest([model, run, train.tokens, dict(self.val_captions)])
         return Checkpoint(self.checkpoint, identity, trained, optimiser, train.device)
 
 
@@ -167,19 +165,17 @@ def _train_epoch(losses: Iterable[Loss], optimiser: Optimiser, bar: tqdm) -> flo
 
 @torch.no_grad()
 def _validation_loss(
-    decoder: Decoder, examples: Examples, recipe: Recipe, precision: Precision
+    decoder: AbstractDecoder, examples: Examples, recipe: Recipe, precision: Precision
 ) -> float:
     def summed(images: np.ndarray, features: Tensor) -> Tensor:
-        captions = pack_captions([examples.words[image] for image in images], examples.device)
-        logits = decoder(features, captions).logits
-        return F.cross_entropy(logits.float(), captions.targets, reduction="sum")
+        memory = decoder.remember(features)
+        return decoder.caption_loss(memory, examples.tokens_of(images), 0.0).cross_entropy
 
     decoder.eval()
-    places = examples.image_batches(max(32, recipe.batch_images))
-    batches = zip(places, examples.features_of(places), strict=True)
+    batches = examples.batches(max(32, recipe.batch_images))
     with autocast(examples.device, precision):
         total = sum(in_parts_that_fit(summed, batches, "model.hidden_size"))
-    return float(total) / sum(len(caption) for own in examples.words for caption in own)
+    return float(total) / token_count(examples.tokens)
 
 
 def _report_divergence(label: str, epoch: int, best: Epoch | None, rate_setting: str) -> None:

@@ -16,7 +16,7 @@ from captionbench.core.memory import explaining_memory
 from captionbench.core.prefetch import prefetched
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.core.settings import Precision
-from captionbench.datasets.vocabulary import Vocabulary
+from captionbench.decoders.contract import CaptionTokenizer
 from captionbench.decoders.model import CaptionModel
 from captionbench.encoders.loading import Encoder
 from captionbench.features.cache import FeatureKind
@@ -78,9 +78,12 @@ class PhotoReader:
 
 class PhotoBatches(Batches):
     def __init__(
-        self, reader: PhotoReader, captions: Mapping[str, Sequence[str]], vocabulary: Vocabulary
+        self,
+        reader: PhotoReader,
+        captions: Mapping[str, Sequence[str]],
+        tokenizer: CaptionTokenizer,
     ) -> None:
-        super().__init__(captions, vocabulary, reader.device)
+        super().__init__(captions, tokenizer, reader.device)
         self._reader, self._image_ids = reader, list(captions)
 
     def features_of(self, batches: Iterable[np.ndarray]) -> Iterator[Tensor]:
@@ -126,7 +129,7 @@ def finetune(
     if earlier["val_loss_still_falling"]:
         checkpoint = progress and progress / "settle.safetensors"
         settling = replace(run, label=f"settle {name}", checkpoint=checkpoint, objective=SETTLING)
-        frozen_epochs = _settle(settling, recipe, *data.examples(model.decoder.reads, runtime))
+        frozen_epochs = _settle(settling, recipe, *data.examples(model.decoder, runtime))
 
     backbone = encoder.backbone.to(device).eval()
     recipe = replace(
@@ -134,11 +137,11 @@ def finetune(
     )
     with ThreadPoolExecutor(runtime.worker_count) as pool:
         reader = PhotoReader(encoder, files, model.decoder.reads, run.precision, pool)
-        train = PhotoBatches(reader, data.train, data.vocabulary)
+        train = PhotoBatches(reader, data.train, model.decoder.tokenizer)
 
         def validation() -> Examples:
             features = reader.all_features(list(data.val), settings.batch_images)
-            return Examples(features, data.val, data.vocabulary, device)
+            return Examples(features, data.val, model.decoder.tokenizer, device)
 
         _set_free(backbone, reader, next(iter(data.train)), settings.share)
         best, curve = run.epochs(

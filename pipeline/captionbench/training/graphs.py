@@ -1,4 +1,4 @@
-"""Teacher forcing in one fixed shape, so that a GPU can replay it as a CUDA graph.
+"""A `cb.Decoder`'s teacher forcing in one fixed shape, which a GPU replays as a CUDA graph.
 
 A step launches hundreds of small kernels, and a graph launches them as one. Every batch is padded
 to the most images, captions and words that any has.
@@ -20,6 +20,7 @@ from captionbench.core.memory import explaining_memory
 from captionbench.core.settings import Precision
 from captionbench.datasets.vocabulary import PAD, START
 from captionbench.decoders.base import Decoder, Taught
+from captionbench.decoders.contract import SummedLoss, Tokens
 from captionbench.decoders.packing import PackedCaptions, Prefixes, pack_captions
 from captionbench.training.batching import Examples
 from captionbench.training.objective import some_regions
@@ -47,14 +48,18 @@ class GraphedTeaching:
         self, decoder: Decoder, examples: Examples, recipe: Recipe, precision: Precision
     ) -> None:
         self._images = len(examples.image_batches(recipe.batch_images)[0])
-        self._per_image = max(map(len, examples.words))
-        steps = max(len(caption) for own in examples.words for caption in own)
+        self._per_image = max(map(len, examples.tokens))
+        steps = max(len(caption) for own in examples.tokens for caption in own)
         blank = [[[PAD] * steps] * self._per_image] * self._images
         self._layout = pack_captions(blank, examples.device)
         features = examples.features[np.arange(self._images)].to(examples.device)
         example = some_regions(features, recipe.region_dropout), self._layout.targets.clone()
         with explaining_memory("train.batch_images", self._images):
             self._padded = captured(_InOneShape(decoder, self._layout, precision), example)
+
+    def loss(self, features: Tensor, captions: Tokens, smoothing: float) -> SummedLoss:
+        packed = pack_captions(captions, features.device)
+        return self(features, packed).loss(packed.targets, smoothing)
 
     def __call__(self, features: Tensor, captions: PackedCaptions) -> Taught:
         rows, counts = captions.rows, captions.rows_per_step

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -10,9 +10,8 @@ from torch import Tensor
 
 from captionbench.core.hardware import autocast
 from captionbench.core.settings import Precision
-from captionbench.decoders.base import Decoder, Taught
-from captionbench.decoders.packing import PackedCaptions
-from captionbench.training.batching import Batches
+from captionbench.decoders.contract import AbstractDecoder, SummedLoss, Tokens
+from captionbench.training.batching import Batches, token_count
 from captionbench.training.recipe import Recipe
 
 
@@ -39,7 +38,7 @@ class Objective(Protocol):
 
     def losses(
         self,
-        decoder: Decoder,
+        decoder: AbstractDecoder,
         examples: Batches,
         recipe: Recipe,
         precision: Precision,
@@ -50,31 +49,36 @@ class Objective(Protocol):
 
 @dataclass(frozen=True)
 class TeacherForcing:
-    """Cross-entropy per word, shown with label smoothing and without the decoder's penalty.
+    """Cross-entropy per token, shown with label smoothing and without the decoder's penalty.
 
-    `teach` stands in for the decoder's own forward pass.
+    `stand_in` gives the decoder's loss from features, tokens and smoothing, in a faster way.
     """
 
     rate_setting: str = "train.learning_rate"
     batch_setting: str = "train.batch_images"
-    teach: Callable[[Tensor, PackedCaptions], Taught] | None = None
+    stand_in: Callable[[Tensor, Tokens, float], SummedLoss] | None = None
     identity = None
 
     def losses(
         self,
-        decoder: Decoder,
+        decoder: AbstractDecoder,
         examples: Batches,
         recipe: Recipe,
         precision: Precision,
         random: np.random.Generator,
     ) -> Iterator[Loss]:
-        teach = self.teach or decoder
+        def own_loss(features: Tensor, captions: Tokens, smoothing: float) -> SummedLoss:
+            return decoder.caption_loss(decoder.remember(features), captions, smoothing)
+
+        loss_of = self.stand_in or own_loss
         decoder.train()
-        for features, captions in examples.batches(recipe.batch_images, random):
+        for images, features in examples.batches(recipe.batch_images, random):
+            captions = examples.tokens_of(images)
             with autocast(examples.device, precision):
-                logits, penalty = teach(some_regions(features, recipe.region_dropout), captions)
-            loss = summed_cross_entropy(logits, captions.targets, recipe.label_smoothing)
-            yield Loss((loss + penalty) / len(logits), loss.detach(), len(logits))
+                seen = some_regions(features, recipe.region_dropout)
+                loss, penalty = loss_of(seen, captions, recipe.label_smoothing)
+            count = token_count(captions)
+            yield Loss((loss + penalty) / count, loss.detach(), count)
 
 
 def some_regions(features: Tensor, dropout: float) -> Tensor:
@@ -84,25 +88,3 @@ def some_regions(features: Tensor, dropout: float) -> Tensor:
     count = max(1, round((1 - dropout) * features.shape[1]))
     kept = torch.rand(features.shape[:2], device=features.device).topk(count, dim=1).indices
     return features[torch.arange(len(features), device=features.device)[:, None], kept]
-
-
-def summed_cross_entropy(logits: Tensor, targets: Tensor, smoothing: float) -> Tensor:
-    """`F.cross_entropy(logits.float(), targets, reduction="sum", label_smoothing=smoothing)`."""
-    return _CrossEntropy.apply(logits, targets[:, None], smoothing)
-
-
-class _CrossEntropy(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, logits: Tensor, targets: Tensor, smoothing: float) -> Tensor:
-        log_probs = logits.log_softmax(dim=1, dtype=torch.float32)
-        spread = smoothing / logits.shape[1]
-        loss = -(1 - smoothing) * log_probs.gather(1, targets).sum() - spread * log_probs.sum()
-        # The gradient is the predicted distribution less the smoothed true one.
-        errors = log_probs.exp_().sub_(spread)
-        errors.scatter_add_(1, targets, errors.new_full(targets.shape, smoothing - 1))
-        ctx.save_for_backward(errors)
-        return loss
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return ctx.saved_tensors[0].mul_(gradient), None, None

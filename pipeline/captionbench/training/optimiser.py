@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
-from captionbench.decoders.base import Decoder
-from captionbench.training.adam import AdamW
+from captionbench.decoders.contract import AbstractDecoder
 from captionbench.training.recipe import Recipe
 
 GRADIENT_NORM_LIMIT = 1.0
-INPUTS_AT_FULL_RATE = 256
 BETAS = {"scaled_adam": (0.9, 0.98), "adam": (0.9, 0.999)}
 WARM_UP_SHARE = 0.1
 
@@ -22,19 +21,20 @@ WARM_UP_SHARE = 0.1
 class Optimiser:
     def __init__(
         self,
-        decoder: Decoder,
+        decoder: AbstractDecoder,
         recipe: Recipe,
         steps_per_epoch: int,
         scale_loss: bool,
         encoder_parameters: Sequence[Tensor] = (),
         encoder_rate: float = 0.0,
     ) -> None:
-        self._parameters = [*decoder.parameters(), *encoder_parameters]
+        rates = decoder.parameter_rates()
+        self._parameters = [*(parameter for parameter, _ in rates), *encoder_parameters]
         alike: dict[tuple[float, float], list[Tensor]] = defaultdict(list)
-        for parameter in decoder.parameters():
+        for parameter, share in rates:
             decay = recipe.weight_decay if parameter.ndim > 1 else 0.0
-            share = _rate_share(parameter, decoder) if recipe.optimiser == "scaled_adam" else 1
-            alike[recipe.learning_rate * share, decay].append(parameter)
+            scale = share if recipe.optimiser == "scaled_adam" else 1
+            alike[recipe.learning_rate * scale, decay].append(parameter)
         if encoder_parameters:
             alike[encoder_rate, 0.0] += encoder_parameters
         groups: list[dict[str, Any]] = [
@@ -43,7 +43,7 @@ class Optimiser:
         ]
         # The fused kernel needs a weight and its gradient laid out alike, as a decoder's are.
         fused = not encoder_parameters
-        self._adam: Any = AdamW(groups, BETAS[recipe.optimiser], fused)
+        self._adam: Any = _AdamW(groups, BETAS[recipe.optimiser], fused)
         self._scaler = torch.GradScaler(self._parameters[0].device.type, enabled=scale_loss)
         self._recipe = recipe
         self._steps_per_epoch = steps_per_epoch
@@ -82,12 +82,60 @@ class Optimiser:
         return one_cycle(self.steps_done, recipe.epochs * self._steps_per_epoch)
 
 
-def _rate_share(parameter: Tensor, decoder: Decoder) -> float:
-    """Adam moves a layer's output in proportion to its number of inputs, so wide ones go slower."""
-    outer = parameter is decoder.embedding.weight or parameter is decoder.output.weight
-    if outer or parameter.ndim < 2:
-        return 1.0
-    return min(1.0, INPUTS_AT_FULL_RATE / parameter[0].numel())
+class _AdamW:
+    """PyTorch's, without `torch.optim.Optimizer`, whose first use imports the compiler.
+
+    That import takes as long as all of torch's, and a grid pays it for every cell. Each group has
+    `params` and `weight_decay`, and must have `lr` by the time of a step.
+    """
+
+    def __init__(
+        self, param_groups: Sequence[dict[str, Any]], betas: tuple[float, float], fused: bool
+    ) -> None:
+        self.param_groups, self._betas, self._fused = param_groups, betas, fused
+        # Has `GradScaler` hand over `found_inf`, in place of waiting for the device to read it.
+        self._step_supports_amp_scaling = fused
+        self._state = {
+            weights: (
+                torch.zeros_like(weights),
+                torch.zeros_like(weights),
+                torch.zeros((), dtype=torch.float32, device=weights.device if fused else "cpu"),
+            )
+            for group in param_groups
+            for weights in group["params"]
+        }
+
+    def state(self) -> list[Tensor]:
+        """The running means and step counts themselves, in a fixed order."""
+        return [part for parts in self._state.values() for part in parts]
+
+    def zero_grad(self) -> None:
+        for weights in self._state:
+            weights.grad = None
+
+    @torch.no_grad()
+    def step(self) -> None:
+        for group in self.param_groups:
+            used: list[Tensor] = [w for w in group["params"] if w.grad is not None]
+            means, squares, steps = ([self._state[w][part] for w in used] for part in range(3))
+            adamw(
+                used,
+                [w.grad for w in used if w.grad is not None],
+                means,
+                squares,
+                [],
+                steps,
+                fused=self._fused or None,
+                grad_scale=getattr(self, "grad_scale", None),
+                found_inf=getattr(self, "found_inf", None),
+                amsgrad=False,
+                beta1=self._betas[0],
+                beta2=self._betas[1],
+                lr=group["lr"],
+                weight_decay=group["weight_decay"],
+                eps=1e-8,
+                maximize=False,
+            )
 
 
 def one_cycle(step: int, steps: int) -> float:

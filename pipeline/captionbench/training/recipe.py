@@ -1,10 +1,12 @@
-"""What `auto` means for a training set of a given size."""
+"""What `auto` means for a decoder and a training set of a given size. It needs no torch."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
+from captionbench.core.settings import Precision
+from captionbench.decoders.registry import DecoderFacts
 from captionbench.decoders.settings import DROPOUT_AT_WIDEST, WIDEST, DecoderConfig, ModelSettings
 from captionbench.training.settings import TrainSettings
 
@@ -33,16 +35,71 @@ class Recipe:
     region_dropout: float = 0.0
 
 
-def choose_recipe(settings: TrainSettings, images: int, captions: int) -> Recipe:
+@dataclass(frozen=True)
+class DataSizes:
+    """Of the training split, and of its features."""
+
+    images: int
+    captions: int
+    words: int
+    region_width: int
+    pooled_width: int
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How a decoder is built and trained, with no `auto` left."""
+
+    decoder: str
+    config: DecoderConfig
+    recipe: Recipe
+    precision: Precision
+
+
+def choose_setup(
+    facts: DecoderFacts,
+    model: ModelSettings,
+    train: TrainSettings,
+    own: Mapping[str, Any],
+    sizes: DataSizes,
+    precision: Precision,
+) -> Setup:
+    """`own` has the values of the decoder's own settings.
+
+    `precision` is what `train.precision` comes to on the device, which only torch can tell.
+    """
+    width = sizes.pooled_width if facts.reads == "pooled" else sizes.region_width
+    config = choose_config(model, sizes.captions, sizes.words, width, facts.widest_auto_size, own)
+    recipe = choose_recipe(
+        train,
+        sizes.images,
+        sizes.captions,
+        facts.least_auto_epochs,
+        facts.least_auto_updates,
+        facts.auto_captions_per_batch,
+    )
+    if facts.reads != "regions":
+        recipe = replace(recipe, region_dropout=0.0)
+    return Setup(facts.name, replace(config, base=facts.base), recipe, precision)
+
+
+def choose_recipe(
+    settings: TrainSettings,
+    images: int,
+    captions: int,
+    least_epochs: int = LEAST_EPOCHS,
+    least_steps: int = LEAST_STEPS,
+    captions_per_batch: int = CAPTIONS_PER_BATCH,
+) -> Recipe:
     """A small data set gets smaller batches and more epochs, so that it gets enough steps."""
     batch_images = settings.batch_images
     if batch_images == "auto":
-        full_batch = round(CAPTIONS_PER_BATCH * images / captions)
+        full_batch = round(captions_per_batch * images / captions)
         batch_images = max(1, min(full_batch, max(8, images // LEAST_BATCHES_PER_EPOCH)))
     epochs = settings.epochs
     if epochs == "auto":
-        for_least_steps = math.ceil(LEAST_STEPS / math.ceil(images / batch_images))
-        epochs = min(MOST_EPOCHS, max(LEAST_EPOCHS, for_least_steps))
+        for_least_steps = math.ceil(least_steps / math.ceil(images / batch_images))
+        epochs = min(MOST_EPOCHS, max(least_epochs, for_least_steps))
     # Long, because the last gains come only when the learning rate has fallen.
     patience = max(4, epochs // 2) if settings.patience == "auto" else settings.patience
     values = {field.name: getattr(settings, field.name) for field in fields(Recipe)}

@@ -1,6 +1,6 @@
 """Self-critical sequence training (Rennie et al., 2017), from a trained decoder."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -9,7 +9,6 @@ from statistics import fmean
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from captionbench.core.errors import warn
@@ -17,18 +16,16 @@ from captionbench.core.hardware import autocast, moved, pick_device, pick_precis
 from captionbench.core.memory import explaining_memory
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.core.settings import Precision
-from captionbench.datasets.vocabulary import END, UNK, Vocabulary
-from captionbench.decoders.base import Decoder
+from captionbench.datasets.vocabulary import END, Vocabulary
+from captionbench.decoders.contract import AbstractDecoder, Sampled
 from captionbench.decoders.model import CaptionModel
-from captionbench.decoders.packing import pack_captions
-from captionbench.scoring.cider import CiderD
-from captionbench.training.batching import Batches
+from captionbench.scoring.cider import CiderD, Words
+from captionbench.training.batching import Batches, token_count
 from captionbench.training.curves import Epoch
 from captionbench.training.epochs import Run
 from captionbench.training.loop import TrainingData
 from captionbench.training.objective import Loss, some_regions
 from captionbench.training.recipe import Recipe, recorded_recipe
-from captionbench.training.sampling import sample_captions, writable
 from captionbench.training.settings import SelfCriticalSettings
 
 # As many as it takes to pad a caption with one: "on a table at a table".
@@ -58,7 +55,7 @@ def train_self_critically(
         schedule="one_cycle",
         stop_on="cider",
     )
-    train, val = data.examples(decoder.reads, runtime)
+    train, val = data.examples(decoder, runtime)
     reward = Reward(data.train.values(), model.vocabulary, settings.length_bonus)
     run = Run(
         f"self-critical {label or model.name}",
@@ -67,7 +64,7 @@ def train_self_critically(
         earlier["seed"],
         precision,
         progress and progress / "self_critical.safetensors",
-        SelfCritical(settings, reward, model.vocabulary.max_words),
+        SelfCritical(settings, reward),
     )
     torch.manual_seed(run.seed)
     best, curve = run.epochs(recipe, train, lambda: val)
@@ -92,24 +89,23 @@ class Reward:
     def __init__(
         self, captions: Iterable[Sequence[str]], vocabulary: Vocabulary, length_bonus: float = 0.0
     ) -> None:
-        numbers = {word: n for n, word in enumerate(vocabulary.words) if n > UNK}
-
-        def tokens(text: str) -> list[Hashable]:
-            return [*(numbers.get(word, word) for word in vocabulary.split(text)), END]
-
-        references = [list(map(tokens, texts)) for texts in captions]
+        self._split = vocabulary.split
+        references = [[[*self._split(text), END] for text in texts] for texts in captions]
         self._cider = CiderD(references)
         self._usual_length = round(fmean(len(words) for own in references for words in own))
         self._length_bonus = length_bonus
 
-    def __call__(
-        self, images: Sequence[int], samples: Sequence[Sequence[Sequence[int]]]
-    ) -> np.ndarray:
+    def __call__(self, images: Sequence[int], samples: Sequence[Sequence[Sampled]]) -> np.ndarray:
         """(images, samples). `images` are places in the captions."""
-        paid = np.array([list(map(self._paid_words, drawn)) for drawn in samples])
-        return self._cider.scores(images, samples) + self._length_bonus * paid
+        words = [list(map(self._words, drawn)) for drawn in samples]
+        paid = np.array([list(map(self._paid_words, drawn)) for drawn in words])
+        return self._cider.scores(images, words) + self._length_bonus * paid
 
-    def _paid_words(self, words: Sequence[int]) -> int:
+    def _words(self, sample: Sampled) -> Words:
+        words = self._split(sample.text) if sample.words is None else sample.words
+        return [*words, END] if sample.has_ended else words
+
+    def _paid_words(self, words: Words) -> int:
         pairs = list(pairwise(words))
         repeats = len(pairs) - len(set(pairs))
         return min(len(words), self._usual_length) - WORDS_LOST_FOR_A_REPEAT * repeats
@@ -121,7 +117,6 @@ class SelfCritical:
 
     settings: SelfCriticalSettings
     reward: Reward
-    max_words: int
     rate_setting = "self_critical.learning_rate"
     batch_setting = "self_critical.samples or train.batch_images"
 
@@ -131,7 +126,7 @@ class SelfCritical:
 
     def losses(
         self,
-        decoder: Decoder,
+        decoder: AbstractDecoder,
         examples: Batches,
         recipe: Recipe,
         precision: Precision,
@@ -139,31 +134,34 @@ class SelfCritical:
     ) -> Iterator[Loss]:
         # Without dropout, so that the samples are of the very distribution that is changed.
         decoder.eval()
-        batches = examples.image_batches(recipe.batch_images, random)
-        for images, features in zip(batches, examples.features_of(batches), strict=True):
+        for images, features in examples.batches(recipe.batch_images, random):
             seen = some_regions(features, recipe.region_dropout)
             yield self.loss(decoder, images.tolist(), seen, precision)
 
     def loss(
-        self, decoder: Decoder, images: list[int], features: Tensor, precision: Precision = "fp32"
+        self,
+        decoder: AbstractDecoder,
+        images: list[int],
+        features: Tensor,
+        precision: Precision = "fp32",
     ) -> Loss:
         # Entered anew each time: it would keep weights that sampling had cast without gradients.
         mixed = partial(autocast, features.device, precision)
         with mixed():
             memory = decoder.remember(features)
-            samples = sample_captions(decoder, memory, self.settings.samples, self.max_words)
+            with torch.no_grad():
+                samples = decoder.sample_captions(memory, self.settings.samples)
         rewards = self.reward(images, samples)
         if self.settings.baseline == "greedy":
-            with mixed():
-                greedy = sample_captions(decoder, memory, 1, self.max_words, greedy=True)
+            with mixed(), torch.no_grad():
+                greedy = decoder.sample_captions(memory, 1, greedy=True)
             baselines = self.reward(images, greedy)
         else:  # the mean of the image's other samples (Luo, 2020)
             baselines = (rewards.sum(axis=1, keepdims=True) - rewards) / (rewards.shape[1] - 1)
-        advantages = moved(torch.from_numpy(rewards - baselines).float().flatten(), features.device)
+        advantages = moved(torch.from_numpy(rewards - baselines).float(), features.device)
 
-        packed = pack_captions(samples, features.device)
+        tokens = [[sample.tokens for sample in drawn] for drawn in samples]
         with mixed():
-            logits = writable(decoder.teach(memory, packed).logits)
-        surprise = F.cross_entropy(logits, packed.targets, reduction="none")
-        loss = (surprise * advantages[packed.rows.slots[packed.row_of_word]]).mean()
+            log_probabilities = decoder.sample_log_probabilities(memory, tokens)
+        loss = -(log_probabilities * advantages).sum() / token_count(tokens)
         return Loss(loss, -float(rewards.sum()), rewards.size)
