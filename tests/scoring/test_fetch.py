@@ -1,87 +1,98 @@
-"""Fetching, with stand-ins for the installers: no test here uses the network."""
+"""The command, in an environment of its own, on a conda channel of two tiny packages."""
 
-import sys
+import hashlib
+import io
+import json
+import os
+import re
+import subprocess
 import sysconfig
+import tarfile
+import venv
 
 import pytest
 
-from captionbench.scoring.fetch.installers import installers
-from captionbench.scoring.fetch.missing import FetchError, WantedTool, fetch_missing
-from captionbench.scoring.fetch.wanted import install_java, install_model
+from captionbench.core.installation import LIBRARY
 
-FAKE_CONDA = """
-from pathlib import Path
-assert sys.argv[sys.argv.index("--channel") + 1] == "conda-forge"
-assert "--override-channels" in sys.argv
-prefix = Path(sys.argv[sys.argv.index("--prefix") + 1])
-model = ["site-packages/en_core_web_sm", "site-packages/en_core_web_sm-3.8.0.dist-info"]
-for folder in model if "--no-deps" in sys.argv else ["bin"]:
-    (prefix / folder).mkdir(parents=True)
-"""
+pytestmark = pytest.mark.skipif(os.name == "nt", reason="its Java is a shell script")
+WARNING = "from captionbench.scoring import tools; print(tools.available_tools().warning('spacy'))"
+JAVA = {"bin/java": "#!/bin/sh\necho 'openjdk version \"11.0.1\"' >&2\n"}
+MODEL = {
+    "site-packages/en_core_web_sm/__init__.py": "",
+    "site-packages/en_core_web_sm-3.8.0.dist-info/METADATA": "Name: en_core_web_sm\nVersion: 3.8.0",
+}
 
 
-class Thing:
-    """A tool with three routes, of which only the one named `works` brings it."""
-
-    def __init__(self, works=None):
-        self.works, self.tried = works, []
-        routes = {name: self.route(name) for name in "abc"}
-        self.tool = WantedTool("thing", "the thing", lambda: self.works in self.tried, routes)
-
-    def route(self, name):
-        def fetch(scratch):
-            self.tried.append(name)
-            (scratch / "download").mkdir()
-            if name == "a":
-                raise FetchError("no network")
-
-        return fetch
-
-
-def test_routes_are_tried_until_the_tool_works_and_leave_nothing_behind(tmp_path):
-    (tmp_path / "fetch-thing/download").mkdir(parents=True)
-    thing = Thing(works="b")
-    for _ in range(2):
-        fetch_missing([thing.tool], tmp_path, retry=True)
-    assert thing.tried == ["a", "b"]
-    assert list(tmp_path.iterdir()) == []
+def write_channel(folder, java=JAVA, **claims):
+    """`claims` replace what its index says of each package."""
+    (folder / "noarch").mkdir(parents=True)
+    index = {}
+    for name, version, files in (
+        ("openjdk", "11.0.1", java),
+        ("spacy-model-en_core_web_sm", "3.8.0", MODEL),
+    ):
+        record = {"name": name, "version": version, "build": "0", "build_number": 0}
+        record |= {"depends": [], "subdir": "noarch"}
+        info = {"info/index.json": json.dumps(record), "info/files": "\n".join(files)}
+        path = folder / f"noarch/{name}-{version}-0.tar.bz2"
+        with tarfile.open(path, "w:bz2") as archive:
+            for member, text in (files | info).items():
+                header = tarfile.TarInfo(member)
+                header.size, header.mode = len(text), 0o755
+                archive.addfile(header, io.BytesIO(text.encode()))
+        digest = hashlib.sha256(path.read_bytes()).hexdigest()
+        index[path.name] = {**record, "sha256": digest, **claims}
+    (folder / "noarch/repodata.json").write_text(json.dumps({"packages": index}))
+    return folder.as_uri()
 
 
-def test_a_failure_is_one_note_and_is_retried_only_when_asked(tmp_path, capsys):
-    thing = Thing()
-    for _ in range(2):
-        fetch_missing([thing.tool], tmp_path, retry=False)
-    printed = capsys.readouterr()
-    assert thing.tried == ["a", "b", "c"]
-    assert printed.out.count("Could not fetch the thing") == 1
-    assert "warning" not in printed.out + printed.err
-    assert "a: no network" in (tmp_path / "fetch-thing-failed.log").read_text()
+class Environment:
+    """It has our packages, but neither Java nor the model."""
 
-    fetch_missing([Thing(works="c").tool], tmp_path, retry=True)
-    assert list(tmp_path.iterdir()) == []
+    def __init__(self, folder):
+        self.root, borrowed = folder / "my env", folder / "borrowed"
+        venv.create(self.root, symlinks=True)
+        (self.packages,) = self.root.glob("lib/*/site-packages")
+        borrowed.mkdir()
+        for entry in os.scandir(sysconfig.get_path("purelib")):
+            if not entry.name.startswith("en_core_web_sm"):
+                (borrowed / entry.name).symlink_to(entry.path)
+        (self.packages / "borrowed.pth").write_text(f"{LIBRARY.parent}\n{borrowed}")
+        self._how = {"cwd": folder, "env": {"PATH": str(folder)}, "text": True}
+        self._advice = re.search("run `(.+?)`", self.warning())[1]
 
+    def warning(self):
+        return subprocess.check_output([self.root / "bin/python", "-c", WARNING], **self._how)
 
-def test_a_conda_program_puts_both_tools_in_the_environment(fake_program, tmp_path, monkeypatch):
-    venv = tmp_path / "my venv"
-    (venv / "site/en_core_web_sm/left-by-an-interruption").mkdir(parents=True)
-    with monkeypatch.context() as patch:
-        patch.setenv("PATH", str(fake_program(FAKE_CONDA, "path/mamba").parent))
-        patch.setattr(sys, "prefix", str(venv))
-        patch.setattr(sysconfig, "get_path", lambda _: str(venv / "site"))
-        available = installers()
-        install_java(available["mamba"], tmp_path / "first")
-        install_model(available["mamba"], tmp_path / "second")
-    assert list(available) == ["mamba", "py-rattler"]
-    assert {path.relative_to(venv).as_posix() for path in venv.rglob("*")} == {
-        "java",
-        "java/bin",
-        "site",
-        "site/en_core_web_sm",
-        "site/en_core_web_sm-3.8.0.dist-info",
-    }
+    def fetch(self, channel, option=""):
+        command = f"{self._advice} --channel {channel} {option}"
+        return subprocess.check_output(command, shell=True, **self._how)
+
+    def left_behind(self):
+        return sorted(path.name for path in self.root.glob("fetch-*"))
 
 
-def test_a_failed_installer_is_reported_in_its_own_words(fake_program, tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", str(fake_program("sys.exit('offline')", "path/conda").parent))
-    with pytest.raises(FetchError, match="offline"):
-        installers()["conda"]("openjdk", tmp_path, True)
+def test_following_the_warning_ends_it_and_leaves_nothing_behind(tmp_path):
+    environment, channel = Environment(tmp_path), write_channel(tmp_path / "channel")
+    assert all(words in environment.warning() for words in ("No working Java", "en_core_web_sm"))
+    (environment.root / "fetch-java/prefix/left-by-an-interruption").mkdir(parents=True)
+    (stale := environment.packages / "en_core_web_sm/left-by-an-interruption").mkdir(parents=True)
+
+    assert environment.fetch(channel).count("Installed") == 2
+    assert environment.warning() == "None\n"
+    assert (environment.left_behind(), stale.exists()) == ([], False)
+    assert environment.fetch(channel) == ""
+
+
+def test_a_failure_is_one_note_and_is_retried_only_when_asked(tmp_path):
+    environment = Environment(tmp_path)
+    forged = write_channel(tmp_path / "forged", sha256="0" * 64)
+    assert environment.fetch(forged).count("Could not fetch") == 2
+    assert environment.left_behind() == ["fetch-java-failed.log", "fetch-spacy-model-failed.log"]
+    assert "checksum" in (environment.root / "fetch-spacy-model-failed.log").read_text()
+
+    channel = write_channel(tmp_path / "channel", {"bin/java": "#!/bin/sh\nexit 1\n"})
+    assert environment.fetch(channel, "--no-retry") == ""
+    assert "Installed the spaCy model" in environment.fetch(channel)
+    assert environment.left_behind() == ["fetch-java-failed.log"]
+    assert "does not work" in (environment.root / "fetch-java-failed.log").read_text()

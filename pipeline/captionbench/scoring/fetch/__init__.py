@@ -1,1 +1,0 @@
-"""Fetches Java and the spaCy model into the virtual environment. `bootstrap.py` runs it."""
