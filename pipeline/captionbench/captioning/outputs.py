@@ -9,6 +9,8 @@ from captionbench.core.errors import UserError, some_of
 from captionbench.datasets.folder import scan_folder
 from captionbench.datasets.json_files import parse_json
 from captionbench.datasets.names import comparable, file_name
+from captionbench.datasets.readers.coco import images_by_id
+from captionbench.datasets.readers.entries import CaptionFile
 from captionbench.datasets.text_files import read_text
 
 
@@ -55,13 +57,14 @@ def coco_ids(named: Mapping[Path, str], listing: Path | None) -> dict[Path, Any]
 def _ids_by_name(listing: Path) -> dict[str, Any]:
     """By path, and by file name where only one image has it."""
     content = parse_json(read_text(listing), str(listing))
-    try:
-        pairs = [(comparable(i["file_name"]), i["id"]) for i in content["images"]]
-        hash(tuple(pairs))  # An id must be a single value.
-    except (KeyError, TypeError, AttributeError):
+    file = CaptionFile(str(listing), "coco-json")
+    images = images_by_id(file, content).values() if isinstance(content, dict) else ()
+    file.refuse_errors()
+    if not images or not all(isinstance(image.get("file_name"), str) for image in images):
         raise UserError(
             f'{listing} needs "images": a list of {{"id": 1, "file_name": "dog.jpg"}}. Give the '
             "data set's COCO annotation or image-info file."
-        ) from None
+        )
+    pairs = [(comparable(image["file_name"]), image["id"]) for image in images]
     counts = Counter(file_name(name) for name, _ in pairs)
     return {file_name(name): i for name, i in pairs if counts[file_name(name)] == 1} | dict(pairs)

@@ -37,15 +37,13 @@ from captionbench.datasets.problems import (
     printable,
     shown,
 )
-from captionbench.datasets.readers.coco import as_records, contradiction, is_coco
+from captionbench.datasets.readers.coco import annotations_in, as_records, images_by_id, is_coco
 from captionbench.datasets.readers.columns import BY_A_MODEL
 from captionbench.datasets.readers.detection import KNOWN_FORMATS, read_file
 from captionbench.datasets.readers.entries import (
-    REJECTION_FLAGS,
     CaptionFile,
     Reading,
     cell_text,
-    is_set,
 )
 from captionbench.datasets.readers.image_column import IMAGE_WORDS, counts_up
 from captionbench.datasets.readers.karpathy import is_karpathy
@@ -158,29 +156,22 @@ def read_references(source: Source, columns: DataSettings = _ANY_COLUMNS) -> Ref
     if not isinstance(annotations, list) or not annotations:
         raise UserError(f'{path} has no captions under "annotations". {_REFERENCES_FORM}')
 
+    file = CaptionFile(str(path), "coco-json")
+    images = images_by_id(file, content)
+    names = _file_names(path, images)
     # In the order of "images", as pycocoevalcap has them: tokens can depend on the order.
-    captions: dict[str, list[str]] = {}
+    captions: dict[str, list[str]] = {image: [] for image in names}
     ids_by_file_name = defaultdict(set)
-    names: dict[str, object] = {}
-    for image, name in _listed_images(path, content.get("images") or []):
-        if names.setdefault(image, name) != name:
-            raise UserError(
-                f"{path}: {shown(names[image])} and {shown(name)} share the id {shown(image)}. "
-                "Give each its own."
-            )
-        captions[image] = []
+    for image, name in names.items():
         if isinstance(name, str):
             ids_by_file_name[name].add(image)
     pairs = _captions(path, annotations, "annotation", _REFERENCES_FORM)
-    for number, (annotation, (image, caption)) in enumerate(
-        zip(annotations, pairs, strict=True), 1
-    ):
-        if message := contradiction(annotation, names.get(image)):
-            raise UserError(f"{path}: annotation {number}. {message}")
+    for (image, caption), found in zip(pairs, annotations_in(file, content, images), strict=True):
         if looks_structured(caption):
-            raise UserError(f"{path}: annotation {number} holds a record. Keep only its text.")
-        if not any(is_set(annotation.get(flag)) for flag in REJECTION_FLAGS):
+            raise UserError(f"{path}: {found.place} holds a record. Keep only its text.")
+        if not found.is_rejected:
             captions.setdefault(image, []).append(caption)
+    file.refuse_errors()
     if not (captioned := {image: texts for image, texts in captions.items() if texts}):
         raise UserError(f"{path} has only rejected captions. Give references that have others.")
     in_memory = content if isinstance(path, str) else None
@@ -470,7 +461,7 @@ def _references_from(
     for image in content["images"] if is_karpathy(content) else ():
         other_names[str(image.get("cocoid", image.get("imgid")))].add(str(image.get("filename")))
     if is_coco(content) and columns.image_column == "auto":
-        for image, name in _listed_images(path, content.get("images") or []):
+        for image, name in _file_names(path, images_by_id(table, content)).items():
             other_names[image].add(spellings.get(comparable(str(name)), image))
     return ReferenceFile(
         path,
@@ -484,19 +475,15 @@ def _references_from(
     )
 
 
-def _listed_images(path: Path | str, images: object) -> list[tuple[str, object]]:
-    if not isinstance(images, list) or not all(isinstance(i, dict) and "id" in i for i in images):
-        raise UserError(
-            f'{path}: "images" must be a list of {{"id": 1, "file_name": "dog.jpg"}}. '
-            "Mend it or leave it out."
-        )
-    return [
-        (_id_as_text(image["id"], f"{path}: image {number}"), image.get("file_name"))
-        for number, image in enumerate(images, start=1)
-    ]
+def _file_names(path: Path | str, images: dict[str, dict[str, Any]]) -> dict[str, object]:
+    return {
+        _id_as_text(image["id"], f"{path}: image {number}"): image.get("file_name")
+        for number, image in enumerate(images.values(), start=1)
+    }
 
 
 def _captions(path: Path | str, entries: list[Any], noun: str, form: str) -> list[tuple[str, str]]:
+    """As they are written. A data folder's readers tidy them, which would move published scores."""
     captions = []
     for number, entry in enumerate(entries, start=1):
         where = f"{path}: {noun} {number}"

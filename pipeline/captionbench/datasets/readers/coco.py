@@ -1,7 +1,8 @@
 """COCO caption JSON, of 2014 and 2017, which VizWiz and others use too."""
 
 import re
-from typing import Any
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple
 
 from captionbench.datasets.names import comparable, stem
 from captionbench.datasets.problems import Place, refusal, shown
@@ -20,6 +21,14 @@ _OF_THE_FORMAT = (
     *("id", "image_id", "caption", "file_name", "filename", "width", "height", "license"),
     *("coco_url", "flickr_url", "date_captured", *REJECTION_FLAGS),
 )
+
+
+class Annotation(NamedTuple):
+    """`fields` are its image's, and over them its own."""
+
+    place: str
+    fields: dict[str, Any]
+    is_rejected: bool
 
 
 def is_coco(content: Any) -> bool:
@@ -51,17 +60,6 @@ def as_records(content: Any, reading: Reading) -> list[tuple[Place, Any]]:
     ]
 
 
-def contradiction(annotation: dict[str, Any], file_name: object) -> str:
-    """What to say if it has a file name of its own, and its image has another."""
-    own = annotation.get("file_name")
-    if not own or not file_name or _bare(own) == _bare(file_name):
-        return ""
-    return (
-        f"Its file_name is {shown(own)}, but its image_id is that of {shown(file_name)}. Mend one "
-        "of them, or remove the file_name."
-    )
-
-
 def _bare(name: object) -> str:
     return stem(comparable(cell_text(name)))
 
@@ -73,26 +71,17 @@ def _name(fields: dict[str, Any]) -> str:
 
 def read(name: str, content: dict[str, Any], reading: Reading) -> CaptionFile:
     file = CaptionFile(name, "coco-json")
-    images = _images_by_id(file, content.get("images") or [])
+    images = images_by_id(file, content)
     split_key, group_key = reading.settings.split_column or "split", reading.settings.group_column
     asked = reading.settings.label_columns
-    for number, annotation in enumerate(content["annotations"], 1):
-        place = f"annotation {number}"
-        if not isinstance(annotation, dict) or not annotation.keys() >= {"image_id", "caption"}:
-            file.error(place, 'It needs both "image_id" and "caption". Mend or remove it.')
-            continue
-        image_id = cell_text(annotation["image_id"])
-        if images and image_id not in images:
+    for place, fields, rejected in annotations_in(file, content, images):
+        if images and (image_id := cell_text(fields["image_id"])) not in images:
             file.error(place, f'No entry of "images" has the id {shown(image_id)}. Add one.')
             continue
-        fields = {**images.get(image_id, {}), **annotation}
-        rejected = any(is_set(annotation.get(flag)) for flag in REJECTION_FLAGS)
-        if message := contradiction(annotation, images.get(image_id, {}).get("file_name")):
-            file.error(place, message)
         file.entries.append(
             Entry(
                 _name(fields),
-                file.captions_in(annotation["caption"], place, rejected),
+                file.captions_in(fields["caption"], place, rejected),
                 place,
                 file.split_in(fields.get(split_key), place) if reading.wants_splits else "",
                 cell_text(fields.get(group_key)),
@@ -106,8 +95,31 @@ def read(name: str, content: dict[str, Any], reading: Reading) -> CaptionFile:
     return file
 
 
-def _images_by_id(file: CaptionFile, images: object) -> dict[str, dict[str, Any]]:
-    if not isinstance(images, list) or not all(isinstance(i, dict) and "id" in i for i in images):
+def annotations_in(
+    file: CaptionFile, content: dict[str, Any], images: dict[str, dict[str, Any]]
+) -> Iterator[Annotation]:
+    for number, annotation in enumerate(content["annotations"], 1):
+        place = f"annotation {number}"
+        if not isinstance(annotation, dict) or not annotation.keys() >= {"image_id", "caption"}:
+            file.error(place, 'It needs both "image_id" and "caption". Mend or remove it.')
+            continue
+        image = images.get(cell_text(annotation["image_id"]), {})
+        own, listed = annotation.get("file_name"), image.get("file_name")
+        if own and listed and _bare(own) != _bare(listed):
+            file.error(
+                place,
+                f"Its file_name is {shown(own)}, but its image_id is that of {shown(listed)}. Mend "
+                "one of them, or remove the file_name.",
+            )
+        rejected = any(is_set(annotation.get(flag)) for flag in REJECTION_FLAGS)
+        yield Annotation(place, {**image, **annotation}, rejected)
+
+
+def images_by_id(file: CaptionFile, content: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    images = content.get("images") or []
+    if not isinstance(images, list) or not all(
+        isinstance(image, dict) and isinstance(image.get("id", []), Hashable) for image in images
+    ):
         raise refusal(
             file.name,
             None,

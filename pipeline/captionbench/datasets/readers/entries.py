@@ -99,6 +99,10 @@ class CaptionFile:
     def warning(self, place: Place, message: str) -> None:
         self.problems.append(Problem(self.name, place, message, fatal=False))
 
+    def refuse_errors(self) -> None:
+        if errors := [problem for problem in self.problems if problem.fatal]:
+            raise DataError(errors)
+
     def captions_in(self, value: object, place: Place, rejected: bool = False) -> tuple[str, ...]:
         """Those of a cell, which may hold none, one or a list."""
         value = unpacked(value)
