@@ -1,7 +1,6 @@
 """`captionbench study`: one of the ready-made experiments in studies/."""
 
 import re
-import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +8,7 @@ import typer
 
 from captionbench.cli.run import Overrides
 from captionbench.cli.spread import SchedulerAddress, WorkerCount
+from captionbench.core.disk import bytes_under, free_bytes, lack_of_room, size_text
 from captionbench.core.errors import UserError, exit_on_user_error
 
 if TYPE_CHECKING:
@@ -76,20 +76,17 @@ def study(
 
 
 def _check(plan: "Plan", ignore_disk: bool) -> None:
-    from captionbench.project.readiness import bytes_in, check_readiness
+    from captionbench.project.readiness import check_readiness
 
     params, cache = plan.params, plan.store.root
     found = check_readiness(params, plan.layout)
-    needed = max(0, found.feature_bytes + found.model_bytes - bytes_in(plan.layout.sides))
-    free = shutil.disk_usage(
-        next(place for place in (cache, *cache.parents) if place.exists())
-    ).free
+    needed = max(0, found.feature_bytes + found.model_bytes - bytes_under(*plan.layout.sides))
     print(
         f"Grid: {len(params.encoders)} encoder(s) x {len(params.decoders)} decoder(s) x "
         f"{len(params.seeds)} seed(s), on up to {found.images:,} images of {params.data.dir}.\n"
         f"Fine-tuned: {', '.join(params.finetune.decoders) or 'none'}.\n"
-        f"Disk: about {_in_gb(found.feature_bytes)} of features and {_in_gb(found.model_bytes)} of "
-        f"models; {_in_gb(free)} is free.",
+        f"Disk: about {size_text(found.feature_bytes)} of features and "
+        f"{size_text(found.model_bytes)} of models; {size_text(free_bytes(cache))} is free.",
         flush=True,
     )
     problems = [f"- {label}: {problem}" for label, problem in found.missing.items()]
@@ -100,15 +97,11 @@ def _check(plan: "Plan", ignore_disk: bool) -> None:
             f"with {'the rest' if ready else 'another'}, add --encoders "
             f"{','.join(ready) or 'resnet50'}"
         )
-    if needed > free and not ignore_disk:
-        problems.append(
-            f"The study needs about {_in_gb(needed)} more in {cache}. Free some, or lower "
-            "data.limit, extract.grid or the number of encoders. If other runs have already cached "
-            "much of it, add --ignore-disk."
-        )
+    remedy = (
+        "Free some, or lower data.limit, extract.grid or the number of encoders. If other runs "
+        "have already cached much of it, add --ignore-disk."
+    )
+    if not ignore_disk and (problem := lack_of_room("The study", needed, cache, remedy)):
+        problems.append(problem)
     if problems:
         raise UserError("The study was not started.\n" + "\n".join(problems))
-
-
-def _in_gb(size: int) -> str:
-    return f"{size / 1e9:,.2f} GB"

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from captionbench.core.errors import UserError
-from captionbench.core.settings import Auto, check_range
+from captionbench.core.settings import Auto, Between, check_range, check_ranges
 
 MODEL_FILE = "model.safetensors"
 WIDEST, DROPOUT_AT_WIDEST = 512, 0.4  # what `auto` reaches on a large data set
@@ -13,26 +13,20 @@ WIDEST, DROPOUT_AT_WIDEST = 512, 0.4  # what `auto` reaches on a large data set
 
 @dataclass(frozen=True)
 class ModelSettings:
-    hidden_size: int | Auto = "auto"
-    dropout: float | Auto = "auto"
-    feature_dropout: float = 0.2
-    attention_penalty: float = 0.0
-    window: int = 16
+    hidden_size: Annotated[int | Auto, Between(8, 8192)] = "auto"
+    dropout: Annotated[float | Auto, Between(0, 0.95)] = "auto"
+    feature_dropout: Annotated[float, Between(0, 0.95)] = 0.2
+    attention_penalty: Annotated[float, Between(0, 1000)] = 0.0
+    window: Annotated[int, Between(1, 256)] = 16
     kernels: tuple[int, ...] = (5, 5, 3, 3, 3)
     activation: Literal["relu", "sigmoid", "tanh", "square_gauss"] = "relu"
     pooling: Literal["none", "max", "parallel_max"] = "none"
     alignment: Literal["newest_first", "oldest_first"] = "newest_first"
     recurrent: bool = True
-    layers: int = 2
+    layers: Annotated[int, Between(1, 48)] = 2
     deep_output: bool = True
 
     def __post_init__(self) -> None:
-        check_range("model.hidden_size", self.hidden_size, 8, 8192)
-        check_range("model.dropout", self.dropout, 0, 0.95)
-        check_range("model.feature_dropout", self.feature_dropout, 0, 0.95)
-        check_range("model.attention_penalty", self.attention_penalty, 0, 1000)
-        check_range("model.layers", self.layers, 1, 48)
-        check_range("model.window", self.window, 1, 256)
         for kernel in self.kernels:
             check_range("A size in model.kernels", kernel, 1, 256)
         if self.pooling == "parallel_max" and not self.kernels:
@@ -92,14 +86,12 @@ class DecoderConfig:
 
 @dataclass(frozen=True)
 class CaptionSettings:
-    beam: int = 3
-    length_penalty: float = 1.0
-    block_repeats: int = 0
+    beam: Annotated[int, Between(1, 1000)] = 3
+    length_penalty: Annotated[float, Between(0, 5)] = 1.0
+    block_repeats: Annotated[int, Between(0, 100)] = 0
 
     def __post_init__(self) -> None:
-        check_range("caption.beam", self.beam, 1, 1000)
-        check_range("caption.length_penalty", self.length_penalty, 0, 5)
-        check_range("caption.block_repeats", self.block_repeats, 0, 100)
+        check_ranges(self, "caption")  # Programs build this one themselves.
 
     @property
     def size_setting(self) -> str:

@@ -190,7 +190,7 @@ def test_all_missing_weights_and_the_disk_are_reported_before_any_work(project, 
     done = CliRunner().invoke(app, command)
     assert done.exit_code == 1
     # 1,000 images × 2 bytes × (49 × 2208 + 2208 + 36 × 256 + 4096 + 49 × 512 + 4096)
-    assert "about 0.31 GB of features" in done.stdout
+    assert "about 305.8 MB of features" in done.stdout
     for expected in ("densenet161.safetensors", "alexnet.pth", "--encoders ok", "--ignore-disk"):
         assert expected in done.stderr
     assert not (project / "data/studies").exists()
