@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from captionbench.cli import app
 from captionbench.core.errors import UserError
-from captionbench.scoring import corenlp, java, official_spice
+from captionbench.scoring import java, official_spice
 from captionbench.scoring.official_spice import JAVA_VERSIONS, OfficialSpice
 
 
@@ -71,23 +71,23 @@ def test_a_java_that_hangs_is_stopped(fake_program, tmp_path, monkeypatch):
 
 def test_corenlp_is_fetched_once_and_a_damaged_download_is_not_kept(served, tmp_path, monkeypatch):
     folder, address = served
-    monkeypatch.setattr(corenlp, "MAVEN", address)
-    monkeypatch.setattr(corenlp, "user_cache_path", lambda _: tmp_path / "cache")
+    monkeypatch.setattr(official_spice, "MAVEN", address)
+    monkeypatch.setattr(official_spice, "user_cache_path", lambda _: tmp_path / "cache")
     with pytest.raises(UserError, match=r"could not be fetched \(HTTP Error 404.*score.corenlp"):
-        corenlp.fetched_jars()
-    for name in corenlp.JARS:
+        official_spice.fetched_jars()
+    for name in official_spice.JARS:
         (folder / name).write_bytes(b"cut")
         (folder / f"{name}.sha1").write_text(hashlib.sha1(name.encode()).hexdigest() + "\n")
     with pytest.raises(UserError, match="arrived damaged"):
-        corenlp.fetched_jars()
+        official_spice.fetched_jars()
     assert list((tmp_path / "cache/corenlp").iterdir()) == []
 
-    for name in corenlp.JARS:
+    for name in official_spice.JARS:
         (folder / name).write_text(name)
-    jars = corenlp.fetched_jars()
-    assert tuple(jar.read_text() for jar in jars) == corenlp.JARS
+    jars = official_spice.fetched_jars()
+    assert tuple(jar.read_text() for jar in jars) == official_spice.JARS
     shutil.rmtree(folder)
-    assert corenlp.fetched_jars() == corenlp.jars_in(tmp_path) == jars
+    assert official_spice.fetched_jars() == official_spice.jars_in(tmp_path) == jars
     jars[1].unlink()
     with pytest.raises(UserError, match=r"has no stanford-corenlp-3\.6\.0-models\.jar"):
-        corenlp.jars_in(tmp_path)
+        official_spice.jars_in(tmp_path)

@@ -72,7 +72,9 @@ def test_names_places_and_a_new_decoder_cost_the_old_rows_nothing(project, tmp_p
     project.edit_params({"plugins": ["examples/decoder.py"]})
     registry = project.root / "pipeline/captionbench/decoders/registry.py"
     replace_in(
-        registry, "    nic=", '    twin=Entry("captionbench.decoders.nic:Nic", ()),\n    nic='
+        registry,
+        "    nic=",
+        '    twin=Registration("captionbench.decoders.nic:Nic", ()),\n    nic=',
     )
     output = project.dvc("repro", "score")
     assert (work(output), captioned(output)) == (NOTHING, set())

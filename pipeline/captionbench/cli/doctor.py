@@ -26,10 +26,10 @@ def doctor(
             for check in group:
                 checks.append(check)
                 if not as_json:
-                    line = (
-                        f"{'ok' if check.ok else 'GAP':<4}{check.name:<9}{printable(check.finding)}"
-                    )
-                    print(line + f"\n{'':<13}Run: {check.remedy}" * bool(check.remedy), flush=True)
+                    state = "ok" if check.ok else "GAP"
+                    print(f"{state:<4}{check.name:<9}{printable(check.finding)}", flush=True)
+                    if check.remedy:
+                        print(f"{'':<13}Run: {check.remedy}", flush=True)
     gaps = sum(not check.ok for check in checks)
     if as_json:
         print(json.dumps(list(map(asdict, checks)), indent=2))

@@ -25,7 +25,9 @@ def init(
     for name in outcome.kept:
         warn(f"You have changed {name}, so it is kept. Merge this release's {name}.new into it.")
     for name in outcome.unused:
-        advice = " Move your change into a plug-in (docs/python.md)." * name.endswith(".py")
+        advice = (
+            " Move your change into a plug-in (docs/python.md)." if name.endswith(".py") else ""
+        )
         warn(f"You have changed {name}, so it is kept, but this release does not use it.{advice}")
     if not outcome.is_new:
         changed = f"Updated {some_of(outcome.changed, 20)}. Commit that, and run `dvc repro`."

@@ -13,7 +13,7 @@ Target = TypeVar("Target")
 
 
 @dataclass(frozen=True)
-class Entry:
+class Registration:
     """`target` is a class or function, or `module:name` for one to import when it is needed.
 
     `own_settings` are those that matter to it but not to all of its kind. None stands for all.
@@ -37,7 +37,7 @@ class Entry:
         return None if is_built_in else self.module
 
 
-class Registry(dict[str, Entry]):
+class Registry(dict[str, Registration]):
     """By name. Registering a name again replaces it, as when a notebook's cell is run twice."""
 
     _all: ClassVar[list["Registry"]] = []
@@ -59,12 +59,12 @@ class Registry(dict[str, Entry]):
             raise UserError(f"'{name}' is a built-in {self.noun}. Give yours another name.")
 
         def add(target: Target) -> Target:
-            self[name] = Entry(target, own_settings)
+            self[name] = Registration(target, own_settings)
             return target
 
         return add
 
-    def plugins(self) -> dict[str, Entry]:
+    def plugins(self) -> dict[str, Registration]:
         return {name: entry for name, entry in self.items() if entry.plugin}
 
     @classmethod

@@ -52,7 +52,8 @@ def write_frame(source: Any, column: str, base: Path, folder: Path) -> str:
 def _parts(source: Any) -> Iterator[pd.DataFrame]:
     """A data set comes a few rows at a time, with its photos as they are stored."""
     if isinstance(source, pd.DataFrame):
-        yield from [source.rename(columns=str)] * bool(len(source))
+        if len(source):
+            yield source.rename(columns=str)
     elif isinstance(source, Mapping) and source:  # of splits, as a DatasetDict is
         for split, own in source.items():
             yield from (p if "split" in p else p.assign(split=str(split)) for p in _parts(own))

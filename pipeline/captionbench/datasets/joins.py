@@ -11,7 +11,7 @@ from captionbench.datasets.folder import DataFolder
 from captionbench.datasets.names import TAR_SUFFIXES, comparable, plain_heading, words_in
 from captionbench.datasets.problems import DataError, Problem, shown
 from captionbench.datasets.readers.detection import read_file
-from captionbench.datasets.readers.entries import CaptionFile, Entry, NoCaptions, Reading
+from captionbench.datasets.readers.entries import CaptionFile, ImageMention, NoCaptions, Reading
 from captionbench.datasets.readers.image_column import IMAGE_WORDS, ROW_NUMBERS
 
 _MOST_TABLES = 20
@@ -129,7 +129,7 @@ def _join(
 
 def _shared_key(
     folder: DataFolder, name: str, photos: CaptionFile, reading: Reading
-) -> tuple[str, str, dict[str, list[Entry]]] | None:
+) -> tuple[str, str, dict[str, list[ImageMention]]] | None:
     """The column of `name`, that of `photos`, and the latter's rows by their value in it."""
     names, found = replace(reading, role="names"), []
     asked = reading.settings.image_column

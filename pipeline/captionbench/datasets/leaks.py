@@ -61,10 +61,12 @@ def leak_concerns(summary: Mapping[str, Any]) -> list[str]:
 
 def caption_leak(summary: Mapping[str, Any]) -> list[str]:
     share = summary.get("test_captions_in_training", 0)
+    if share < REPEATED_CAPTIONS_TO_TELL:
+        return []
     return [
         f"{share:.0%} of the test captions stand word for word in training, so copying scores "
         "well here. Judge the models against the nearest training photo's caption."
-    ] * (share >= REPEATED_CAPTIONS_TO_TELL)
+    ]
 
 
 def size_concerns(summary: Mapping[str, Any]) -> list[str]:
@@ -72,9 +74,9 @@ def size_concerns(summary: Mapping[str, Any]) -> list[str]:
     if min(units.values(), default=FEW_UNITS) >= FEW_UNITS:
         return []
     noun = "photos" if units == summary["scored"] else "groups"
-    remedy = "Add photos" + ", or set data.folds to 5 to score every one" * ("folds" not in summary)
+    folds = "" if "folds" in summary else ", or set data.folds to 5 to score every one"
     return [
         f"Models are chosen on {units['val']:,} validation {noun} and judged on {units['test']:,} "
         f"test {noun}. With under {FEW_UNITS}, the choice is mostly luck, and only very large gaps "
-        f"can be shown. {remedy}."
+        f"can be shown. Add photos{folds}."
     ]

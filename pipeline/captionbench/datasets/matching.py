@@ -18,7 +18,7 @@ from captionbench.datasets.names import (
 )
 from captionbench.datasets.problems import Place, Problem, shown
 from captionbench.datasets.readers import text_lines
-from captionbench.datasets.readers.entries import CaptionFile, Entry
+from captionbench.datasets.readers.entries import CaptionFile, ImageMention
 from captionbench.datasets.records import Split
 
 
@@ -103,7 +103,7 @@ class Matcher:
         return sorted(self._subjects.values(), key=lambda subject: subject.id)
 
     def _subject(
-        self, entry: Entry, file: CaptionFile, own_file: str, split: Split | None
+        self, entry: ImageMention, file: CaptionFile, own_file: str, split: Split | None
     ) -> Subject:
         if entry.held:  # A photo is often in a shard once for each of its captions.
             path = f"{file.joined_with or own_file}/{entry.held.key}"
@@ -118,7 +118,7 @@ class Matcher:
             self._subjects[key] = Subject(_name(entry.image, found), found, file.name, entry.place)
         return self._subjects[key]
 
-    def _find(self, entry: Entry, near: str, split: Split | None, file: str) -> str | None:
+    def _find(self, entry: ImageMention, near: str, split: Split | None, file: str) -> str | None:
         key = (entry.image, near, split)
         if key not in self._paths:
             matches = self._folder.images_called(*key)

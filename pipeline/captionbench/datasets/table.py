@@ -27,8 +27,7 @@ from captionbench.datasets.records import (
 from captionbench.datasets.settings import DataSettings
 from captionbench.datasets.shards import spells_out_photos
 from captionbench.datasets.sources import Sources, find_sources
-from captionbench.datasets.split_lists import apply_split_lists
-from captionbench.datasets.splits import assign_splits
+from captionbench.datasets.splits import apply_split_lists, assign_splits
 from captionbench.datasets.subset import subset
 from captionbench.datasets.text_files import peek
 

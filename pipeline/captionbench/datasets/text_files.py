@@ -22,6 +22,7 @@ def read_text(path: Path, name: str = "", warnings: list[Problem] | None = None)
 
 def decoded(raw: bytes, name: str, warnings: list[Problem] | None = None) -> str:
     check_size(name, len(raw))
+    # Not chardet or charset-normalizer, whose guesses misread short files without a word.
     encoding = json.detect_encoding(raw)
     try:
         # Files that were joined keep a byte order mark at each seam.

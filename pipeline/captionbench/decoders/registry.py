@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from captionbench.core.errors import UserError, did_you_mean, some_of
-from captionbench.core.registry import Entry, Registry
+from captionbench.core.registry import Registration, Registry
 from captionbench.core.settings import field_names
 from captionbench.decoders.settings import ModelSettings
 
@@ -19,17 +19,17 @@ ATTENTION = ("attention_penalty", "deep_output")
 LANGUAGE_CNN = ("window", "kernels", "activation", "pooling", "alignment", "recurrent")
 DECODERS = Registry("decoder")
 DECODERS.update(
-    nic=Entry("captionbench.decoders.nic:Nic", ()),
-    attention=Entry("captionbench.decoders.attention:SoftAttention", ATTENTION),
-    rnn=Entry("captionbench.decoders.baselines:Rnn", ()),
-    lstm=Entry("captionbench.decoders.baselines:Lstm", ()),
-    gru=Entry("captionbench.decoders.baselines:Gru", ()),
-    rhn=Entry("captionbench.decoders.baselines:Rhn", ()),
-    cnnl_rnn=Entry("captionbench.decoders.cnnl:CnnlRnn", LANGUAGE_CNN),
-    cnnl_lstm=Entry("captionbench.decoders.cnnl:CnnlLstm", LANGUAGE_CNN),
-    cnnl_gru=Entry("captionbench.decoders.cnnl:CnnlGru", LANGUAGE_CNN),
-    cnnl_rhn=Entry("captionbench.decoders.cnnl:CnnlRhn", LANGUAGE_CNN),
-    transformer=Entry("captionbench.decoders.transformer:Transformer", ("layers",)),
+    nic=Registration("captionbench.decoders.nic:Nic", ()),
+    attention=Registration("captionbench.decoders.attention:SoftAttention", ATTENTION),
+    rnn=Registration("captionbench.decoders.baselines:Rnn", ()),
+    lstm=Registration("captionbench.decoders.baselines:Lstm", ()),
+    gru=Registration("captionbench.decoders.baselines:Gru", ()),
+    rhn=Registration("captionbench.decoders.baselines:Rhn", ()),
+    cnnl_rnn=Registration("captionbench.decoders.cnnl:CnnlRnn", LANGUAGE_CNN),
+    cnnl_lstm=Registration("captionbench.decoders.cnnl:CnnlLstm", LANGUAGE_CNN),
+    cnnl_gru=Registration("captionbench.decoders.cnnl:CnnlGru", LANGUAGE_CNN),
+    cnnl_rhn=Registration("captionbench.decoders.cnnl:CnnlRhn", LANGUAGE_CNN),
+    transformer=Registration("captionbench.decoders.transformer:Transformer", ("layers",)),
 )
 
 

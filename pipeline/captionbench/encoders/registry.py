@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from captionbench.core.errors import UserError, did_you_mean
 from captionbench.core.installation import extra_command
-from captionbench.core.registry import Entry, Registry
+from captionbench.core.registry import Registration, Registry
 from captionbench.core.storage import write_json
 from captionbench.encoders.catalogue import CATALOGUE, Source
 
@@ -29,7 +29,7 @@ SOURCE_MODULES = {
 Maker = TypeVar("Maker", bound=Callable[[], tuple[Any, Any]])
 # The short names and the plug-ins. The libraries' own thousands of names are asked of them.
 ENCODERS = Registry("encoder")
-ENCODERS.update({name: Entry(SOURCE_MODULES[row.source]) for name, row in CATALOGUE.items()})
+ENCODERS.update({name: Registration(SOURCE_MODULES[row.source]) for name, row in CATALOGUE.items()})
 
 
 class Origin(NamedTuple):

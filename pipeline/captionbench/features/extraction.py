@@ -89,7 +89,8 @@ def extract_with(
     # int8 leaves no choice, unless it falls back.
     in_floats = pick_precision(device, "auto" if precision == "int8" else precision)
     openvino = is_openvino_quicker({**encoder.record, "precision": in_floats}, images, earlier)
-    tried = {"auto_tried": in_floats} if precision == "auto" and in_floats != "fp32" else {}
+    is_a_choice = precision == "auto" and in_floats != "fp32"
+    tried: dict[str, str] = {"auto_tried": in_floats} if is_a_choice else {}
     asked = tried or {"precision": "int8" if precision == "int8" else in_floats}
     require_steady_preprocessing(encoder)
 

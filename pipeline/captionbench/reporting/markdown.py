@@ -9,7 +9,7 @@ from tabulate import tabulate
 from captionbench.encoders.origins import has_random_weights, saw_web_pairs
 from captionbench.reporting.comparison import FINE_TUNED, score_columns
 from captionbench.scoring.registry import METRICS, is_lower_better, metric_class, metrics_among
-from captionbench.scoring.significance import LEVEL, Estimate
+from captionbench.scoring.significance import LEVEL, ScoreInterval
 
 LEVEL_MARK = "†"
 LINE_LABELS = {
@@ -104,7 +104,7 @@ def _table(rows: pd.DataFrame) -> str:
     return markdown_table(columns)
 
 
-def lines_markdown(lines: Mapping[str, Mapping[str, Estimate]], constant_caption: str) -> str:
+def lines_markdown(lines: Mapping[str, Mapping[str, ScoreInterval]], constant_caption: str) -> str:
     columns = {"Caption": [LINE_LABELS[name] for name in lines]}
     for key in metrics_among(lines["constant"]):
         found = [line[key] for line in lines.values()]

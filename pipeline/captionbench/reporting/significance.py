@@ -7,7 +7,7 @@ from captionbench.reporting.markdown import LINE_LABELS, TITLES, as_text, markdo
 from captionbench.reporting.notes import ON_MADE_UP
 from captionbench.reporting.phrases import what_it_takes
 from captionbench.reporting.wording import findings_sentence
-from captionbench.scoring.significance import RESAMPLES, Estimate, Gap
+from captionbench.scoring.significance import RESAMPLES, Gap, ScoreInterval
 from captionbench.scoring.verdict import Needs, Verdict
 
 
@@ -46,11 +46,13 @@ def significance_markdown(comparison: Mapping[str, Any]) -> str:
     )
 
 
-def _estimates(figures: Mapping[str, Mapping[str, float]]) -> dict[str, Estimate]:
-    return {k: Estimate(f["score"], f["low"], f["high"], f.get("p", 1)) for k, f in figures.items()}
+def _estimates(figures: Mapping[str, Mapping[str, float]]) -> dict[str, ScoreInterval]:
+    return {
+        k: ScoreInterval(f["score"], f["low"], f["high"], f.get("p", 1)) for k, f in figures.items()
+    }
 
 
-def _margin(found: Estimate) -> str:
+def _margin(found: ScoreInterval) -> str:
     return f"{found.score:.1f} ±{(found.high - found.low) / 2:.1f}"
 
 

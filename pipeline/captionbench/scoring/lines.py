@@ -14,13 +14,13 @@ from captionbench.datasets.words import split_words
 from captionbench.scoring.cider import CiderD
 from captionbench.scoring.registry import metrics_among
 from captionbench.scoring.results import DECIMALS, Statistics, read_statistics, write_statistics
-from captionbench.scoring.significance import Estimate, resample_metrics
+from captionbench.scoring.significance import ScoreInterval, resample_metrics
 
 if TYPE_CHECKING:
     from captionbench.scoring.scorer import Scorer
 
 References = Mapping[str, Sequence[str]]
-Estimates = dict[str, Estimate]  # by metric
+Estimates = dict[str, ScoreInterval]  # by metric
 CANDIDATES, IMAGES_TO_CHOOSE_ON = 40, 500
 LINES = StoredFormat("lines", 1)
 

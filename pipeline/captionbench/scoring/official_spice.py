@@ -1,16 +1,19 @@
-"""The SPICE jar of Anderson et al., which pycocoevalcap ships."""
+"""The SPICE jar of Anderson et al., which pycocoevalcap ships, and the CoreNLP that it needs."""
 
 import json
 import os
 import subprocess
 import tempfile
+import urllib.request
 from collections.abc import Sequence
+from http.client import HTTPException
 from pathlib import Path
 
+from filelock import FileLock
 from platformdirs import user_cache_path
 
 from captionbench.core.errors import UserError
-from captionbench.scoring import corenlp
+from captionbench.core.transfer import TIMEOUT_S, fetch
 from captionbench.scoring.java import JVM_OPTIONS, find_java, jar_path, last_words
 from captionbench.scoring.metrics import Captions, Metric
 
@@ -18,6 +21,10 @@ from captionbench.scoring.metrics import Captions, Metric
 JAVA_VERSIONS = range(8, 14)
 PARSER_OPTIONS = ("-Xmx8g", "-XX:TieredStopAtLevel=4")
 START_TIMEOUT_S, SECONDS_PER_CAPTION = 600.0, 1.0
+CORENLP = "3.6.0"
+JARS = (f"stanford-corenlp-{CORENLP}.jar", f"stanford-corenlp-{CORENLP}-models.jar")
+MAVEN = f"https://repo1.maven.org/maven2/edu/stanford/nlp/stanford-corenlp/{CORENLP}"
+MOST_BYTES = 10**9
 
 
 class OfficialSpice(Metric):
@@ -39,9 +46,7 @@ class OfficialSpice(Metric):
         if parser == "none":  # The tokenizer's older CoreNLP has the classes, but no models.
             self._jars = [jar_path("tokenizer/stanford-corenlp-3.4.1.jar")]
         else:
-            self._jars = (
-                corenlp.fetched_jars() if parser == "auto" else corenlp.jars_in(Path(parser))
-            )
+            self._jars = fetched_jars() if parser == "auto" else jars_in(Path(parser))
         self._cache = user_cache_path("captionbench") / "spice" if cache == "auto" else Path(cache)
         self._cache.mkdir(parents=True, exist_ok=True)
         if not all(os.access(path, os.W_OK) for path in (self._cache, *self._cache.glob("*.mdb"))):
@@ -98,3 +103,40 @@ class OfficialSpice(Metric):
             "score.corenlp (--corenlp) to auto or to a folder."
         )
         return UserError(f"Official SPICE {cause}. {remedy}{last_words(stderr)}")
+
+
+def jars_in(folder: Path) -> list[Path]:
+    """At any depth, so the folder may be where Stanford's zip file was unpacked."""
+    found = {name: min(folder.rglob(name), default=None) for name in JARS}
+    if missing := [name for name, path in found.items() if path is None]:
+        raise UserError(
+            f"The CoreNLP folder {folder} has no {' and no '.join(missing)}. Download from "
+            f"{MAVEN}/, or set score.corenlp (--corenlp) to auto to have that done."
+        )
+    return [path for path in found.values() if path]
+
+
+def fetched_jars() -> list[Path]:
+    """Downloaded the first time, about 385 MB, into the user's cache."""
+    jars = [user_cache_path("captionbench") / "corenlp" / name for name in JARS]
+    for jar in jars:
+        try:
+            if not jar.is_file():
+                _download(f"{MAVEN}/{jar.name}", jar)
+        except (OSError, HTTPException, ValueError, UserError) as error:
+            raise UserError(
+                f"Official SPICE needs CoreNLP {CORENLP}, which could not be fetched ({error}). "
+                f"Check the network, or save {' and '.join(JARS)} from {MAVEN}/ in a folder, and "
+                "set score.corenlp (--corenlp) to it. If the parse cache holds every caption, set "
+                "it to none."
+            ) from error
+    return jars
+
+
+def _download(address: str, path: Path) -> None:
+    """Maven's checksum comes from the same server, so it shows damage but not tampering."""
+    with urllib.request.urlopen(f"{address}.sha1", timeout=TIMEOUT_S) as response:
+        expected = response.read(40).decode("ascii").lower()
+    with FileLock(path.parent.with_suffix(".lock")):  # since two projects share the user's cache
+        if not path.is_file():
+            fetch(address, path, "sha1", expected, MOST_BYTES)

@@ -8,25 +8,25 @@ from itertools import chain
 from typing import TypeVar
 
 from captionbench.core.errors import UserError, did_you_mean
-from captionbench.core.registry import Entry, Registry
+from captionbench.core.registry import Registration, Registry
 from captionbench.scoring.metrics import Metric
 
 MetricClass = TypeVar("MetricClass", bound=type[Metric])
 
 METRICS = Registry("metric")
 METRICS.update(
-    bleu1=Entry("captionbench.scoring.ngram_metrics:Bleu1"),
-    bleu2=Entry("captionbench.scoring.ngram_metrics:Bleu2"),
-    bleu3=Entry("captionbench.scoring.ngram_metrics:Bleu3"),
-    bleu4=Entry("captionbench.scoring.ngram_metrics:Bleu4"),
-    meteor=Entry("captionbench.scoring.meteor:Meteor"),
-    rouge_l=Entry("captionbench.scoring.ngram_metrics:RougeL"),
-    cider=Entry("captionbench.scoring.ngram_metrics:Cider"),
-    spice=Entry("captionbench.scoring.official_spice:OfficialSpice"),
-    spice_spacy=Entry("captionbench.scoring.spice.scorer:SpacySpice"),
+    bleu1=Registration("captionbench.scoring.ngram_metrics:Bleu1"),
+    bleu2=Registration("captionbench.scoring.ngram_metrics:Bleu2"),
+    bleu3=Registration("captionbench.scoring.ngram_metrics:Bleu3"),
+    bleu4=Registration("captionbench.scoring.ngram_metrics:Bleu4"),
+    meteor=Registration("captionbench.scoring.meteor:Meteor"),
+    rouge_l=Registration("captionbench.scoring.ngram_metrics:RougeL"),
+    cider=Registration("captionbench.scoring.ngram_metrics:Cider"),
+    spice=Registration("captionbench.scoring.official_spice:OfficialSpice"),
+    spice_spacy=Registration("captionbench.scoring.spice.scorer:SpacySpice"),
 )
 METRIC_KEYS = tuple(METRICS)  # those of the papers
-METRICS.update(made_up=Entry("captionbench.scoring.made_up:MadeUp"))
+METRICS.update(made_up=Registration("captionbench.scoring.made_up:MadeUp"))
 NEED_THE_PARSER = frozenset({"spice_spacy", "made_up"})
 # Their keys are KIND:CHECKPOINT, so that no checkpoint's score passes for another's.
 PHOTO_METRICS = {
@@ -78,8 +78,9 @@ def judge_of(key: str) -> str:
 def checkpoints_of(key: str) -> list[str]:
     """The judge; and with references their reader, which a key may name after a +."""
     judge, _, reader = judge_of(key).partition("+")
-    with_references = key.startswith("photo_ref_match:")
-    return [judge, *[reader or DEFAULT_READER] * with_references] if judge else []
+    if not judge:
+        return []
+    return [judge, reader or DEFAULT_READER] if key.startswith("photo_ref_match:") else [judge]
 
 
 def metrics_among(keys: Iterable[str]) -> list[str]:

@@ -22,7 +22,7 @@ Name = TypeVar("Name", bound=Hashable)
 
 
 @dataclass(frozen=True)
-class Estimate:
+class ScoreInterval:
     """A score with its 95% interval. `p` is of its test against the best; the best's own is 1."""
 
     score: float
@@ -65,11 +65,11 @@ class Resampled(Generic[Name]):
         """From the best down."""
         return sorted(names, key=self.scores.__getitem__, reverse=not self.lower_is_better)
 
-    def estimates(self, names: Iterable[Name]) -> dict[Name, Estimate]:
+    def estimates(self, names: Iterable[Name]) -> dict[Name, ScoreInterval]:
         """Each is tested against the best of these."""
         best = self.ranked(names := list(names))[0]
         return {
-            name: Estimate(self.scores[name], *self.interval(name), self.p(best, name))
+            name: ScoreInterval(self.scores[name], *self.interval(name), self.p(best, name))
             for name in names
         }
 
@@ -171,7 +171,7 @@ def estimate(
     groups: Sequence[Hashable] | None = None,
     resamples: int = RESAMPLES,
     seed: int = 0,
-) -> dict[str, Estimate]:
+) -> dict[str, ScoreInterval]:
     """As `resample`, for systems of one run each."""
     runs = {name: [statistics] for name, statistics in systems.items()}
     return resample(key, runs, groups, resamples, seed).estimates(systems)

@@ -81,10 +81,12 @@ def style_remarks(
                 f"often {shares}."
             )
         elif is_unusual:
-            remarks[name] = f"Length lowers the CIDEr and BLEU of {label(name)}: {sign}." + (
-                f" Its content is weaker too, as its words less often pick out the photo {shares}."
-                * style.finds_fewer_than(styles[top])
-            )
+            remarks[name] = f"Length lowers the CIDEr and BLEU of {label(name)}: {sign}."
+            if style.finds_fewer_than(styles[top]):
+                remarks[name] += (
+                    " Its content is weaker too, as its words less often pick out the photo "
+                    f"{shares}."
+                )
     return remarks
 
 

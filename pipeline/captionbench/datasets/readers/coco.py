@@ -9,7 +9,7 @@ from captionbench.datasets.problems import Place, refusal, shown
 from captionbench.datasets.readers.entries import (
     REJECTION_FLAGS,
     CaptionFile,
-    Entry,
+    ImageMention,
     Reading,
     cell_text,
     is_set,
@@ -79,7 +79,7 @@ def read(name: str, content: dict[str, Any], reading: Reading) -> CaptionFile:
             file.error(place, f'No entry of "images" has the id {shown(image_id)}. Add one.')
             continue
         file.entries.append(
-            Entry(
+            ImageMention(
                 _name(fields),
                 file.captions_in(fields["caption"], place, rejected),
                 place,

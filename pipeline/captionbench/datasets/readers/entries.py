@@ -51,7 +51,7 @@ class Reading:
         return self.settings.own_splits and self.role not in ("references", "results")
 
 
-class Entry(NamedTuple):
+class ImageMention(NamedTuple):
     """One mention of an image. `near` is the folder that the file gives for it, if any.
 
     `split_name` is the data's own word for its split. `labels` are its other columns, as headings
@@ -82,7 +82,7 @@ class CaptionFile:
 
     name: str
     format: str
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[ImageMention] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     columns: str = ""
     unread_columns: str = ""

@@ -2,7 +2,7 @@
 
 import re
 
-from captionbench.datasets.readers.entries import CaptionFile, Entry, clean
+from captionbench.datasets.readers.entries import CaptionFile, ImageMention, clean
 from captionbench.datasets.text_files import filled_lines
 
 _CAPTION_LINE = re.compile(r"([^\t]{1,1000}?\.\w{1,9})#\d+(?:\s+(.*))?", re.DOTALL)
@@ -23,11 +23,11 @@ def read(name: str, text: str) -> CaptionFile:
             caption = match[2]
             if re.fullmatch(r'"(?:[^"]|"")*+"', caption):  # as a spreadsheet saves it
                 caption = caption[1:-1].replace('""', '"')
-            file.entries.append(Entry(match[1], file.captions_in(caption, number), number))
+            file.entries.append(ImageMention(match[1], file.captions_in(caption, number), number))
             if "\t" in caption:
                 with_more_columns.append(number)
         elif match:
-            file.entries.append(Entry(match[1], (), number))
+            file.entries.append(ImageMention(match[1], (), number))
         elif file.entries:
             file.error(number, "Expected IMAGE#N, a tab and a caption. Mend or delete the line.")
         elif not _HEADER.fullmatch(line):

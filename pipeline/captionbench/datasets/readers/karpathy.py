@@ -2,7 +2,13 @@
 
 from typing import Any
 
-from captionbench.datasets.readers.entries import CaptionFile, Entry, Reading, cell_text, labels_in
+from captionbench.datasets.readers.entries import (
+    CaptionFile,
+    ImageMention,
+    Reading,
+    cell_text,
+    labels_in,
+)
 
 
 def is_karpathy(content: Any) -> bool:
@@ -25,7 +31,7 @@ def read(name: str, content: dict[str, Any], reading: Reading) -> CaptionFile:
             file.error(place, 'It needs "filename" and a list of "sentences". Mend or remove it.')
             continue
         file.entries.append(
-            Entry(
+            ImageMention(
                 image_name,
                 file.captions_in(list(map(_sentence, fields["sentences"])), place),
                 place,

@@ -6,20 +6,20 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from captionbench.core.errors import UserError
-from captionbench.core.registry import Entry, Registry
+from captionbench.core.registry import Registration, Registry
 
 Reader = TypeVar("Reader", bound=Callable[[Path], Iterable[Mapping[str, Any]] | None])
 # Each takes a path, its name for messages and a `Reading`. It returns a `CaptionFile`, None for a
 # file of its format that has no captions, or NotImplemented for one of another format.
 READERS = Registry("reader")
 READERS.update(
-    parquet=Entry("captionbench.datasets.readers.packed:read_columnar"),
-    webdataset=Entry("captionbench.datasets.readers.packed:read_webdataset"),
-    xlsx=Entry("captionbench.datasets.readers.detection:read_workbook"),
-    json=Entry("captionbench.datasets.readers.detection:read_json"),
-    xml=Entry("captionbench.datasets.readers.detection:read_xml"),
-    flickr=Entry("captionbench.datasets.readers.detection:read_token_file"),
-    csv=Entry("captionbench.datasets.readers.detection:read_delimited"),
+    parquet=Registration("captionbench.datasets.readers.packed:read_columnar"),
+    webdataset=Registration("captionbench.datasets.readers.packed:read_webdataset"),
+    xlsx=Registration("captionbench.datasets.readers.detection:read_workbook"),
+    json=Registration("captionbench.datasets.readers.detection:read_json"),
+    xml=Registration("captionbench.datasets.readers.detection:read_xml"),
+    flickr=Registration("captionbench.datasets.readers.detection:read_token_file"),
+    csv=Registration("captionbench.datasets.readers.detection:read_delimited"),
 )
 
 

@@ -8,7 +8,7 @@ from captionbench.core.errors import some_of
 from captionbench.datasets.folder import DataFolder
 from captionbench.datasets.names import comparable, stem
 from captionbench.datasets.problems import DataError, Problem, refusal
-from captionbench.datasets.readers.entries import CaptionFile, Entry
+from captionbench.datasets.readers.entries import CaptionFile, ImageMention
 from captionbench.datasets.readers.text_lines import NAME, WHOLE, Lines
 from captionbench.datasets.text_files import read_text
 
@@ -45,7 +45,7 @@ def read(folder: DataFolder, pairs: dict[str, list[str]], asked: str = "") -> li
     for file in (file for file in files if file.name in texts):
         own = lines.of(texts[file.name])
         captions = [text for number, line in own for text in file.captions_in(line, number)]
-        file.entries.append(Entry(pairs[file.name][0], tuple(captions), None))
+        file.entries.append(ImageMention(pairs[file.name][0], tuple(captions), None))
         if doubt := lines.doubt(texts[file.name]):
             file.error(*doubt)
     has_words = any(re.search(r"[^\W\d_e]", text) for text in _captions(files))

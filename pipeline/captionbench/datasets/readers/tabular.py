@@ -20,7 +20,7 @@ from captionbench.datasets.readers.columns import (
 from captionbench.datasets.readers.delimited import ROWS_TO_JUDGE_BY, Row, check_width
 from captionbench.datasets.readers.entries import (
     CaptionFile,
-    Entry,
+    ImageMention,
     Reading,
     cell_text,
     is_set,
@@ -285,7 +285,7 @@ def _add_entries(
         labels = labels_in((heading, cells[own]) for heading, own in columns.labels.items())
         for name, photo in {str(photo): photo for photo in photos}.items():
             held = photo if isinstance(photo, Held) else None
-            file.entries.append(Entry(name, captions, place, split, group, "", held, labels))
+            file.entries.append(ImageMention(name, captions, place, split, group, "", held, labels))
     elif captions and any(set(path.steps) & ANSWERERS for path in columns.nested.values()):
         file.warning(place, "It is a conversation without an image, so it is left out.")
     elif captions:

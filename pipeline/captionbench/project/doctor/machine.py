@@ -59,8 +59,8 @@ def _dvc() -> Check:
     python = shutil.which("python")
     if found and python and Path(python).parent == Path(sys.executable).parent:
         return Check("DVC", True, found)
-    if (scripts / "activate").is_file():
-        remedy = as_command(*["source"] * (os.name != "nt"), scripts / "activate")
+    if (activate := scripts / "activate").is_file():
+        remedy = as_command(activate) if os.name == "nt" else as_command("source", activate)
     else:
         remedy = (
             f'set "PATH={scripts};%PATH%"'

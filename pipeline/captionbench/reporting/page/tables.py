@@ -10,7 +10,7 @@ import pandas as pd
 from captionbench.reporting.comparison import score_columns
 from captionbench.reporting.markdown import LINE_LABELS, TITLES, marks, row_labels, row_title
 from captionbench.reporting.page.charts import MOST_NAMED_POINTS
-from captionbench.scoring.significance import Estimate
+from captionbench.scoring.significance import ScoreInterval
 
 LEADING = ("val_cider", "cider")
 
@@ -71,7 +71,7 @@ def titles_for(split: str) -> Mapping[str, str]:
 
 
 def scores_table(
-    rows: pd.DataFrame, lines: Mapping[str, Mapping[str, Estimate]], split: str
+    rows: pd.DataFrame, lines: Mapping[str, Mapping[str, ScoreInterval]], split: str
 ) -> Table:
     marked, titles = {key: marks(rows, key) for key in score_columns(rows)}, titles_for(split)
     title, labels = row_title(rows), row_labels(rows)
