@@ -16,7 +16,6 @@ from captionbench.captioning.ensemble import Ensemble, check_members
 from captionbench.captioning.exported import EXPORT_FILE, StoredCaptioner, is_export, read_export
 from captionbench.captioning.listing import LISTING_FILE, read_listing
 from captionbench.captioning.members import shares_of
-from captionbench.captioning.outputs import photos_in
 from captionbench.captioning.own_encoder import (
     MODEL_FILE,
     encoder_keys,
@@ -24,6 +23,7 @@ from captionbench.captioning.own_encoder import (
     load_for_photos,
     saved_encoder,
 )
+from captionbench.captioning.photo_names import photos_in
 from captionbench.core.errors import UserError
 from captionbench.core.hardware import pick_device, pick_precision
 from captionbench.core.memory import explaining_memory

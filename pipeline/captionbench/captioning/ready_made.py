@@ -27,7 +27,8 @@ class ReadyCaptioner:
         self.parameters: int = network.num_parameters()
         self._is_chat = bool(getattr(self._processor, "chat_template", None))
         # A model that takes no instructions goes on from the prompt, as the start of its caption.
-        self.prompt = CHAT_PROMPT * self._is_chat if row.prompt is None else row.prompt
+        default = CHAT_PROMPT if self._is_chat else ""
+        self.prompt = default if row.prompt is None else row.prompt
 
     def caption(self, photo: Path) -> str:
         image = open_photo(photo, LEAST_SIDE)

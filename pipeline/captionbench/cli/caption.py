@@ -59,7 +59,7 @@ def caption(
     overwrite: Overwrite = False,
 ) -> None:
     """Caption photos with a trained model. The status is 1 if any could not be read."""
-    from captionbench.captioning.outputs import attention_names, coco_ids, photos_in
+    from captionbench.captioning.photo_names import attention_names, coco_ids, photos_in
     from captionbench.core.named_outputs import NamedOutput, check_named_outputs
     from captionbench.core.storage import write_json
     from captionbench.datasets.problems import printable

@@ -77,6 +77,8 @@ def _use(models: Sequence[CaptionModel]) -> list[str]:
             f" The code of {as_text(and_list(plugins))} is not in this folder: name its file with "
             "`--plugin`, or in Python with `plugins=`."
         )
+    if bases := sorted({model.decoder.config.base for model in models} - {""}):
+        needs += f" It is built on {as_text(and_list(bases))}, which this folder does not hold."
     shell = "```sh\ncaptionbench caption photo.jpg --model THIS_FOLDER\n```"
     python = (
         '```python\nimport captionbench as cb\n\ncb.load("THIS_FOLDER").caption("photo.jpg")\n```'
@@ -111,8 +113,8 @@ def _model(
     return [
         "## Model",
         markdown_table(columns, text_columns=2),
-        f"The vocabulary has {len(models[0].vocabulary):,} entries. The search has a beam of "
-        f"{search.beam} and a length penalty of {search.length_penalty:g}.{repeats}{joined}",
+        f"The vocabulary has {len(models[0].decoder.tokenizer):,} entries. The search has a beam "
+        f"of {search.beam} and a length penalty of {search.length_penalty:g}.{repeats}{joined}",
     ]
 
 
