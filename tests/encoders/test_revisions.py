@@ -9,8 +9,8 @@ from huggingface_hub import constants
 from safetensors.torch import load_file
 
 import captionbench as cb
-from captionbench.core.checkpoints import Checkpoint
 from captionbench.core.hub import hub_revision
+from captionbench.core.transformers_model import TransformersModel
 from captionbench.datasets.demo import write_demo
 from captionbench.decoders.model import load_model
 from captionbench.encoders.loading import load_encoder
@@ -113,7 +113,7 @@ def test_the_revision_in_a_key_is_the_one_that_is_loaded(hub, tmp_path):
 
     wanted, _ = save_model("clip", tmp_path / "clip")
     hub.publish(tmp_path / "clip")
-    found = Checkpoint.find("org/tiny", tmp_path, "A metric")
+    found = TransformersModel.find("org/tiny", tmp_path, "A metric")
     save_model("clip", tmp_path / "clip", seed=1)
     hub.publish(tmp_path / "clip")
     torch.testing.assert_close(found.load("AutoModel")[0].state_dict(), wanted.state_dict())
@@ -123,7 +123,7 @@ def test_the_revision_in_a_key_is_the_one_that_is_loaded(hub, tmp_path):
     "load",
     [
         lambda _: load_encoder(NAME),
-        lambda at: Checkpoint.find("org/tiny", at, "").load("AutoModel"),
+        lambda at: TransformersModel.find("org/tiny", at, "").load("AutoModel"),
     ],
     ids=["encoder", "metric or captioner"],
 )

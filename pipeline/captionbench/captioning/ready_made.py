@@ -6,9 +6,9 @@ from typing import Any
 import torch
 
 from captionbench.captioning.outside import ReadyMade
-from captionbench.core.checkpoints import Checkpoint
 from captionbench.core.hardware import DTYPES, pick_device
 from captionbench.core.hub import cause_of, quiet_transformers
+from captionbench.core.transformers_model import TransformersModel
 from captionbench.datasets.markup import bare_caption
 from captionbench.datasets.photos import open_photo
 
@@ -19,7 +19,9 @@ LEAST_SIDE = 2048  # A larger JPEG is decoded at reduced size.
 class ReadyCaptioner:
     """It searches greedily, and one photo at a time, so that no caption depends on another."""
 
-    def __init__(self, checkpoint: Checkpoint, row: ReadyMade, device: str, precision: str) -> None:
+    def __init__(
+        self, checkpoint: TransformersModel, row: ReadyMade, device: str, precision: str
+    ) -> None:
         self._checkpoint, self._row = checkpoint, row
         network, self._processor = checkpoint.load("AutoModelForImageTextToText")
         self.device = pick_device(device)

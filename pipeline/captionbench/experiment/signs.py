@@ -17,7 +17,6 @@ from pathlib import Path
 from typing import Any
 
 from captionbench.captioning.outside import ReadyMade
-from captionbench.core.checkpoints import Checkpoint
 from captionbench.core.errors import UserError
 from captionbench.core.hub import hub_revision
 from captionbench.core.installation import LIBRARY
@@ -29,6 +28,7 @@ from captionbench.core.storage import (
     write_json,
     write_text,
 )
+from captionbench.core.transformers_model import TransformersModel
 from captionbench.datasets.folder import scan_folder
 from captionbench.datasets.readers.registry import READERS, plugin_suffixes
 from captionbench.decoders.registry import DECODERS, decoder_class, unused_settings
@@ -253,11 +253,11 @@ class Signs:
     def _revision(self, encoder: str) -> str | None:
         return hub_revision(encoder.removeprefix(HUB_PREFIX), self._known_revision(encoder))
 
-    def _checkpoint(self, name: str, setting: str) -> Checkpoint:
+    def _checkpoint(self, name: str, setting: str) -> TransformersModel:
         path = self._params.judges.get(name, name) if setting == "score.metrics" else name
         if (folder := self._layout.resolve(path)).is_dir():
-            return replace(Checkpoint.find(".", folder, setting), name=last_name(name))
-        return Checkpoint.find(path, self._layout.resolve("."), setting)
+            return replace(TransformersModel.find(".", folder, setting), name=last_name(name))
+        return TransformersModel.find(path, self._layout.resolve("."), setting)
 
     def _decoder(self, label: str) -> Sign:
         row = self._params.decoders[label]

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from platformdirs import user_cache_path
 
-from captionbench.core.checkpoints import Checkpoint
 from captionbench.core.progress import progress_bar
 from captionbench.core.storage import content_digest
+from captionbench.core.transformers_model import TransformersModel
 from captionbench.datasets.photos import known_together, open_photo
 
 VERSION = 1  # of what a vector is made from, and of its file
@@ -24,7 +24,7 @@ LEAST_SIDE = 1024  # A larger JPEG is decoded at reduced size.
 class Embeddings:
     """They are kept in the user's cache, which every run and command shares."""
 
-    def __init__(self, checkpoint: Checkpoint, device: str = "auto") -> None:
+    def __init__(self, checkpoint: TransformersModel, device: str = "auto") -> None:
         self.checkpoint, self._device = checkpoint, device
         folder = user_cache_path("captionbench") / "embeddings"
         self._file = folder / f"{checkpoint.revision}-v{VERSION}.sqlite"

@@ -11,7 +11,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from captionbench.core.checkpoints import Checkpoint
+from captionbench.core.transformers_model import TransformersModel
 from captionbench.scoring.embeddings import Embeddings
 from captionbench.scoring.metrics import Captions, Metric
 from captionbench.scoring.registry import checkpoints_of
@@ -62,13 +62,15 @@ class PhotoRefMatch(PhotoMatch):
 
 
 def judges_for(
-    keys: Iterable[str], known: Mapping[str, Checkpoint], device: str
+    keys: Iterable[str], known: Mapping[str, TransformersModel], device: str
 ) -> dict[str, list[Embeddings]]:
     """By key, for those that name checkpoints. No network is loaded yet."""
 
     @cache
     def judge(name: str) -> Embeddings:
-        found = known.get(name) or Checkpoint.find(name, Path(), "A metric that sees the photo")
+        found = known.get(name) or TransformersModel.find(
+            name, Path(), "A metric that sees the photo"
+        )
         return Embeddings(found, device)
 
     return {key: list(map(judge, checkpoints_of(key))) for key in keys if checkpoints_of(key)}

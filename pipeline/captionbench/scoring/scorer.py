@@ -12,9 +12,9 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar, get_args
 import numpy as np
 
 from captionbench import __version__
-from captionbench.core.checkpoints import Checkpoint
 from captionbench.core.errors import UserError, did_you_mean, some_of, warn
 from captionbench.core.settings import Tokenizer
+from captionbench.core.transformers_model import TransformersModel
 from captionbench.datasets.languages import describe_language, detect_tokenizer, foreign_share
 from captionbench.datasets.photos import check_unchanged
 from captionbench.scoring.meteor import METEOR_VERSION, Meteor
@@ -130,7 +130,7 @@ class Scorer:
         tokenizer: str = "auto",
         metrics: str | Iterable[str] = "auto",
         device: str = "auto",
-        checkpoints: Mapping[str, Checkpoint] | None = None,
+        checkpoints: Mapping[str, TransformersModel] | None = None,
         foreign: float | None = None,
     ) -> None:
         _check_choice("SPICE", spice, SPICE_CHOICES)

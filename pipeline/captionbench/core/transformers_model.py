@@ -16,7 +16,7 @@ from captionbench.core.storage import content_digest, file_digest
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class TransformersModel:
     """`revision` is the start of the hub's `commit`, or of a digest of the folder.
 
     `user` names it in messages.
@@ -29,7 +29,7 @@ class Checkpoint:
     commit: str | None = None
 
     @classmethod
-    def find(cls, name: str, base: Path, user: str) -> "Checkpoint":
+    def find(cls, name: str, base: Path, user: str) -> "TransformersModel":
         """A folder's path starts from `base`."""
         require_transformers(user)
         if (folder := base / Path(name).expanduser()).is_dir():
