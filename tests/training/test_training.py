@@ -16,7 +16,7 @@ from captionbench.core.runtime import RuntimeSettings
 from captionbench.datasets.vocabulary import build_vocabulary
 from captionbench.datasets.words import split_words
 from captionbench.decoders.packing import pack_captions
-from captionbench.decoders.registry import DECODERS, decoder_class
+from captionbench.decoders.registry import DECODERS, decoder_facts
 from captionbench.decoders.settings import ModelSettings
 from captionbench.decoders.transformer import Transformer
 from captionbench.scoring.cider import CiderD
@@ -26,7 +26,7 @@ from captionbench.training.checkpoints import History
 from captionbench.training.curves import Epoch
 from captionbench.training.loop import train_decoder
 from captionbench.training.objective import some_regions
-from captionbench.training.recipe import choose_config, choose_recipe
+from captionbench.training.recipe import DataSizes, choose_setup
 from captionbench.training.settings import TrainSettings
 
 SMALL = ModelSettings(hidden_size=24, feature_dropout=0)
@@ -185,9 +185,24 @@ def test_validation_cider_equals_pycocoevalcaps(images):
     assert cider.score([split_words(text) for text, _ in images]) == pytest.approx(100 * expected)
 
 
+def setup_for(name, images, model=None, **train):
+    """With five captions a photo."""
+    sizes = DataSizes(images, 5 * images, words=100, region_width=8, pooled_width=12)
+    model, train = model or ModelSettings(), TrainSettings(**train)
+    return choose_setup(decoder_facts(name, {}), model, train, {}, sizes, "fp32")
+
+
+@given(st.sampled_from(list(DECODERS)), st.integers(1, 200_000))
+def test_a_setup_has_no_auto_and_fits_what_the_decoder_reads(name, images):
+    setup, reads = setup_for(name, images, region_dropout=0.5), decoder_facts(name, {}).reads
+    assert "auto" not in repr(setup)
+    assert setup.config.feature_width == (12 if reads == "pooled" else 8)
+    assert setup.recipe.region_dropout == (0.5 if reads == "regions" else 0)
+
+
 @pytest.mark.parametrize("images", [100, 300, 1000, 6000, 113_000])
 def test_the_default_recipe_gives_any_data_set_enough_steps(images):
-    recipe = choose_recipe(TrainSettings(), images, 5 * images)
+    recipe = setup_for("nic", images).recipe
     assert recipe.epochs * -(-images // recipe.batch_images) >= 700
     assert recipe.batch_images <= 32
 
@@ -196,14 +211,14 @@ def test_the_default_recipe_gives_any_data_set_enough_steps(images):
     ("given", "images", "expected"), [("auto", 400, 0.1), ("auto", 6000, 0), (0, 400, 0)]
 )
 def test_labels_are_smoothed_for_small_data_unless_set(given, images, expected):
-    recipe = choose_recipe(TrainSettings(label_smoothing=given), images, 5 * images)
+    recipe = setup_for("nic", images, label_smoothing=given).recipe
     assert recipe.label_smoothing == expected
 
 
 def test_settings_that_are_given_are_kept():
-    recipe = choose_recipe(TrainSettings(epochs=2, batch_images=3, patience=1), 300, 1500)
+    recipe = setup_for("nic", 300, epochs=2, batch_images=3, patience=1).recipe
     assert (recipe.epochs, recipe.batch_images, recipe.patience) == (2, 3, 1)
-    config = choose_config(ModelSettings(hidden_size=40, dropout=0), 30_000, 50, 12)
+    config = setup_for("nic", 6000, ModelSettings(hidden_size=40, dropout=0)).config
     assert (config.hidden_size, config.dropout) == (40, 0)
 
 
@@ -232,5 +247,4 @@ def test_training_does_not_import_pytorchs_compiler(tmp_path):
 def test_the_width_follows_the_data_and_the_decoder_unless_it_is_set(
     name, size, captions, expected
 ):
-    widest = decoder_class(name).widest_auto_size
-    assert choose_config(ModelSettings(size), captions, 100, 8, widest).hidden_size == expected
+    assert setup_for(name, captions // 5, ModelSettings(size)).config.hidden_size == expected
