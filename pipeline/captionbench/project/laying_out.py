@@ -70,11 +70,9 @@ def lay_out(root: Path, data: Path | None = None) -> Outcome:
         elif content_digest(text) != before.get(name):
             texts[f"{name}.new"] = text
             outcome.kept.append(name)
-    # A run.py that is kept may still start the stages that lay beside it.
-    is_needed = "stages/run.py" in outcome.kept
     for name in sorted(before.keys() - wanted.keys()):
         own = _text(root / name)
-        if own is None or (is_needed and name.startswith("stages/")):
+        if own is None:
             continue
         if content_digest(own) != before[name]:
             outcome.unused.append(name)
