@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 import captionbench as cb
-from captionbench.decoders.base import DecoderConfig, Memory, Rows, State
 
 
 @cb.register_decoder("dot_gru")
@@ -21,19 +20,19 @@ class DotGru(cb.Decoder):
     class Settings:
         sharpness: float = 1.0  # above 1, each word looks at fewer regions
 
-    def __init__(self, config: DecoderConfig) -> None:
+    def __init__(self, config: cb.DecoderConfig) -> None:
         super().__init__(config)  # which makes feature_norm, embedding, dropout and output
         size = config.hidden_size
         self.project = nn.Linear(config.feature_width, size)
         self.cell = nn.GRUCell(2 * size, size)
 
-    def remember(self, features: Tensor) -> Memory:
+    def remember(self, features: Tensor) -> cb.Memory:
         return (self.project(self.feature_norm(features)),)  # (images, regions, size)
 
-    def start(self, memory: Memory, rows: Rows) -> State:
+    def start(self, memory: cb.Memory, rows: cb.Rows) -> cb.State:
         return (memory[0].mean(dim=1).tanh()[rows.images],)  # (rows, size)
 
-    def step(self, memory: Memory, rows: Rows, state: State, words: Tensor) -> cb.Step:
+    def step(self, memory: cb.Memory, rows: cb.Rows, state: cb.State, words: Tensor) -> cb.Step:
         regions, hidden = memory[0][rows.images], state[0]
         scores = (regions * hidden[:, None]).sum(dim=2) / hidden.shape[1] ** 0.5
         weights = (self.settings.sharpness * scores).softmax(dim=1)
