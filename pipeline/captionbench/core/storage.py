@@ -7,9 +7,10 @@ import re
 import shutil
 import stat
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from captionbench.core.errors import UserError
@@ -31,6 +32,34 @@ def renamed_when_whole(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def folder_replaced_when_whole(folder: Path) -> Iterator[Path]:
+    """Likewise an empty scratch folder, which takes the place of all that `folder` holds."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(".partial", f"{folder.name}.", folder.parent) as scratch:
+        new, old = Path(scratch, "new"), Path(scratch, "old")
+        new.mkdir()
+        yield new
+        try:
+            if folder.exists():
+                folder.rename(old)
+            new.rename(folder)
+        finally:
+            if old.exists() and not folder.exists():
+                old.rename(folder)
+
+
+def checked_path(given: str | os.PathLike[str]) -> Path:
+    """Python raises a bare `ValueError` wherever such a path is first used."""
+    with suppress(UnicodeEncodeError):
+        if b"\0" not in os.fsencode(given):
+            return Path(given)
+    raise UserError(
+        f"{os.fspath(given)!r} is no path, as it holds a character that no file's name can have. "
+        "Check the path."
+    )
 
 
 def link_or_copy(source: Path | str, target: Path | str) -> None:

@@ -4,7 +4,7 @@ import hashlib
 import io
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from PIL import Image
 from PIL.ImageOps import exif_transpose
 
 from captionbench.core.errors import UserError, did_you_mean, some_of
-from captionbench.core.storage import link_or_copy, remove_folder
+from captionbench.core.storage import folder_replaced_when_whole, link_or_copy
 from captionbench.datasets.names import file_name, has_photo_suffix
 from captionbench.datasets.photos import bands_of, is_raster, open_photo
 from captionbench.datasets.readers.nested import only
@@ -30,23 +30,34 @@ def write_frame(source: Any, column: str, base: Path, folder: Path) -> str:
     if (first := next(parts, None)) is None:
         raise UserError(f"The {noun} has no rows. Give photos and captions.")
     column = _photo_column(first, column, noun)
-    remove_folder(folder)
-    folder.mkdir(parents=True)
-    frame = pd.concat(_stored(part, column, base, folder, noun) for part in chain([first], parts))
-    paths = {photo for photo in frame[column] if isinstance(photo, Path)}
+    with folder_replaced_when_whole(folder) as new:
+        frame = pd.concat(_stored(part, column, base, new, noun) for part in chain([first], parts))
+        paths = {photo for photo in frame[column] if isinstance(photo, Path)}
+        _check_paths(paths, folder, noun)
+        top = os.path.commonpath([path.parent for path in paths] or [base])
+        names = {path: path.relative_to(top).as_posix() for path in paths}
+        for path, name in sorted(names.items()):
+            if path.is_file() and not (link := new / name).exists():
+                _link(path, link)
+        rows = frame.assign(**{column: [names.get(photo, photo) for photo in frame[column]]})
+        rows.to_json(new / "captions.jsonl", orient="records", lines=True, default_handler=str)
+    return column
+
+
+def _check_paths(paths: Collection[Path], folder: Path, noun: str) -> None:
     if paths and not any(path.is_file() for path in paths):
         raise UserError(
             f"None of the {noun}'s photos exists, such as {min(paths)}. Give whole paths, or their "
             "folder as data={'dir': FOLDER}."
         )
-    top = os.path.commonpath([path.parent for path in paths] or [base])
-    names = {path: path.relative_to(top).as_posix() for path in paths}
-    for path, name in sorted(names.items()):
-        if path.is_file() and not (link := folder / name).exists():
-            _link(path, link)
-    rows = frame.assign(**{column: [names.get(photo, photo) for photo in frame[column]]})
-    rows.to_json(folder / "captions.jsonl", orient="records", lines=True, default_handler=str)
-    return column
+    replaced = folder.resolve()
+    for path in sorted(paths):
+        # A link may lie in the folder, or lead into it.
+        if any(place.resolve().is_relative_to(replaced) for place in (path, path.parent)):
+            raise UserError(
+                f"The {noun}'s photo {path} is in {folder}, which this run would replace. Move "
+                "the photos out of it, or choose another `out`."
+            )
 
 
 def _parts(source: Any) -> Iterator[pd.DataFrame]:
