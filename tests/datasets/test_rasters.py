@@ -205,7 +205,8 @@ def test_blank_photos_and_unread_kinds_are_told_of(tmp_path):
     dataset = read(tmp_path, files, skip_bad_images=True)
     assert "scene.jp2" in [image.id for image in dataset.images]
     passed_over, _, unread, blank = warnings_of(dataset)
-    assert passed_over.startswith("raw.exr")
+    assert passed_over.startswith("raw.exr: The captions name it as a photo")
+    assert passed_over.endswith("Convert it to PNG or TIFF, and name that.")
     assert "raw.exr is of a kind that is not read. Convert it" in unread
     assert blank.startswith("2 of the 12 images come out blank")
     assert "void.tif, white.png" in blank

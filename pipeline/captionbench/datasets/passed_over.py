@@ -2,20 +2,22 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
 from captionbench.datasets.folder import DataFolder
 from captionbench.datasets.names import (
     SHARD_SUFFIXES,
+    comparable,
     file_name,
     parent,
     shard_pattern,
     split_called,
 )
 from captionbench.datasets.problems import Problem
-from captionbench.datasets.readers import xml_files
+from captionbench.datasets.readers import text_lines, xml_files
+from captionbench.datasets.readers.entries import CaptionFile
 
 _ABOUT_THE_DATA = re.compile(
     r"(?:readme|licen[cs]e|notes|citation).*|(?:dataset_(?:infos?|dict)|state)\.json|thumbs\.db"
@@ -30,9 +32,15 @@ _MOST_NAMED = 20  # of one folder, suffix and reason, past which a pattern names
 
 
 def passed_over(
-    folder: DataFolder, used: Collection[str], reasons: Iterable[Problem], beside: Collection[str]
+    folder: DataFolder,
+    used: Collection[str],
+    reasons: Iterable[Problem],
+    read: Sequence[CaptionFile],
 ) -> list[Problem]:
-    """`reasons` came from trying to read them. `beside` are the folders of captions' .txt files."""
+    """`reasons` came from trying to read them. `read` are the files that give the captions."""
+    beside = {parent(file.name) for file in read if file.format == text_lines.NAME}
+    mentions = (entry.image for file in read for entry in file.entries) if folder.others else ()
+    photos = {file_name(comparable(image)) for image in mentions}
     known = {problem.file: problem for problem in reversed(list(reasons))}
     alike: dict[tuple[str, str], dict[str, Problem]] = defaultdict(dict)
     for name in (*folder.texts, *folder.shards, *folder.others):
@@ -50,6 +58,11 @@ def passed_over(
             message = "No split is read from it. To have that, call it train, val or test.txt."
         elif parent(name) in beside and suffix == ".txt":
             message = "No image has its name, so it is not read."
+        elif file_name(comparable(name)) in photos:
+            message = (
+                "The captions name it as a photo, but photos of its kind are not read. Convert it "
+                "to PNG or TIFF, and name that."
+            )
         else:
             message = known[name].message if name in known else _reason(folder, name, bool(used))
         shown = shard_pattern(name) if name in folder.shards and name not in known else name
@@ -69,7 +82,8 @@ def _reason(folder: DataFolder, name: str, has_captions: bool) -> str:
         return "It is not read. If it holds photos or captions, unpack it, or save it as CSV."
     if name in folder.others:
         return (
-            "Files of its kind are not read. If it holds captions as a table or as JSON, name it "
-            "in data.annotations; or else convert it to CSV, or write a reader plug-in."
+            "Files of its kind are not read. If it is a photo, convert it to PNG or TIFF. If it "
+            "holds captions as a table or as JSON, name it in data.annotations; or else convert "
+            "those to CSV, or write a reader plug-in."
         )
     return IN_NO_FORMAT

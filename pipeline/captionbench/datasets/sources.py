@@ -15,7 +15,6 @@ from captionbench.datasets.names import (
     comparable,
     file_name,
     innermost_split,
-    parent,
     split_listed_in,
 )
 from captionbench.datasets.passed_over import IN_NO_FORMAT, passed_over
@@ -100,8 +99,7 @@ def find_sources(folder: DataFolder, settings: DataSettings) -> Sources:
         *(name for name in sources.others if is_split_list(folder, name)),
         *(problem.file for problem in sources.warnings),
     }
-    beside_in = {parent(file.name) for file in sources.files if file.format == NAME}
-    sources.warnings += passed_over(folder, used, near_misses, beside_in)
+    sources.warnings += passed_over(folder, used, near_misses, sources.files)
     return sources
 
 
