@@ -63,6 +63,15 @@ def test_an_option_of_the_wrong_type_is_named_and_none_is_its_default(name):
     assert call(REFERENCES, given, **{name: None})["signature"]["tokenizer"] == "regex"
 
 
+@pytest.mark.parametrize("path", ["a\0.py", Path("a\0.py"), "\ud800.py"], ids=ascii)
+@pytest.mark.parametrize("name", ["references", "candidates", "per_image", "plugins", "photos"])
+def test_a_path_that_no_file_can_have_is_refused(name, path):
+    with pytest.raises(cb.UserError, match=r"\.py' is no path"):
+        cb.score(**{"references": REFERENCES, "candidates": ALL_RED, name: path})
+    with pytest.raises(cb.UserError, match=r"\.py' is no path"):
+        cb.compare(REFERENCES, {"a": path})
+
+
 def test_metrics_may_be_any_iterable_and_a_column_a_number():
     Path("refs.csv").write_text("a,b,c\n" + "".join(f"{n}.jpg,no,{RIGHT[n]}\n" for n in COLOURS))
     candidates = {f"{n}.jpg": text for n, text in RIGHT.items()}

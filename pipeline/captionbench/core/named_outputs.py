@@ -12,7 +12,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from captionbench.core.errors import UserError
-from captionbench.core.storage import content_digest, file_digest, renamed_when_whole
+from captionbench.core.storage import checked_path, content_digest, file_digest, renamed_when_whole
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class NamedOutput:
 
 def check_named_outputs(outputs: Iterable[NamedOutput | None], inputs: Iterable[object]) -> None:
     """Call it before the work starts. Of `inputs`, only the paths count."""
-    files = {Path(one).resolve() for one in inputs if isinstance(one, str | os.PathLike)}
+    files = {checked_path(one).resolve() for one in inputs if isinstance(one, str | os.PathLike)}
     for output in filter(None, outputs):
         output.check(files)
 

@@ -22,7 +22,8 @@ def read_text(path: Path, name: str = "", warnings: list[Problem] | None = None)
 
 def decoded(raw: bytes, name: str, warnings: list[Problem] | None = None) -> str:
     check_size(name, len(raw))
-    # Not chardet or charset-normalizer, whose guesses misread short files without a word.
+    # Not chardet or charset-normalizer. Even when held to these encodings, they misread short
+    # files without a word: `Café` as Chinese in UTF-16, or Arabic as Windows-1252.
     encoding = json.detect_encoding(raw)
     try:
         # Files that were joined keep a byte order mark at each seam.

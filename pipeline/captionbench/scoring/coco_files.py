@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from captionbench.core.errors import UserError, some_of, warn
+from captionbench.core.storage import checked_path
 from captionbench.datasets.folder import scan_folder
 from captionbench.datasets.json_files import is_json_lines, looks_like_json, parse_json
 from captionbench.datasets.limits import CAPTION_CHARACTERS
@@ -126,7 +127,7 @@ class ReferenceFile:
 
 def name_of(source: Source, in_memory: str) -> Path | str:
     """A `Path` if it is a file."""
-    return Path(source) if isinstance(source, str | os.PathLike) else in_memory
+    return checked_path(source) if isinstance(source, str | os.PathLike) else in_memory
 
 
 def read_references(source: Source, columns: DataSettings = _ANY_COLUMNS) -> ReferenceFile:

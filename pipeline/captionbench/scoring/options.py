@@ -6,6 +6,7 @@ from typing import Any, Literal, TypedDict
 
 from captionbench.core.errors import UserError, did_you_mean
 from captionbench.core.settings import Tokenizer
+from captionbench.core.storage import checked_path
 
 AnyPath = str | os.PathLike[str]
 _PATHS = ("corenlp", "spice_cache", "plugins", "photos", "per_image")
@@ -41,7 +42,8 @@ def checked(options: Mapping[str, Any]) -> Any:
 
 
 def as_text(name: str, value: object) -> str:
-    if name in _PATHS and isinstance(value, os.PathLike):
+    if name in _PATHS and isinstance(value, str | os.PathLike):
+        checked_path(value)
         return os.fsdecode(value)
     if isinstance(value, str) or (name.endswith("_column") and type(value) is int):
         return str(value)
