@@ -6,7 +6,6 @@ import pandas as pd
 import pytest
 
 import captionbench as cb
-from captionbench.datasets.frames import write_frame
 from data_folders import NAMES, write_photos
 
 FOLDER = Path("out/data/frame")
@@ -14,10 +13,11 @@ FOLDER = Path("out/data/frame")
 
 @pytest.fixture(autouse=True)
 def earlier_folder(tmp_path, monkeypatch):
+    """Three photos are too few to train on, so the run ends once it has written them."""
     monkeypatch.chdir(tmp_path)
     write_photos(Path("photos"), NAMES)
-    held = [Path("photos", name).read_bytes() for name in NAMES[:3]]
-    write_frame(pd.DataFrame({"image": held}), "auto", tmp_path, FOLDER)
+    with pytest.raises(cb.UserError, match="at least six"):
+        run([Path("photos", name).read_bytes() for name in NAMES[:3]])
 
 
 def run(photos):
@@ -29,18 +29,14 @@ def files():
     return {path: path.read_bytes() for path in FOLDER.parent.glob("frame*/**/*.*")}
 
 
-@pytest.mark.parametrize("way", ["directly", "by a link to the folder", "by links to the photos"])
-def test_photos_inside_it_are_refused_and_kept(way):
-    before, photos = files(), sorted(FOLDER.glob("*.jpg"))
-    if way == "by a link to the folder":
-        Path("linked").symlink_to(FOLDER)
-        photos = sorted(Path("linked").glob("*.jpg"))
-    elif way == "by links to the photos":
-        for photo in photos:
-            Path(photo.name).symlink_to(photo)
-        photos = [photo.name for photo in photos]
-    with pytest.raises(cb.UserError, match=r"is in .*frame, which this run would replace"):
-        run(photos)
+def test_photos_inside_it_are_refused_and_kept():
+    before, inside = files(), sorted(FOLDER.glob("*.jpg"))
+    Path("linked").symlink_to(FOLDER)
+    for photo in inside:
+        Path(photo.name).symlink_to(photo)
+    for photos in (inside, sorted(Path("linked").glob("*.jpg")), sorted(Path().glob("*.jpg"))):
+        with pytest.raises(cb.UserError, match=r"is in .*frame, which this run would replace"):
+            run(photos)
     assert (files(), len(before)) == (before, 4)
 
 
@@ -56,6 +52,6 @@ def test_it_is_replaced_only_when_the_new_one_is_whole(monkeypatch):
         with pytest.raises(OSError, match="No space"):
             run(photos)
     assert files() == before
-    with pytest.raises(cb.UserError, match="at least six"):  # which is found once it is written
+    with pytest.raises(cb.UserError, match="at least six"):
         run(photos)
     assert set(files()) == {FOLDER / name for name in ("captions.jsonl", *NAMES[:2])}
