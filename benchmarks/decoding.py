@@ -9,8 +9,7 @@ import torch
 from benchmarks import plain
 from benchmarks.measuring import Round
 from benchmarks.workload import Workload
-from captionbench.core.hardware import reuse_freed_memory
-from captionbench.core.runtime import RuntimeSettings
+from captionbench.core.runtime import RuntimeSettings, reuse_freed_memory
 from captionbench.decoders.base import Decoder
 from captionbench.decoders.model import CaptionModel
 from captionbench.decoders.registry import decoder_class

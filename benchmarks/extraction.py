@@ -10,9 +10,9 @@ from torchvision import transforms
 
 from benchmarks.measuring import Round
 from benchmarks.workload import Workload
-from captionbench.core.hardware import autocast, pick_precision, reuse_freed_memory
+from captionbench.core.hardware import autocast, pick_precision
 from captionbench.core.prefetch import prefetched
-from captionbench.core.runtime import RuntimeSettings
+from captionbench.core.runtime import RuntimeSettings, reuse_freed_memory
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import load_encoder
 from captionbench.encoders.openvino_network import import_openvino

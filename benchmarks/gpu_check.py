@@ -31,7 +31,7 @@ from captionbench.decoders.settings import ModelSettings
 from captionbench.encoders.loading import load_encoder
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.features.cache import FeatureCache
-from captionbench.features.extraction import extract_features
+from captionbench.features.extraction import extract_with
 from captionbench.training.batching import Examples
 from captionbench.training.finetuning import finetune
 from captionbench.training.graphs import GraphedTeaching
@@ -75,8 +75,8 @@ def precisions(device: torch.device) -> list[Precision]:
 
 def extracted(name: str, work: Workload, device: torch.device, precision: Precision) -> Path:
     path = work.scratch / f"{name}-{device.type}-{precision}.h5"
-    settings, runtime = replace(RANDOM, precision=precision), RuntimeSettings(str(device))
-    extract_features(name, work.root, work.photos, path, settings, runtime)
+    encoder, runtime = load_encoder(name, RANDOM), RuntimeSettings(str(device))
+    extract_with(encoder, work.root, work.photos, path, precision, runtime)
     return path
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from captionbench.core.hardware import pick_device, pick_precision, reuse_freed_memory
+from captionbench.core.hardware import pick_device, pick_precision
+from captionbench.core.runtime import reuse_freed_memory
 from captionbench.datasets.prepared import read_captions
 from captionbench.decoders.contract import Sampled
 from captionbench.decoders.model import load_model

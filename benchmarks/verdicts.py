@@ -84,7 +84,8 @@ def trained_pool(prepared: Path, features: Path) -> Pool:
                 texts = dict(
                     zip(references, model.caption(inputs, CaptionSettings(1)), strict=True)
                 )
-                found.append(scorer.cider_by_image(references, texts).per_image)
+                scores = scorer.score(references, texts, statistics=True)
+                found.append(scores.statistics["cider"][:, 0])
         shortest = min(map(len, found))
         return np.array([own[:shortest] for own in found]).reshape(count, 2, -1).swapaxes(0, 1)
 

@@ -3,11 +3,15 @@
 import numpy as np
 import torch
 
+from captionbench.core.runtime import RuntimeSettings
+from captionbench.datasets.views import with_views
 from captionbench.datasets.vocabulary import build_vocabulary
 from captionbench.decoders import testing
 from captionbench.decoders.search import beam_search
 from captionbench.decoders.settings import CaptionSettings
+from captionbench.encoders.loading import load_encoder
 from captionbench.features.cache import FeatureCache, write_cache
+from captionbench.features.extraction import extract_with
 from captionbench.training.loop import TrainingData
 from captionbench.training.recipe import choose_recipe
 from captionbench.training.settings import TrainSettings
@@ -61,3 +65,8 @@ def make_training_data(path, images=48):
     train, val = dict(list(captions.items())[:-12]), dict(list(captions.items())[-12:])
     vocabulary = build_vocabulary(text for texts in train.values() for text in texts)
     return TrainingData(FeatureCache(path), vocabulary, train, val)
+
+
+def extract_features(name, root, images, path, settings, runtime=None):
+    encoder, images = load_encoder(name, settings), with_views(images, settings.views)
+    extract_with(encoder, root, images, path, settings.precision, runtime or RuntimeSettings())

@@ -10,6 +10,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 import captionbench
+from builders import extract_features
 from captionbench.captioning.ensemble import Ensemble
 from captionbench.captioning.listing import write_listing
 from captionbench.captioning.own_encoder import save_tuned
@@ -23,7 +24,6 @@ from captionbench.decoders.settings import CaptionSettings, ModelSettings
 from captionbench.encoders.loading import load_encoder
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.features.cache import FeatureCache
-from captionbench.features.extraction import extract_features
 from captionbench.scoring.results import CellResult, write_result
 from captionbench.training.loop import TrainingData, train_decoder
 from captionbench.training.settings import TrainSettings

@@ -7,7 +7,7 @@ from captionbench.core.errors import UserError
 from captionbench.datasets.summary import concerns, summarise
 from captionbench.datasets.table import read_dataset
 from captionbench.datasets.vocabulary import build_vocabulary
-from data_folders import write_photos
+from data_folders import read, write_photos
 
 TOKENS = "Flickr8k_text/Flickr8k.token.txt"
 NAMES = [f"{n}.jpg" for n in range(7)]
@@ -127,7 +127,7 @@ def test_bad_images_are_listed_together_or_skipped(flickr):
         match=r"skip_bad.*\n.*line 13: .*6.jpg is unreadable.*\n.*line 15: lost.jpg.1 is missing",
     ):
         read_dataset(flickr)
-    dataset = read_dataset(flickr, skip_bad_images=True)
+    dataset = read(flickr, skip_bad_images=True)
     assert [image.id for image in dataset.images] == NAMES[:6]
     assert dataset.left_out["missing or unreadable"] == 2
 

@@ -5,6 +5,7 @@ import torch
 from torch import nn
 
 import captionbench as cb
+from builders import extract_features
 from captionbench.core.registry import Registry
 from captionbench.datasets.demo import write_demo
 from captionbench.datasets.table import read_dataset
@@ -40,7 +41,7 @@ def extract(tmp_path, capsys):
 
     def run(name, size="auto"):
         settings = ExtractSettings("random", size=size, precision="fp32")
-        extraction.extract_features(name, tmp_path / "data", images, tmp_path / "f.h5", settings)
+        extract_features(name, tmp_path / "data", images, tmp_path / "f.h5", settings)
         cache = FeatureCache(tmp_path / "f.h5")
         return capsys.readouterr().err, cache.read("regions", cache.image_ids)
 

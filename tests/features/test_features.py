@@ -9,6 +9,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from builders import extract_features
 from captionbench.core.errors import UserError
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.datasets.demo import write_demo
@@ -18,7 +19,6 @@ from captionbench.encoders.loading import load_encoder
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.features import cache
 from captionbench.features.cache import FeatureCache, write_cache
-from captionbench.features.extraction import extract_features
 
 
 def batch(count, value=1.0):

@@ -6,13 +6,13 @@ import torch
 from PIL import Image
 
 import captionbench as cb
+from builders import extract_features
 from captionbench.core.storage import file_digest
 from captionbench.datasets.demo import write_demo
 from captionbench.datasets.prepared import ImageFile
 from captionbench.datasets.vocabulary import build_vocabulary
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.features.cache import FeatureCache
-from captionbench.features.extraction import extract_features
 from captionbench.training.batching import Examples
 from projects import FIRST, NO_JAVA, work
 

@@ -4,11 +4,17 @@ from contextlib import closing
 
 import pytest
 
+from captionbench import Captions
 from captionbench.core.errors import UserError
 from captionbench.scoring.meteor import Meteor
 
 # More than a pipe holds, so that writing blocks unless the JVM reads.
-REFERENCES, CANDIDATES = [["a dog " * 50]] * 1000, ["a dog"] * 1000
+MANY = [["a dog " * 50]] * 1000, ["a dog"] * 1000
+
+
+def counted(meteor, references, candidates):
+    ids = range(len(candidates))
+    return meteor.statistics(Captions(ids, references, candidates, references, candidates))
 
 
 @pytest.mark.parametrize(
@@ -22,9 +28,9 @@ REFERENCES, CANDIDATES = [["a dog " * 50]] * 1000, ["a dog"] * 1000
 def test_a_failed_jvm_is_an_error_and_is_not_asked_again(fake_program, source, timeout_s, message):
     with closing(Meteor(fake_program(source), timeout_s)) as meteor:
         with pytest.raises(UserError, match=message):
-            meteor.score(REFERENCES, CANDIDATES)
+            counted(meteor, *MANY)
         with pytest.raises(UserError, match="no longer running"):
-            meteor.score(REFERENCES, CANDIDATES)
+            counted(meteor, *MANY)
 
 
 def test_a_java_that_cannot_start_is_an_error(tmp_path):
@@ -35,8 +41,7 @@ def test_a_java_that_cannot_start_is_an_error(tmp_path):
 def test_chatter_does_not_block_and_separators_do_not_split(fake_program):
     counts_separators = """
 sys.stderr.write("x" * 1_000_000)
-print(sys.stdin.readline().count("|||"), flush=True)
-print(sys.stdin.readline().split()[-1], 0.5, sep="\\n", flush=True)
+print(*[sys.stdin.readline().count("|||")] * 23, flush=True)
 """
     with closing(Meteor(fake_program(counts_separators), timeout_s=30)) as meteor:
-        assert meteor.score([["a ||| b\nc"]], ["d |||||| e"]) == (0.5, [2])
+        assert counted(meteor, [["a ||| b\nc"]], ["d |||||| e"]).tolist() == [[2] * 23]

@@ -51,7 +51,6 @@ def test_cider_and_bleu_equal_pycocoevalcaps(images):
     )
     with Scorer("none", Tools(None, None), tokenizer="whitespace") as scorer:
         scores = scorer.score(references, results)
-        assert scorer.cider(references, results) == pytest.approx(scores.corpus["cider"])
     sides = references, {image: [text] for image, text in results.items()}
     bleus = zip(*Bleu(4).compute_score(*sides, verbose=0), strict=True)
     expected = {f"bleu{order}": found for order, found in enumerate(bleus, 1)}

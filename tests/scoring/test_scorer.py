@@ -86,7 +86,8 @@ def test_meteor_from_its_statistics_equals_the_jars(scorer):
     ]
     candidates = ["the kids ride a bike in front of them", "a dog", "", "b a"]
     scores = scorer.score(dict(enumerate(references)), dict(enumerate(candidates)))
-    corpus, each = scorer._meteor.score(references, candidates)
+    counts = scorer._meteor._counts(references, candidates)
+    *each, corpus = map(float, scorer._meteor._ask([" ||| ".join(["EVAL", *counts])], 5))
     ours = [own["meteor"] / 100 for own in (scores.corpus, *scores.per_image.values())]
     assert ours == pytest.approx([corpus, *each], abs=1e-9)
 

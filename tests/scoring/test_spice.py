@@ -11,10 +11,11 @@ import pytest
 
 from captionbench.core.errors import UserError
 from captionbench.scoring import tools
-from captionbench.scoring.spice import SpacySpice, model, parser_version
+from captionbench.scoring.spice import SpacySpice, model
 from captionbench.scoring.spice.matching import f1_score
 from captionbench.scoring.spice.synonyms import Synonyms
 from captionbench.scoring.tokenizers import PtbTokenizer
+from captionbench.scoring.tools import parser_version
 
 # One process makes their slow fixtures.
 pytestmark = pytest.mark.xdist_group("spice")

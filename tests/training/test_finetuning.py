@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
+from builders import extract_features
 from captionbench.captioning.own_encoder import load_tuned, save_tuned
 from captionbench.core.errors import UserError
 from captionbench.core.runtime import RuntimeSettings
@@ -15,7 +16,7 @@ from captionbench.decoders.settings import ModelSettings
 from captionbench.encoders.loading import load_encoder
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.features.cache import FeatureCache
-from captionbench.features.extraction import extract_features, extract_with
+from captionbench.features.extraction import extract_with
 from captionbench.training import epochs
 from captionbench.training.finetuning import PhotoReader, finetune
 from captionbench.training.loop import TrainingData, train_decoder

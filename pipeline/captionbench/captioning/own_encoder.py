@@ -110,12 +110,12 @@ def save_tuned(folder: Path, model: CaptionModel, encoder: Encoder) -> None:
     replace(model, feature_record=record).save(folder / MODEL_FILE)
 
 
-def load_tuned(folder: Path, name: str = MODEL_FILE) -> tuple[CaptionModel, Encoder]:
+def load_tuned(folder: Path) -> tuple[CaptionModel, Encoder]:
     """The model refuses features of any encoder but this one. Nothing is downloaded."""
-    model = load_model(folder / name)
+    model = load_model(folder / MODEL_FILE)
     if "tuned_file" not in model.feature_record:
         raise UserError(f"{folder} holds no fine-tuned model. Name a folder that ends in -tuned.")
-    return model, _tuned_encoder(model.feature_record, folder / name)
+    return model, _tuned_encoder(model.feature_record, folder / MODEL_FILE)
 
 
 def _tuned_encoder(record: Mapping[str, Any], path: Path) -> Encoder:

@@ -10,9 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from captionbench.core.errors import UserError, warn
-from captionbench.core.memory import is_out_of_memory as is_out_of_memory
 from captionbench.core.runtime import AUTO_PRECISION
-from captionbench.core.runtime import reuse_freed_memory as reuse_freed_memory
 from captionbench.core.settings import Precision
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}

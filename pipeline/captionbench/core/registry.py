@@ -46,9 +46,7 @@ class Registry(dict[str, Registration]):
         self.noun = noun
         self._all.append(self)
 
-    def register(
-        self, name: str, own_settings: tuple[str, ...] | None = None
-    ) -> Callable[[Target], Target]:
+    def register(self, name: str) -> Callable[[Target], Target]:
         """A decorator."""
         if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][\w-]*", name, re.ASCII):
             raise UserError(
@@ -59,7 +57,7 @@ class Registry(dict[str, Registration]):
             raise UserError(f"'{name}' is a built-in {self.noun}. Give yours another name.")
 
         def add(target: Target) -> Target:
-            self[name] = Registration(target, own_settings)
+            self[name] = Registration(target)
             return target
 
         return add

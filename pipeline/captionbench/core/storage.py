@@ -111,9 +111,10 @@ def carries_a_format(path: Path) -> bool:
         return b'"format": "captionbench.' in stream.read(100)
 
 
-def file_digest(path: Path) -> str:
+def file_digest(path: Path, algorithm: str = "sha256") -> str:
     with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+        digest = hashlib.file_digest(stream, lambda: hashlib.new(algorithm, usedforsecurity=False))
+    return digest.hexdigest()
 
 
 def content_digest(content: object) -> str:

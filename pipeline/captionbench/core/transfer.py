@@ -1,6 +1,5 @@
 """Fetch one file over HTTP, going on from what an earlier try left."""
 
-import hashlib
 import time
 import urllib.request
 from http import HTTPStatus
@@ -10,6 +9,7 @@ from urllib.error import HTTPError
 
 from captionbench.core.errors import UserError, warn
 from captionbench.core.progress import progress_bar
+from captionbench.core.storage import file_digest
 
 TIMEOUT_S = 60
 PAUSES_S = (1, 3, 10)  # between tries that bring nothing new
@@ -33,19 +33,13 @@ def fetch(address: str, path: Path, algorithm: str, checksum: str | None, most_b
                 f"{path}."
             )
         warn(f"{path.name}: {failure}. Trying again.")
-    if checksum and (found := digest_of(partial, algorithm)) != checksum:
+    if checksum and (found := file_digest(partial, algorithm)) != checksum:
         partial.unlink()
         raise UserError(
             f"{address} arrived damaged, or is another file: its {algorithm.upper()} checksum is "
             f"{found}, not {checksum}. It has been deleted; run this again, or use another source."
         )
     partial.replace(path)
-
-
-def digest_of(path: Path, algorithm: str) -> str:
-    with path.open("rb") as stream:
-        digest = hashlib.file_digest(stream, lambda: hashlib.new(algorithm, usedforsecurity=False))
-    return digest.hexdigest()
 
 
 def _append(address: str, partial: Path, most_bytes: int) -> str | None:

@@ -32,18 +32,10 @@ from captionbench.datasets.subset import subset
 from captionbench.datasets.text_files import peek
 
 
-def read_dataset(
-    root: Path,
-    skip_bad_images: bool = False,
-    workers: int = 4,
-    limit: int | None = None,
-    settings: DataSettings | None = None,
-) -> Dataset:
+def read_dataset(root: Path, settings: DataSettings | None = None, workers: int = 4) -> Dataset:
     """Raises one error with every problem that stops the work."""
-    settings = settings or DataSettings()
-    settings = replace(settings, skip_bad_images=skip_bad_images or settings.skip_bad_images)
     try:
-        dataset = survey(root, settings, workers, limit)
+        dataset = survey(root, settings or DataSettings(), workers)
         errors = [problem for problem in dataset.problems if problem.fatal]
     except DataError as error:
         errors = error.problems
@@ -52,7 +44,7 @@ def read_dataset(
     return dataset
 
 
-def survey(root: Path, settings: DataSettings, workers: int, limit: int | None = None) -> Dataset:
+def survey(root: Path, settings: DataSettings, workers: int) -> Dataset:
     """What can be read, with its `problems`. It raises only where there is nothing to go on."""
     folder = scan_folder(root)
     if not folder.images and not folder.shards and not _has_photos_in_text(folder):
@@ -66,9 +58,9 @@ def survey(root: Path, settings: DataSettings, workers: int, limit: int | None =
     subjects, drawn = _subjects(folder, sources, settings, problems)
     placed = {subject.id: subject for subject in subjects if subject.split}
     wanted = list(placed.values())
-    if limit := limit or (None if settings.limit == "all" else settings.limit):
+    if settings.limit != "all":
         splits = _placings(wanted, [], drawn, replace(settings, folds="none"), [])[0]
-        wanted = [placed[name] for name in subset(splits, limit)]
+        wanted = [placed[name] for name in subset(splits, settings.limit)]
 
     examined, copies = usable_images(folder, wanted, workers, settings.skip_bad_images, problems)
     usable = [placed[name] for name in examined]

@@ -75,10 +75,6 @@ def filled_lines(text: str) -> list[tuple[int, str]]:
     return [(number, line.strip()) for number, line in numbered if line.strip()]
 
 
-def numbered_lines(path: Path) -> list[tuple[int, str]]:
-    return filled_lines(read_text(path))
-
-
 def peek(path: Path) -> str:
     """The start of a file in any encoding, good enough to tell its format."""
     with path.open("rb") as stream:

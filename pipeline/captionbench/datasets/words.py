@@ -18,14 +18,9 @@ _JOINERS = "\u200c\u200d"  # zero-width, and part of the spelling in Persian and
 _SENTENCE_END = re.compile(r"([.!?](?=\s|$)|[。！？।؟۔])")
 
 
-def split_words(
-    caption: str, letters_only: bool = False, tokenizer: Tokenizer = "ptb"
-) -> list[str]:
-    """Lower-case words of any script, with inner hyphens and apostrophes, without punctuation.
-
-    With `letters_only`, as in Gu et al., 3.6.1, digits, hyphens and apostrophes are deleted too.
-    """
-    words = _words(caption, letters_only, tokenizer)
+def split_words(caption: str, tokenizer: Tokenizer = "ptb") -> list[str]:
+    """Lower-case words of any script, with inner hyphens and apostrophes, without punctuation."""
+    words = _words(caption, False, tokenizer)
     if tokenizer == "characters":
         return [character for word in words for character in _character_pattern().findall(word)]
     return words
@@ -34,7 +29,10 @@ def split_words(
 def written_words(
     caption: str, letters_only: bool, tokenizer: Tokenizer, sentence_marks: bool
 ) -> list[str]:
-    """`split_words`, and what else it takes to write the caption out again."""
+    """`split_words`, and what else it takes to write the caption out again.
+
+    With `letters_only`, as in Gu et al., 3.6.1, digits, hyphens and apostrophes are deleted too.
+    """
     marked = sentence_marks and tokenizer != "whitespace"  # which leaves them on their words
     parts = _SENTENCE_END.split(caption) if marked else [caption]
     tokens: list[str] = []

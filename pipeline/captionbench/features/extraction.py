@@ -16,13 +16,12 @@ from captionbench.core.progress import progress_bar
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.core.storage import link_or_copy
 from captionbench.datasets.prepared import ImageFile
-from captionbench.datasets.views import with_views
 from captionbench.encoders.corners import check_corners
 from captionbench.encoders.fast import FastEncoder
-from captionbench.encoders.loading import Encoder, load_encoder
+from captionbench.encoders.loading import Encoder
 from captionbench.encoders.preprocessing import Preprocessing
 from captionbench.encoders.probe import probe, require_steady_preprocessing
-from captionbench.encoders.settings import ExtractPrecision, ExtractSettings
+from captionbench.encoders.settings import ExtractPrecision
 from captionbench.features.back_end import is_openvino_quicker
 from captionbench.features.cache import FeatureCache
 from captionbench.features.pixels import PixelReader
@@ -35,25 +34,6 @@ BATCH_SIZE = {"cpu": 8, "mps": 32, "cuda": 64}
 PHOTOS_PER_THREAD, SAMPLE_SIZE = 16, 8
 # What the checks on the sample leave in a record. `auto_tried` is the precision they began with.
 FINDINGS = ("precision", "auto_tried", "no_maps")
-
-
-def extract_features(
-    name: str,
-    root: Path,
-    images: Sequence[ImageFile],
-    path: Path,
-    settings: ExtractSettings | None = None,
-    runtime: RuntimeSettings | None = None,
-    progress: Path | None = None,
-) -> Speed | None:
-    """Write the features that encoder `name` gives for `images`, which lie under `root`.
-
-    A call that was stopped goes on from its last batch, if it had the same `progress` folder.
-    The speed is that of this call's images, if any were left.
-    """
-    settings, runtime = settings or ExtractSettings(), runtime or RuntimeSettings()
-    encoder, images = load_encoder(name, settings), with_views(images, settings.views)
-    return extract_with(encoder, root, images, path, settings.precision, runtime, progress)
 
 
 @explaining_memory("extract.size")
@@ -69,9 +49,11 @@ def extract_with(
     step: str = "",
     decoded: Path | None = None,
 ) -> Speed | None:
-    """Photos that an `earlier` file of this very encoder has are copied from it.
+    """Write the features of `images`, which lie under `root`. The speed is of those left to do.
 
-    The folder `decoded` keeps the pixels of large photos for other encoders.
+    A call that was stopped goes on from its last batch, if it had the same `progress` folder.
+    Photos that an `earlier` file of this very encoder has are copied from it. The folder `decoded`
+    keeps the pixels of large photos for other encoders.
     """
 
     def pixels(photos: Sequence[ImageFile]) -> Tensor:

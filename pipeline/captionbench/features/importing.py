@@ -13,7 +13,7 @@ import numpy as np
 from captionbench.core.errors import UserError, some_of
 from captionbench.core.progress import progress_bar
 from captionbench.datasets.names import IMAGE_SUFFIXES
-from captionbench.datasets.text_files import numbered_lines
+from captionbench.datasets.text_files import filled_lines, read_text
 from captionbench.features.cache import FEATURES, write_cache
 from captionbench.features.import_settings import ImportSettings
 
@@ -106,7 +106,7 @@ def _listed(ids_file: Path | None, source: Path) -> list[str]:
             f"Nothing says which image each row of {source} belongs to. List the image names, one "
             f"a line, in {source.with_suffix('.txt')}, or in a file that the variant's `ids` names."
         )
-    return [line for _, line in numbered_lines(ids_file)]
+    return [line for _, line in filled_lines(read_text(ids_file))]
 
 
 def _read_images(

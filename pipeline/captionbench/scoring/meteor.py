@@ -75,16 +75,6 @@ class Meteor(Metric):
         fragmentation = totals[..., 20] / totals[..., 21:23].mean(axis=-1)
         return np.nan_to_num(f_mean * (1 - GAMMA * fragmentation**BETA))
 
-    def score(
-        self, references: Sequence[Sequence[str]], candidates: Sequence[str]
-    ) -> tuple[float, list[float]]:
-        """The jar's own corpus score and each image's, which `aggregate` must equal."""
-        lines = self._counts(references, candidates)
-        *per_image, corpus = map(
-            float, self._ask([SEPARATOR.join(["EVAL", *lines])], len(lines) + 1)
-        )
-        return corpus, per_image
-
     def close(self) -> None:
         self._stop()
         self._stderr.close()

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, Self, TypeVar, get_args
+from typing import Any, Generic, Self, TypeVar, get_args
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from captionbench.datasets.languages import describe_language, detect_tokenizer,
 from captionbench.datasets.photos import check_unchanged
 from captionbench.scoring.meteor import METEOR_VERSION, Meteor
 from captionbench.scoring.metrics import Captions, Metric
-from captionbench.scoring.ngram_metrics import Cider
 from captionbench.scoring.official_spice import OfficialSpice
 from captionbench.scoring.photo_match import judges_for
 from captionbench.scoring.registry import (
@@ -73,13 +72,6 @@ class Scores(Generic[ImageId]):
             rows,
             findings or {},
         )
-
-
-class CiderValues(NamedTuple):
-    """On pycocoevalcap's scale, not yet × 100."""
-
-    corpus: float
-    per_image: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -188,19 +180,6 @@ class Scorer:
             rows, findings = self._compute(names, known.beside(ids, results), photos or {})
         scores = Scores.from_statistics(ids, rows, self._signature(names, known), findings)
         return scores if statistics else replace(scores, statistics={})
-
-    def cider(
-        self, references: Mapping[ImageId, Sequence[str]], results: Mapping[ImageId, str]
-    ) -> float:
-        """The corpus CIDEr of `score`, without the time that the other metrics take."""
-        return 100 * float(self.cider_by_image(references, results).corpus)
-
-    def cider_by_image(
-        self, references: Mapping[ImageId, Sequence[str]], results: Mapping[ImageId, str]
-    ) -> CiderValues:
-        ids = _ids_to_score(references, results)
-        values = Cider().statistics(self._references_of(references, ids).beside(ids, results))
-        return CiderValues(float(values.mean()), values)
 
     @cached_property
     def _tools(self) -> Tools:

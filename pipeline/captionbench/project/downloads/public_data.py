@@ -13,8 +13,8 @@ from filelock import FileLock, Timeout
 from captionbench.core.disk import bytes_under, check_room
 from captionbench.core.errors import UserError
 from captionbench.core.progress import progress_bar
-from captionbench.core.storage import write_text
-from captionbench.core.transfer import digest_of, fetch
+from captionbench.core.storage import file_digest, write_text
+from captionbench.core.transfer import fetch
 from captionbench.project.downloads.catalogue import Archive, PublicData
 
 
@@ -45,7 +45,7 @@ def _obtain(archive: Archive, path: Path, mirror: str | None, md5: str | None) -
     if not path.is_file():
         address = f"{mirror.rstrip('/')}/{archive.name}" if mirror else archive.address
         fetch(address, path, "md5", md5, most_bytes=2 * archive.size)
-    elif md5 and digest_of(path, "md5") != md5:
+    elif md5 and file_digest(path, "md5") != md5:
         raise UserError(
             f"{path} does not have the MD5 checksum {md5}. Delete it and run this again."
         )

@@ -1,6 +1,3 @@
 """SPICE (Anderson et al., ECCV 2016) on spaCy's English model. See docs/scoring.md."""
 
-from captionbench.scoring.spice.scorer import SpacySpice
-from captionbench.scoring.tools import parser_version
-
-__all__ = ["SpacySpice", "parser_version"]
+from captionbench.scoring.spice.scorer import SpacySpice as SpacySpice
