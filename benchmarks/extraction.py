@@ -30,7 +30,7 @@ def ours(work: Workload, openvino: bool = True, int8: bool = False) -> Round:
     precision = "int8" if int8 else pick_precision(work.device)
     # Unchecked, since that judges by features, and those of random weights mean nothing.
     fast = FastEncoder(encoder, sample, work.device, precision, openvino, check=False)
-    print(f"{work.encoder} runs in {fast.precision}{' on OpenVINO' * fast.on_openvino}")
+    print(f"{work.encoder} runs in {fast.precision}{' on OpenVINO' if fast.on_openvino else ''}")
 
     def extract() -> int:
         path = work.scratch / "ours.h5"

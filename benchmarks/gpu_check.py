@@ -49,7 +49,7 @@ LARGEST_ERROR = {"fp32": 0.02, "fp16": 0.2, "bf16": 0.2}
 
 
 @dataclass(frozen=True)
-class Check:
+class GpuCheck:
     work: str
     measure: str
     error: float
@@ -80,7 +80,7 @@ def extracted(name: str, work: Workload, device: torch.device, precision: Precis
     return path
 
 
-def check_extraction(name: str, work: Workload) -> Iterator[Check]:
+def check_extraction(name: str, work: Workload) -> Iterator[GpuCheck]:
     def regions(device: torch.device, precision: Precision) -> Tensor:
         cache = FeatureCache(extracted(name, work, device, precision))
         return torch.from_numpy(cache.read("regions", cache.image_ids))
@@ -89,7 +89,7 @@ def check_extraction(name: str, work: Workload) -> Iterator[Check]:
     for precision in precisions(work.device):
         error = max(map(relative_error, regions(work.device, precision), expected))
         label = f"extract {name}, {precision}"
-        yield Check(label, "the worst photo's regions", error, LARGEST_ERROR[precision])
+        yield GpuCheck(label, "the worst photo's regions", error, LARGEST_ERROR[precision])
 
 
 def gradients(
@@ -113,7 +113,7 @@ def gradients(
     return [weights.grad for weights in decoder.parameters() if weights.grad is not None]
 
 
-def check_decoder(name: str, work: Workload, graphed: bool = False) -> Iterator[Check]:
+def check_decoder(name: str, work: Workload, graphed: bool = False) -> Iterator[GpuCheck]:
     """Untrained, since a model of generated captions learns to ignore the image."""
     torch.manual_seed(0)
     decoder = decoder_class(name).untrained(work.config, work.vocabulary, {}).eval()
@@ -129,8 +129,8 @@ def check_decoder(name: str, work: Workload, graphed: bool = False) -> Iterator[
         found = gradients(decoder, features, work, work.device, precision, first, graphed)
         pairs = zip(found, expected, strict=True)
         error = torch.tensor([relative_error(*pair, least) for pair in pairs]).max().item()
-        label = f"{name}, {precision}{', as a CUDA graph' * graphed}"
-        yield Check(label, "the worst gradient", error, LARGEST_ERROR[precision])
+        label = f"{name}, {precision}{', as a CUDA graph' if graphed else ''}"
+        yield GpuCheck(label, "the worst gradient", error, LARGEST_ERROR[precision])
     if graphed:
         return
 
@@ -138,10 +138,10 @@ def check_decoder(name: str, work: Workload, graphed: bool = False) -> Iterator[
         return CaptionModel(name, decoder.to(device), work.vocabulary, {}, {}).caption(features)
 
     changed = [a != b for a, b in zip(captions(CPU), captions(work.device), strict=True)]
-    yield Check(f"{name}, beam 3", "the share of captions", sum(changed) / len(changed), 0.1)
+    yield GpuCheck(f"{name}, beam 3", "the share of captions", sum(changed) / len(changed), 0.1)
 
 
-def check_phases(name: str, work: Workload, graphed: bool = False) -> Iterator[Check]:
+def check_phases(name: str, work: Workload, graphed: bool = False) -> Iterator[GpuCheck]:
     """Each phase whole. There is no dropout, since devices draw different random numbers."""
     cache = FeatureCache(extracted(name, work, CPU, "fp32"))
     data = TrainingData(cache, work.vocabulary, work.train, work.val)
@@ -164,11 +164,11 @@ def check_phases(name: str, work: Workload, graphed: bool = False) -> Iterator[C
 
     precision, expected = pick_precision(work.device), losses(CPU, "fp32")
     for measure, loss in losses(work.device, precision).items():
-        label = f"train, {precision}{', as a CUDA graph' * graphed}"
-        yield Check(label, measure, abs(loss / expected[measure] - 1), 0.1)
+        label = f"train, {precision}{', as a CUDA graph' if graphed else ''}"
+        yield GpuCheck(label, measure, abs(loss / expected[measure] - 1), 0.1)
 
 
-def default_checks(work: Workload, encoders: list[str]) -> Iterator[Check]:
+def default_checks(work: Workload, encoders: list[str]) -> Iterator[GpuCheck]:
     for name in encoders:
         yield from check_extraction(name, work)
     for name in DECODERS:
@@ -176,13 +176,13 @@ def default_checks(work: Workload, encoders: list[str]) -> Iterator[Check]:
     yield from check_phases(encoders[0], work)
 
 
-def graph_checks(work: Workload, encoder: str) -> Iterator[Check]:
+def graph_checks(work: Workload, encoder: str) -> Iterator[GpuCheck]:
     for name in DECODERS:
         yield from check_decoder(name, work, graphed=True)
     yield from check_phases(encoder, work, graphed=True)
 
 
-def failures(checks: Iterable[Check]) -> int:
+def failures(checks: Iterable[GpuCheck]) -> int:
     failed = 0
     for check in checks:
         print(check, flush=True)
@@ -226,7 +226,9 @@ def main() -> None:
         print()
         timed = ["extract", "train-nic", "train-attention", "beam-attention"]
         sizes = ["--rounds", "2", "--images", "2000" if device.type == "cuda" else "64"]
-        speed.main([*timed, "--device", str(device), *sizes, *["--cuda-graphs"] * graphs])
+        speed.main(
+            [*timed, "--device", str(device), *sizes, *(["--cuda-graphs"] if graphs else [])]
+        )
 
 
 if __name__ == "__main__":

@@ -59,8 +59,9 @@ def agreement(samples: Sequence[Scores], cider: Scores) -> str:
     if len(names) < 3:
         return ""
     taus = [kendalltau([own[n] for n in names], [cider[n] for n in names])[0] for own in samples]
-    spread = f" ({min(taus):.2f} to {max(taus):.2f})" * (len(samples) > 1)
-    return f"{fmean(taus):.2f}{spread}" + f", of {len(names)}" * (len(names) < len(cider))
+    spread = f" ({min(taus):.2f} to {max(taus):.2f})" if len(samples) > 1 else ""
+    among = f", of {len(names)}" if len(names) < len(cider) else ""
+    return f"{fmean(taus):.2f}{spread}{among}"
 
 
 def clear_pairs(samples: Sequence[Scores], cider: Scores) -> str:
@@ -103,7 +104,7 @@ def main() -> None:
         [name, *(agreement(samples, cider) for cider in ciders), clear_pairs(samples, ciders[0])]
         for name, samples in found.items()
     ]
-    apart = ["Chosen on", "Held out"] * bool(halves)
+    apart = ["Chosen on", "Held out"] if halves else []
     headings = ["Method", "Tau", *apart, "Clear pairs in the wrong order"]
     print(tabulate(lines, headings, "pipe", disable_numparse=True), end="\n\n")
     ours = pd.DataFrame(found["`captionbench rank`"]).agg(["mean", "min", "max"]).T

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from captionbench.cli import app
 from captionbench.core import transfer
-from captionbench.project.downloads.catalogue import PUBLIC_DATA
+from captionbench.project.downloads import PUBLIC_DATA
 from data_folders import (
     CAPTIONS,
     NAMES,
@@ -157,3 +157,7 @@ def test_a_missing_file_and_a_misspelt_name_are_explained(server):
     assert "404" in server.download().stderr
     assert len(server.requests) == 1
     assert "Did you mean 'flickr8k'" in server.download("flicker8k").stderr
+
+
+def test_the_help_names_every_data_set():
+    assert ", ".join(PUBLIC_DATA) in CliRunner().invoke(app, ["download", "--help"]).stdout

@@ -137,7 +137,7 @@ def test_a_placeholder_is_no_caption(folder, placeholder):
 def test_captions_that_look_like_a_mistake_get_a_warning(folder, spoil, concern):
     rows = [(name, spoilt) for name, text in PAIRS for spoilt in spoil(text)]
     found = caption_concerns(read(folder, {"a.csv": as_csv([ROWS[0], *rows])}))
-    assert [concern in message for message in found] == [True] * bool(concern)
+    assert [concern in message for message in found] == ([True] if concern else [])
 
 
 def test_stray_quotation_marks_swallow_no_rows(folder):

@@ -202,7 +202,10 @@ def test_like_problems_are_one_message(tmp_path):
     names = [f"photo of {word}.jpg" for word in "abcdefghijklmnopqrstuvwxyz"]
     write_photos(tmp_path, names[:20])
     splits = ["train", "val", "train", "test"]
-    rows = [(name, "a dog", splits[n % 4], f"g{n // 2}" * (n < 12)) for n, name in enumerate(names)]
+    rows = [
+        (name, "a dog", splits[n % 4], f"g{n // 2}" if n < 12 else "")
+        for n, name in enumerate(names)
+    ]
     write_files(tmp_path, {"a.csv": as_csv([("image", "caption", "split", "patient"), *rows])})
     told = check(tmp_path, "--group", "patient").stderr
     for words in ("has no patient", "The patient", "is missing"):
@@ -214,7 +217,7 @@ def test_like_problems_are_one_message(tmp_path):
 
 def test_a_wide_workbook_is_refused_at_its_first_wide_row(folder, monkeypatch):
     rows = []
-    monkeypatch.setattr(workbook, "Row", lambda *row: rows.append(row))
+    monkeypatch.setattr(workbook, "RawRow", lambda *row: rows.append(row))
     sheet = [["a title"], *[["image", "caption", *range(1000)]] * 3]
     with pytest.raises(UserError, match="sheet wide, line 2: It has more than 1,000 columns"):
         read(folder, {"a.xlsx": {"wide": sheet}})

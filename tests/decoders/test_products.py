@@ -37,7 +37,7 @@ def logits_and_gradients(decoder, device="cpu"):
 def test_every_decoder_learns_as_with_plain_products(name, least_size_for_onednn, monkeypatch):
     monkeypatch.setattr(onednn, "LEAST_MATRIX_SIZE", least_size_for_onednn)
     fast = logits_and_gradients(make_decoder(name))
-    for module in ("products", "attention"):
+    for module in ("kernels.products", "attention"):
         monkeypatch.setattr(f"captionbench.decoders.{module}.product", plain_product)
     torch.testing.assert_close(fast, logits_and_gradients(make_decoder(name)))
 

@@ -11,7 +11,7 @@ from captionbench.encoders.settings import ExtractSettings
 from captionbench.encoders.sources import source_module
 
 EVERY_NAME = [
-    pytest.param(name, marks=[pytest.mark.slow] * (listed.parameters > 30e6))
+    pytest.param(name, marks=[pytest.mark.slow] if listed.parameters > 30e6 else [])
     for name, listed in CATALOGUE.items()
 ]
 

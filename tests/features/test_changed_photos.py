@@ -43,7 +43,7 @@ def splits(tmp_path, monkeypatch):
     """Each one's photos."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv(*next(iter(NO_JAVA.items())))
-    monkeypatch.setattr("captionbench.scoring.embeddings.user_cache_path", tmp_path.joinpath)
+    monkeypatch.setattr("captionbench.scoring.photo_match.user_cache_path", tmp_path.joinpath)
     write_demo(tmp_path / "photos", {"train": 12, "val": 2, "test": 2})
     dataset = read(tmp_path / "photos")
     paths = {image.id: tmp_path / "photos" / image.path for image in dataset.images}

@@ -56,7 +56,7 @@ def machine(monkeypatch):
         monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
         answers = {
             "is_available": starts,
-            "device_count": 2 * bool(cuda),
+            "device_count": 2 if cuda else 0,
             "get_device_capability": (major, minor),
             "get_device_name": "A card",
             "get_arch_list": [f"sm_{cc}" for cc in KERNELS[cuda]],

@@ -34,7 +34,7 @@ def folder(tmp_path_factory):
         patch.chdir(folder)
         patch.setenv("PATH", "")
         patch.setenv(*next(iter(NO_JAVA.items())))
-        patch.setattr("captionbench.scoring.embeddings.user_cache_path", folder.joinpath)
+        patch.setattr("captionbench.scoring.photo_match.user_cache_path", folder.joinpath)
         yield folder
 
 

@@ -10,13 +10,13 @@ from torchvision import models
 
 import captionbench as cb
 from captionbench.datasets.demo import write_demo
-from captionbench.encoders.side_by_side import side_by_side
 from captionbench.experiment.forecast import pending
 from captionbench.experiment.layout import Layout
 from captionbench.experiment.params import merged, parse_params
 from captionbench.experiment.plan import planned
 from captionbench.experiment.schedule import schedule_of
 from captionbench.features.cache import FeatureCache
+from captionbench.features.joining import side_by_side
 from captionbench.project.cleaning import clean_store
 from captionbench.project.readiness import check_readiness
 from captionbench.runners.in_process import default_values

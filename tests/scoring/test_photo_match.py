@@ -22,7 +22,7 @@ RESULTS = {"red.png": "A red dog", "blue.png": "a cat sits"}
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(tools, "available_tools", lambda: tools.Tools(None, None))
-    monkeypatch.setattr("captionbench.scoring.embeddings.user_cache_path", tmp_path.joinpath)
+    monkeypatch.setattr("captionbench.scoring.photo_match.user_cache_path", tmp_path.joinpath)
     (tmp_path / "photos").mkdir()
     for name in REFERENCES:
         Image.new("RGB", (40, 30), name[:-4]).save(tmp_path / "photos" / name)

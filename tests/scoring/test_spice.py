@@ -161,7 +161,7 @@ def test_any_words_give_a_score_that_ignores_the_other_images(spice):
 
 def test_asking_for_the_version_imports_nothing_slow():
     code = (
-        "import sys; from captionbench.scoring.spice import parser_version; parser_version(); "
+        "import sys; from captionbench.scoring.tools import parser_version; parser_version(); "
         "sys.exit(any(name in sys.modules for name in ('numpy', 'spacy', 'torch')))"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -39,10 +39,10 @@ from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import Encoder
 from captionbench.encoders.openvino_network import can_run_on
 from captionbench.encoders.settings import ExtractPrecision
-from captionbench.encoders.side_by_side import side_by_side
 from captionbench.features.back_end import rounds_as_openvino
 from captionbench.features.cache import FeatureKind
 from captionbench.features.extraction import batch_size_for, encoded
+from captionbench.features.joining import side_by_side
 from captionbench.features.records import is_of_a_file, parts_of, why_no_maps
 from captionbench.scoring.results import read_result
 

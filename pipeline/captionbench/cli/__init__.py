@@ -26,21 +26,11 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(caption)
-app.command()(check)
-app.command()(clean)
-app.command()(compare)
-app.command()(doctor)
-app.command()(download)
-app.command()(encoders)
-app.command()(export)
-app.command()(init)
-app.command()(plan)
-app.command()(rank)
-app.command()(run)
-app.command()(score)
-app.command()(spread)
-app.command()(study)
+for command in (
+    caption, check, clean, compare, doctor, download, encoders, export, init, plan, rank, run,
+    score, spread, study,
+):  # fmt: skip
+    app.command()(command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -19,19 +19,9 @@ if TYPE_CHECKING:
 _FLAGS = {
     "dir": "PATH",
     "caption_columns": "--caption-column",
-    **{
-        name: f"--{name.replace('_', '-')}"
-        for name in (
-            "annotations",
-            "image_column",
-            "splits",
-            "group",
-            "folds",
-            "stratify",
-            "tokenizer",
-            "skip_bad_images",
-        )
-    },
+    "image_column": "--image-column",
+    "skip_bad_images": "--skip-bad-images",
+    **{n: f"--{n}" for n in ("annotations", "splits", "group", "folds", "stratify", "tokenizer")},
 }
 
 
@@ -90,17 +80,8 @@ def check(
     errors = sum(problem.fatal for problem in problems)
     if as_json:
         listed = [_as_object(problem) for problem in problems]
-        print(
-            json.dumps(
-                {
-                    "ok": not errors,
-                    **summary,
-                    "source": dataset and dataset.source,
-                    "problems": listed,
-                },
-                indent=2,
-            )
-        )
+        found = {"ok": not errors, **summary, "source": dataset and dataset.source}
+        print(json.dumps({**found, "problems": listed}, indent=2))
     elif summary:
         typer.echo(describe(summary, dataset))
     told = sorted(merged(problems), key=lambda problem: problem.fatal)

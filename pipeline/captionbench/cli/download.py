@@ -7,11 +7,10 @@ import typer
 
 from captionbench.core.disk import size_text
 from captionbench.core.errors import UserError, did_you_mean, exit_on_user_error, warn
-from captionbench.project.downloads.catalogue import PUBLIC_DATA
 
 
 def download(
-    name: Annotated[str, typer.Argument(metavar="NAME", help=f"One of {', '.join(PUBLIC_DATA)}.")],
+    name: Annotated[str, typer.Argument(metavar="NAME", help="One of flickr8k, coco, coco-val.")],
     folder: Annotated[
         Path | None,
         typer.Argument(metavar="FOLDER", help="Where to put it. By default, data/NAME."),
@@ -24,7 +23,7 @@ def download(
     ] = True,
 ) -> None:
     """Fetch, verify and unpack a data set. If it is stopped, the same command goes on."""
-    from captionbench.project.downloads.public_data import download_into
+    from captionbench.project.downloads import PUBLIC_DATA, download_into
 
     with exit_on_user_error():
         if name.lower() not in PUBLIC_DATA:

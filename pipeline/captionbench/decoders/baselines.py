@@ -5,14 +5,14 @@ from typing import ClassVar
 from torch import Tensor
 
 from captionbench.decoders.base import DecoderConfig, Memory
-from captionbench.decoders.cells import Cell, GruCell, LstmCell, RhnCell, RnnCell
+from captionbench.decoders.cells import AbstractCell, GruCell, LstmCell, RhnCell, RnnCell
 from captionbench.decoders.kernels.products import Linear
 from captionbench.decoders.word_recurrence import WordRecurrence
 
 
 class Baseline(WordRecurrence):
     reads = "pooled"
-    cell_kind: ClassVar[type[Cell]]
+    cell_kind: ClassVar[type[AbstractCell]]
 
     def __init__(self, config: DecoderConfig) -> None:
         super().__init__(config)

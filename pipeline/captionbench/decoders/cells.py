@@ -13,7 +13,7 @@ from captionbench.decoders.base import State, first_rows
 from captionbench.decoders.kernels.products import Linear, time_loop
 
 
-class Cell(nn.Module):
+class AbstractCell(nn.Module):
     """`forward` maps weighted inputs (B, gates × H) and a state to the next, whose [0] is h."""
 
     gates: ClassVar[int]
@@ -39,7 +39,7 @@ class Cell(nn.Module):
         return torch.cat(hidden)
 
 
-class NoRecurrence(Cell):
+class NoRecurrence(AbstractCell):
     """Gu et al.'s Eq. 13 without the previous state: a plain hidden layer."""
 
     gates = 1
@@ -48,7 +48,7 @@ class NoRecurrence(Cell):
         return (inputs.tanh(),)
 
 
-class RecurrentCell(Cell):
+class RecurrentCell(AbstractCell):
     def __init__(self, size: int) -> None:
         super().__init__(size)
         self.recurrent = Linear(size, self.gates * size, bias=False)

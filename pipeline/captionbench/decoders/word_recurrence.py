@@ -3,14 +3,14 @@
 from torch import Tensor, nn
 
 from captionbench.decoders.base import Decoder, Memory, State, Step, Taught
-from captionbench.decoders.cells import Cell
+from captionbench.decoders.cells import AbstractCell
 from captionbench.decoders.packing import PackedCaptions, Rows
 
 
 class WordRecurrence(Decoder):
     """A subclass makes these two modules, and its `remember` returns the cell's first state."""
 
-    cell: Cell
+    cell: AbstractCell
     word_input: nn.Linear
 
     def start(self, memory: Memory, rows: Rows) -> State:

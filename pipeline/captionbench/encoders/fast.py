@@ -1,5 +1,6 @@
 """An encoder set up to run as fast as its device safely allows."""
 
+import copy
 from collections.abc import Iterator
 from functools import cached_property
 from importlib.metadata import version
@@ -10,9 +11,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from captionbench.core.errors import warn
-from captionbench.core.hardware import cpu_has_bf16, moved, pick_precision
+from captionbench.core.hardware import DTYPES, autocast, cpu_has_bf16, moved, pick_precision
 from captionbench.core.hub import cause_of
-from captionbench.encoders.folding import fold_batch_norms
+from captionbench.core.settings import Precision
+from captionbench.encoders.folding import fold_batch_norms, fold_gelus, with_faster_convolutions
 from captionbench.encoders.loading import Encoder, explaining_bad_size
 from captionbench.encoders.openvino_network import (
     Network,
@@ -21,8 +23,8 @@ from captionbench.encoders.openvino_network import (
     converted,
     require_for_int8,
 )
+from captionbench.encoders.preprocessing import Preprocessing
 from captionbench.encoders.settings import ExtractPrecision
-from captionbench.encoders.torch_network import TorchNetwork
 
 LEAST_COSINE_TO_FP32 = 0.99  # for each photo
 LEAST_COSINE_IN_INT8 = 0.98  # on average. docs/results.md shows what that does to CIDEr.
@@ -114,7 +116,7 @@ class _Trials:
         if way.on_openvino:
             return OpenVinoNetwork(self._graph, way.precision)
         photo = self._photos[0]
-        return TorchNetwork(self._exact, self._preprocessing, photo, self._device, way.precision)
+        return _TorchNetwork(self._exact, self._preprocessing, photo, self._device, way.precision)
 
     def _disagreement(self, network: Network, precision: ExtractPrecision) -> str | None:
         pairs = zip(self._features(network), self._wanted, strict=True)
@@ -144,3 +146,35 @@ class _Trials:
 
     def _normalise(self, pixels: Tensor) -> Tensor:
         return self._preprocessing.normalise(moved(pixels, self._device))
+
+
+class _TorchNetwork:
+    """`network`, which is on `device` already, in its fastest form. `photo` is a batch of one."""
+
+    def __init__(
+        self,
+        network: nn.Module,
+        preprocessing: Preprocessing,
+        photo: Tensor,
+        device: torch.device,
+        precision: Precision,
+    ) -> None:
+        self._preprocessing, self._device, self._precision = preprocessing, device, precision
+        if device.type == "cpu":
+            image = preprocessing.normalise(photo)
+            network = with_faster_convolutions(network, image, precision == "fp32")
+            network = fold_gelus(network, image) if precision == "bf16" else network
+        # On a CPU, batches are too small to repay autocast's conversion of the weights for each.
+        self._cast = device.type == "cpu" and precision != "fp32"
+        self._network = copy.deepcopy(network).to(DTYPES[precision]) if self._cast else network
+        for module in self._network.modules():
+            if isinstance(module, nn.MultiheadAttention):
+                # Else PyTorch copies this matrix for every token: a third of SigLIP's time.
+                module.requires_grad_(self._cast)
+
+    def __call__(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        images = self._preprocessing.normalise(moved(pixels, self._device))
+        if self._cast:
+            return self._network(images.to(DTYPES[self._precision]))
+        with autocast(self._device, self._precision):
+            return self._network(images)

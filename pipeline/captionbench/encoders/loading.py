@@ -23,7 +23,7 @@ from captionbench.encoders.preprocessing import Preprocessing
 from captionbench.encoders.registry import ENCODERS, check_encoder
 from captionbench.encoders.settings import ExtractSettings, Resize
 from captionbench.encoders.sources import source_module
-from captionbench.encoders.sources.common import Built, Request
+from captionbench.encoders.sources.common import BuildRequest, Built
 from captionbench.encoders.weight_files import (
     NoWeights,
     find_weights,
@@ -94,7 +94,7 @@ def _load(
         if isinstance(weights, Path) and weights.is_file():
             state, set_name = unnamed_set(weights) if unnamed else main_set(weights, not plugin)
         torch.manual_seed(0)
-        request = Request(origin.model, weights, size, grid, state, revision)
+        request = BuildRequest(origin.model, weights, size, grid, state, revision)
         built: Built = source_module(origin.source).build(request)
 
     backbone = built.backbone.eval().requires_grad_(False)

@@ -205,7 +205,7 @@ class Signs:
             return {
                 "encoder": [part["encoder"] for part in parts],
                 "parts": content_digest(parts),
-                "code": self._code("captionbench.encoders.side_by_side:side_by_side"),
+                "code": self._code("captionbench.features.joining:side_by_side"),
             }
         if isinstance(row, ImportSettings):
             source, files = resolve(row.features), row.located(resolve).files()

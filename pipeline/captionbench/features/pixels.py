@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from time import thread_time
 
@@ -13,9 +13,9 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from captionbench import __version__
 from captionbench.core.prefetch import prefetched
 from captionbench.core.storage import content_digest, renamed_when_whole
-from captionbench.core.syntax import syntax_digest
 from captionbench.datasets.photos import open_photo
 from captionbench.datasets.prepared import ImageFile
 from captionbench.datasets.views import View
@@ -70,7 +70,7 @@ class PixelReader:
     def _key(self) -> str:
         unused = {"std"} if self._preprocessing.resize == "pad" else {"mean", "std"}
         how = {key: v for key, v in asdict(self._preprocessing).items() if key not in unused}
-        return content_digest([how, PIL.__version__, _code_digest()])[:32]
+        return content_digest([how, PIL.__version__, __version__])[:32]
 
     def _is_large(self, image: ImageFile) -> bool:
         file, least = self._root / image.path, LEAST_FILE_BYTES_PER_PIXEL
@@ -82,8 +82,3 @@ class PixelReader:
             return self._preprocessing.load(file)
         photo = open_photo(file, least_side=2 * self._preprocessing.size)
         return self._preprocessing.load(photo.transpose(Image.Transpose[image.transpose.upper()]))
-
-
-@cache
-def _code_digest() -> str:
-    return syntax_digest(Preprocessing)

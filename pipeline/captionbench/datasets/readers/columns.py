@@ -16,7 +16,7 @@ from captionbench.datasets.readers.entries import (
     cell_text,
     is_flag,
 )
-from captionbench.datasets.readers.image_column import Signs, best_columns, signs_of
+from captionbench.datasets.readers.image_column import ImageSigns, best_columns, signs_of
 from captionbench.datasets.readers.nested import (
     ANSWERERS,
     Nested,
@@ -157,8 +157,8 @@ class ColumnChooser:
         return any(self._values[place] == self._values[other] for other in others)
 
     @cached_property
-    def _signs(self) -> dict[int, Signs]:
-        def signs(place: int) -> Signs:
+    def _signs(self) -> dict[int, ImageSigns]:
+        def signs(place: int) -> ImageSigns:
             on_top = place not in self._nested
             is_text = self._mostly(place, _is_prose) or (on_top and not self._is_flat(place))
             values = [] if on_top and not self._is_flat(place) else self._values[place]

@@ -19,7 +19,7 @@ ROWS_TO_JUDGE_BY = 200
 csv.field_size_limit(ANNOTATION_BYTES)  # A cell may hold a whole photo.
 
 
-class Row(NamedTuple):
+class RawRow(NamedTuple):
     """`line` is the row as typed, if it is one line. `unpaired` tells of a quote left open."""
 
     place: Place
@@ -51,16 +51,16 @@ def find_delimiter(head: str, reading: Reading) -> str:
     return max(DELIMITERS, key=merit)
 
 
-def rows_of(text: str, delimiter: str) -> Iterator[Row]:
+def rows_of(text: str, delimiter: str) -> Iterator[RawRow]:
     """Those that hold something."""
     lines, index = split_lines(text), 0
     while index < len(lines):
         line = lines[index]
-        row, taken = Row(index + 1, line.split(delimiter), line), 1
+        row, taken = RawRow(index + 1, line.split(delimiter), line), 1
         if '"' in line:
             if quoted := _quoted_row(lines, index, delimiter):
                 cells, taken = quoted
-                row = Row(index + 1, cells, line if taken == 1 else None)
+                row = RawRow(index + 1, cells, line if taken == 1 else None)
             else:
                 row = row._replace(unpaired=line.count('"') % 2 == 1)
         if any(cell.strip() for cell in row.cells):

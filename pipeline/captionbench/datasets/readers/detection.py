@@ -7,7 +7,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from captionbench.core.errors import some_of
 from captionbench.datasets.json_files import (
     is_json_lines,
     looks_like_json,
@@ -15,7 +14,7 @@ from captionbench.datasets.json_files import (
     parse_json_lines,
 )
 from captionbench.datasets.names import JSON_LINES_SUFFIXES, has_photo_suffix, split_called
-from captionbench.datasets.problems import Place, Problem, refusal, shown
+from captionbench.datasets.problems import Place, Problem, shown
 from captionbench.datasets.readers import coco, flickr, karpathy, xml_files
 from captionbench.datasets.readers.delimited import ROWS_TO_JUDGE_BY, find_delimiter, rows_of
 from captionbench.datasets.readers.entries import CaptionFile, NoCaptions, Reading
@@ -23,7 +22,6 @@ from captionbench.datasets.readers.nested import is_chat
 from captionbench.datasets.readers.photo_cells import names_photos
 from captionbench.datasets.readers.registry import readers
 from captionbench.datasets.readers.tabular import find_header, read_records, read_rows
-from captionbench.datasets.readers.workbook import sheets_of
 from captionbench.datasets.text_files import peek, read_text
 
 KNOWN_FORMATS = (
@@ -37,12 +35,6 @@ def read_file(path: Path, name: str, reading: Reading) -> CaptionFile | None:
     """None for a file that is in no known format. Messages call it `name`."""
     found = (read(path, name, reading) for read in readers())
     return next((file for file in found if file is not NotImplemented), None)
-
-
-def read_workbook(path: Path, name: str, reading: Reading) -> CaptionFile | None:
-    if peek(path).startswith("PK\x03\x04") or path.suffix.lower() in (".xlsx", ".xlsm"):
-        return _read_sheets(path, name, reading)
-    return NotImplemented
 
 
 def read_json(path: Path, name: str, reading: Reading) -> CaptionFile | None:
@@ -153,46 +145,3 @@ def _is_for_detectors(path: Path) -> bool:
             if b'"category_id"' in block and b'"bbox"' in block:
                 return True
     return False
-
-
-def _read_sheets(path: Path, name: str, reading: Reading) -> CaptionFile | None:
-    """Several sheets are read together if they are named after the splits."""
-    sheets, other_tables = {}, []
-    for title, rows in sheets_of(path, name).items():
-        try:
-            if file := read_rows(name, "xlsx", rows, reading):
-                sheets[title] = file
-        except NoCaptions as error:
-            other_tables.append(error)
-    sheets = {title: file for title, file in sheets.items() if file.columns} or sheets
-    if not sheets and other_tables:
-        raise other_tables[0]
-    if len(sheets) <= 1 or not any(file.columns for file in sheets.values()):
-        return next(iter(sheets.values()), None)
-    if not all(map(split_called, sheets)):
-        raise refusal(
-            name,
-            None,
-            f"The sheets {some_of(list(sheets))} each hold captions. Copy them onto one, hide all "
-            "but one, or name them train, val and test.",
-        )
-    whole = CaptionFile(name, "xlsx")
-    for title, file in sheets.items():
-        split = title if reading.wants_splits else ""
-        whole.entries += [
-            entry._replace(
-                place=_on_sheet(title, entry.place), split_name=entry.split_name or split
-            )
-            for entry in file.entries
-        ]
-        whole.problems += [
-            Problem(name, _on_sheet(title, found.place), found.message, found.fatal)
-            for found in file.problems
-        ]
-        whole.headings, whole.no_images = file.headings, file.no_images
-        whole.columns, whole.rejected = file.columns, whole.rejected + file.rejected
-    return whole
-
-
-def _on_sheet(title: str, place: Place) -> str:
-    return f"sheet {title}" + (f", line {place}" if place else "")

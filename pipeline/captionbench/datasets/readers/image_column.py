@@ -21,7 +21,7 @@ _MEASURES = {"width", "height", "size", "count", "type", "format", "quality", "s
 
 
 @dataclass(frozen=True)
-class Signs:
+class ImageSigns:
     """What a column shows of being the images'. Each holds for most of its values.
 
     `found`: they are known photos. `named`: they are plainly photos, known or not.
@@ -57,7 +57,7 @@ def signs_of(
     on_top: bool,
     is_text: bool,
     is_image: Callable[[str], bool],
-) -> Signs:
+) -> ImageSigns:
     """`is_text` columns hold prose or records, whatever their heading says."""
     cells = [photos for value in values if (photos := photos_in_cell(value, is_image))]
 
@@ -71,7 +71,7 @@ def signs_of(
     numeric = bool(texts) and all(map(_WHOLE_NUMBER.fullmatch, texts))
     headed = bool(words & IMAGE_WORDS) and not words & _MEASURES and (named or not is_text)
     found = mostly(lambda photo: is_held(photo) or is_image(str(photo)))
-    return Signs(
+    return ImageSigns(
         held=mostly(lambda photo: isinstance(photo, Held)),
         found=found and (on_top or named or headed or is_id) and not words & _MEASURES,
         named=named,
@@ -85,7 +85,7 @@ def signs_of(
     )
 
 
-def best_columns(signs: dict[int, Signs]) -> list[int]:
+def best_columns(signs: dict[int, ImageSigns]) -> list[int]:
     """Several that name different photos are a question for the user."""
     most = max((own.variety for own in signs.values() if own.found), default=0)
     # A rating from 1 to 5 would also find 1.jpg and 2.jpg.

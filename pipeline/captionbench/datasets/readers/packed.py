@@ -11,7 +11,7 @@ from captionbench.datasets.problems import Place, Problem, refusal
 from captionbench.datasets.readers import sidecars
 from captionbench.datasets.readers.entries import CaptionFile, Reading
 from captionbench.datasets.readers.tabular import read_records
-from captionbench.datasets.readers.text_lines import Lines, asked_in
+from captionbench.datasets.readers.text_lines import CaptionLines, asked_in
 from captionbench.datasets.shards import Held, members_of, rows_of
 from captionbench.datasets.text_files import decoded
 
@@ -55,7 +55,7 @@ def read_webdataset(path: Path, name: str, reading: Reading) -> CaptionFile | No
                 value = texts[member] = text
         if samples[sample].setdefault(column, value) is not value:
             raise refusal(name, member, f"Another member is this sample's {column}. Rename one.")
-    lines = Lines(texts.values(), asked_in(reading.settings))
+    lines = CaptionLines(texts.values(), asked_in(reading.settings))
     for member, text in texts.items():
         sample, column = _sample_and_column(member)
         own = [line for _, line in lines.of(text)]

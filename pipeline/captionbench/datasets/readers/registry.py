@@ -15,7 +15,7 @@ READERS = Registry("reader")
 READERS.update(
     parquet=Registration("captionbench.datasets.readers.packed:read_columnar"),
     webdataset=Registration("captionbench.datasets.readers.packed:read_webdataset"),
-    xlsx=Registration("captionbench.datasets.readers.detection:read_workbook"),
+    xlsx=Registration("captionbench.datasets.readers.workbook:read_workbook"),
     json=Registration("captionbench.datasets.readers.detection:read_json"),
     xml=Registration("captionbench.datasets.readers.detection:read_xml"),
     flickr=Registration("captionbench.datasets.readers.detection:read_token_file"),

@@ -9,7 +9,7 @@ from captionbench.datasets.folder import DataFolder
 from captionbench.datasets.names import comparable, stem
 from captionbench.datasets.problems import DataError, Problem, refusal
 from captionbench.datasets.readers.entries import CaptionFile, ImageMention
-from captionbench.datasets.readers.text_lines import NAME, WHOLE, Lines
+from captionbench.datasets.readers.text_lines import NAME, WHOLE, CaptionLines
 from captionbench.datasets.text_files import read_text
 
 SUFFIXES, JSON = (".caption", ".txt"), ".json"
@@ -41,7 +41,7 @@ def read(folder: DataFolder, pairs: dict[str, list[str]], asked: str = "") -> li
             texts[file.name] = read_text(folder.root / file.name, file.name, file.problems)
         except DataError as error:
             file.problems += error.problems
-    lines = Lines(texts.values(), asked)
+    lines = CaptionLines(texts.values(), asked)
     for file in (file for file in files if file.name in texts):
         own = lines.of(texts[file.name])
         captions = [text for number, line in own for text in file.captions_in(line, number)]

@@ -17,7 +17,7 @@ from captionbench.datasets.readers.columns import (
     ColumnChooser,
     Columns,
 )
-from captionbench.datasets.readers.delimited import ROWS_TO_JUDGE_BY, Row, check_width
+from captionbench.datasets.readers.delimited import ROWS_TO_JUDGE_BY, RawRow, check_width
 from captionbench.datasets.readers.entries import (
     CaptionFile,
     ImageMention,
@@ -36,7 +36,7 @@ _ONE_CAPTION = "is read as one caption."
 _FLAGS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
 
-def find_header(rows: Sequence[Row], reading: Reading) -> tuple[list[str], int] | None:
+def find_header(rows: Sequence[RawRow], reading: Reading) -> tuple[list[str], int] | None:
     """The headings, if any, and the first row of data. None for rows that are no such table."""
     top = [
         list(map(cell_text, row.cells[: COLUMNS + 1])) for row in rows[:MOST_ROWS_ABOVE_THE_DATA]
@@ -73,7 +73,7 @@ def find_header(rows: Sequence[Row], reading: Reading) -> tuple[list[str], int] 
 
 
 def read_rows(
-    name: str, kind: str, rows: Sequence[Row], reading: Reading, delimiter: str = ""
+    name: str, kind: str, rows: Sequence[RawRow], reading: Reading, delimiter: str = ""
 ) -> CaptionFile | None:
     if not (found := find_header(rows, reading)):
         return None
@@ -97,12 +97,12 @@ def read_records(
             file.error(place, f"{shown(record)} is not an object with an image and a caption.")
     header = list(dict.fromkeys(key for _, record in objects for key in record))
     check_width(name, None, header)
-    rows = [Row(place, [record.get(key) for key in header]) for place, record in objects]
+    rows = [RawRow(place, [record.get(key) for key in header]) for place, record in objects]
     return _read(file, header, rows, reading, "")
 
 
 def _read(
-    file: CaptionFile, header: list[str], rows: Sequence[Row], reading: Reading, delimiter: str
+    file: CaptionFile, header: list[str], rows: Sequence[RawRow], reading: Reading, delimiter: str
 ) -> CaptionFile:
     """A table without captions gives entries without them, since it may tell the splits."""
     check_width(file.name, None, header)
@@ -208,7 +208,7 @@ def _divide_at_bars(file: CaptionFile) -> None:
 
 
 def _fitted(
-    file: CaptionFile, row: Row, header: list[str], columns: Columns, delimiter: str
+    file: CaptionFile, row: RawRow, header: list[str], columns: Columns, delimiter: str
 ) -> list[Any] | None:
     """A cell for each heading, or None after saying why that cannot be."""
     cells, width = list(row.cells), len(header)
@@ -234,7 +234,7 @@ def _fitted(
 
 
 def _joined(
-    file: CaptionFile, row: Row, header: list[str], columns: Columns, delimiter: str
+    file: CaptionFile, row: RawRow, header: list[str], columns: Columns, delimiter: str
 ) -> list[str] | None:
     """Surplus cells are a caption's own commas, if no other column could have them."""
     typed = (row.line or "").split(delimiter)

@@ -23,7 +23,7 @@ def asked_in(settings: DataSettings) -> str:
     return next((way for way in (WHOLE, NAME) if way in settings.annotation_files), "")
 
 
-class Lines:
+class CaptionLines:
     """Judges by all of a data set's texts, since one alone may have a stray break."""
 
     def __init__(self, texts: Iterable[str], asked: str) -> None:

@@ -14,7 +14,7 @@ from captionbench.encoders.preprocessing import IMAGENET_MEAN, IMAGENET_STD, Pre
 
 
 @dataclass(frozen=True)
-class Request:
+class BuildRequest:
     """`size` is None for the network's own. `state` has the tensors, if `weights` is a file.
 
     `revision` is the commit of a model on the hub.

@@ -14,7 +14,7 @@ from torch import Tensor
 from captionbench.core.errors import UserError, some_of
 from captionbench.core.hub import cause_of, from_pretrained, quiet_transformers
 from captionbench.encoders.backbone import Backbone, tokens_as_map
-from captionbench.encoders.sources.common import Built, Request
+from captionbench.encoders.sources.common import BuildRequest, Built
 
 QUERY_COUNTS = ("num_queries", "num_detection_tokens")
 # The parts of a detector that only its object queries use.
@@ -77,7 +77,7 @@ class HubBackbone(Backbone):
         return hidden
 
 
-def build(request: Request) -> Built:
+def build(request: BuildRequest) -> Built:
     import transformers
 
     place = str(request.weights) if isinstance(request.weights, Path) else request.model
@@ -98,7 +98,7 @@ def address(model: str) -> str:
     return f"https://huggingface.co/{model}"
 
 
-def _load(place: str, request: Request) -> tuple[Any, list[str]]:
+def _load(place: str, request: BuildRequest) -> tuple[Any, list[str]]:
     """The network, and the tensors of its pooler that the files lack."""
     import transformers
 

@@ -15,7 +15,7 @@ from captionbench.encoders.backbone import Backbone, tokens_as_map
 from captionbench.encoders.checkpoint_files import plain_names
 from captionbench.encoders.preprocessing import Preprocessing
 from captionbench.encoders.registry import ENCODERS
-from captionbench.encoders.sources.common import Built, Request
+from captionbench.encoders.sources.common import BuildRequest, Built
 
 
 class PluginBackbone(Backbone):
@@ -34,7 +34,7 @@ class PluginBackbone(Backbone):
         return regions, regions.mean((2, 3)) if pooled is None else pooled.flatten(1)
 
 
-def build(request: Request) -> Built:
+def build(request: BuildRequest) -> Built:
     make = ENCODERS[request.model].load()
     network, preprocessing = make()
     if not isinstance(network, nn.Module):

@@ -13,7 +13,7 @@ from captionbench.core.storage import file_digest
 from captionbench.encoders.backbone import Backbone
 from captionbench.encoders.catalogue import CATALOGUE, TOP5_ERROR
 from captionbench.encoders.checkpoint_files import main_set
-from captionbench.encoders.sources.common import Built, Request, load_checked
+from captionbench.encoders.sources.common import BuildRequest, Built, load_checked
 
 ADDRESS = "https://data.lip6.fr/cadene/pretrainedmodels/polynet-f71d82a5.pth"
 SHA256_START = "f71d82a5"  # all that its publisher gives
@@ -25,7 +25,7 @@ class PolyNetBackbone(Backbone):
         return feature_map, feature_map.mean((2, 3))
 
 
-def build(request: Request) -> Built:
+def build(request: BuildRequest) -> Built:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of its other networks' dated code
         from pretrainedmodels.models.polynet import PolyNet

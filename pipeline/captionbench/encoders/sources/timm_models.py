@@ -9,7 +9,7 @@ from captionbench.core.errors import UserError
 from captionbench.encoders.backbone import Backbone, tokens_as_map
 from captionbench.encoders.catalogue import TOP5_ERROR
 from captionbench.encoders.checkpoint_files import State, plain_names
-from captionbench.encoders.sources.common import Built, Request
+from captionbench.encoders.sources.common import BuildRequest, Built
 
 MOST_CLASS_TOKENS = 2
 
@@ -43,7 +43,7 @@ class TimmBackbone(Backbone):
         return tokens_as_map(features, getattr(self.network, "num_prefix_tokens", 0))
 
 
-def build(request: Request) -> Built:
+def build(request: BuildRequest) -> Built:
     options: dict[str, Any] = {}
     known = timm.models.get_pretrained_cfg(request.model)
     if known and known.fixed_input_size and request.size not in (None, known.input_size[-1]):

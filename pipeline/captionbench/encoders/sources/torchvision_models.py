@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torchvision import models
 
 from captionbench.encoders.backbone import Backbone, tokens_as_map
-from captionbench.encoders.sources.common import Built, Request, load_checked
+from captionbench.encoders.sources.common import BuildRequest, Built, load_checked
 
 # In a network without `avgpool`, the first of these that it has puts out the last feature map.
 LAST_STAGES = ("conv5", "layers", "features", "encoder", "blocks")
@@ -44,7 +44,7 @@ class TorchvisionBackbone(Backbone):
         return stage[-1] if isinstance(stage, nn.ModuleList) else stage
 
 
-def build(request: Request) -> Built:
+def build(request: BuildRequest) -> Built:
     name, weights = _name_and_weights(request.model)
     transform = weights.transforms()
     own_size = transform.crop_size[0]

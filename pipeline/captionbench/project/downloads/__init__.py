@@ -1,1 +1,0 @@
-"""Fetching the public data sets."""
