@@ -1,5 +1,7 @@
 """Result folders as the score stage leaves them, for models of a known quality."""
 
+from dataclasses import replace
+
 import numpy as np
 from PIL import Image
 
@@ -42,12 +44,14 @@ def write_toy_report(
     slices=None,
     shades=(100, 255),
     data=None,
+    changes=None,
 ):
     """`encoders` gives each one's millions of parameters, validation CIDEr and test CIDEr.
 
     A later decoder adds 5 points, and a later seed 1. Word n attends to region n alone.
     The metrics in `plugins` score as CIDEr does. `records` adds to each encoder's features.
     `outside` has such rows' test CIDEr. `slices` gives a photo's kind from its number.
+    `changes` has fields of some cells' results, by encoder, decoder and seed.
     """
     random = np.random.default_rng(0)
     ids = [f"{n} {text}.jpg" for n in range(images)]
@@ -102,6 +106,8 @@ def write_toy_report(
         results[cell] = CellResult(
             scores, split="test", search={}, scorer={"tokenizer": "ptb"}, **description
         )
+    for cell, fields in (changes or {}).items():
+        results[cell] = replace(results[cell], **fields)
     line = Statistics(
         ids, {"rouge_l": rows(20), **{key: rows(constant) for key in ("cider", *plugins)}}
     )
@@ -131,3 +137,9 @@ def write_toy_report(
     data |= {"annotation_format": "table", "digest": "0", "vocabulary": 7}
     write_report(folder / "metrics", results, curves, next(iter(encoders)), data, evidence)
     return folder / "metrics"
+
+
+def table_rows(text):
+    """The cells of every table in some Markdown, without the rules under their titles."""
+    lines = (line for line in text.splitlines() if line[:1] == "|" and line[:3] != "| -")
+    return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]

@@ -2,7 +2,6 @@ import json
 import re
 import shutil
 import subprocess
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,18 +9,17 @@ import pytest
 from scipy import stats
 
 from captionbench.reporting.analysis import analyse
-from captionbench.reporting.comparison import Cell, Row
+from captionbench.reporting.charts import PARAMETERS, SPEED, score_chart
+from captionbench.reporting.comparison import Cell
 from captionbench.reporting.headline import answer, finding, limits
-from captionbench.reporting.page.charts import clearly_beats, is_unbeaten, steps_up
-from captionbench.reporting.page.diversity import Diversity, diversity_of
 from captionbench.reporting.page.gallery import agreement
-from captionbench.reporting.plots import PARAMETERS, SPEED, pareto_front
+from captionbench.reporting.rows import Row
 from captionbench.reporting.wording import doubts, slice_sentence
 from captionbench.scoring.correlation import rank_correlation
 from captionbench.scoring.lines import Lines
 from captionbench.scoring.results import CellResult, Statistics
 from captionbench.scoring.totals import mean_statistics
-from reports import write_toy_report
+from reports import table_rows, write_toy_report
 
 # One process makes their slow fixtures.
 pytestmark = pytest.mark.xdist_group("analysis")
@@ -150,7 +148,7 @@ def test_slices_tell_where_the_winner_changes():
     halves = {str(n): str(n % 2) for n in range(100)}
     slices = analysed(values, labels={"kind": kinds, "half": halves}).slices
     land, sea, rare = slices["kind"]
-    assert (land.images, land.p, land.scores[0].encoder, rare.scores) == (68, None, "a", [])
+    assert (land.images, land.p, land.scores[0].row.encoder, rare.scores) == (68, None, "a", [])
     assert sea.scores[0].low < 100 * values["b"][:30].mean() == pytest.approx(sea.scores[0].score)
     chosen = Row("a", "nic")
     assert slice_sentence("kind", slices["kind"], chosen) == (
@@ -168,20 +166,20 @@ def test_a_row_that_wins_every_slice_is_no_change_though_validation_passed_it_ov
     )
 
 
-def test_an_outside_row_neither_contradicts_validation_nor_vouches_for_the_trained_ones():
-    analysis = analysed({"theirs": near(1, 0), "a": near(40, 1)}, on_test={"theirs": near(95, 0)})
-    analysis.table.loc[0, ["outside", "val_cider"]] = [True, np.nan]
-    assert answer(analysis).endswith("With no validation captions, it could not be chosen.")
-    assert doubts(analysis)[0].startswith("No trained model beats one constant caption")
+def test_an_outside_row_does_not_vouch_for_the_trained_ones(tmp_path, capsys):
+    write_toy_report(tmp_path, {"a": (1, 9, 9)}, ["nic"], constant=10, outside={"theirs": 90})
+    assert "No trained model beats one constant caption" in capsys.readouterr().err
 
 
-def test_the_charts_front_steps_up_only_for_a_clear_gain():
+def test_the_pages_front_steps_up_only_for_a_clear_gain():
     scores = {"a": 40, "b": 41, "c": 60, "d": 59, "e": 30}
     values = {row: near(own, own) for row, own in scores.items()} | {"f": near(90, 0)}
-    beats = partial(clearly_beats, analysed(values, on_test={"f": near(61, 0)}))
-    costs = {Row(row, "nic"): cost for cost, row in enumerate(values)}
-    assert [row.encoder for row in steps_up(costs, beats)] == ["a", "c"]
-    assert [row.encoder for row in costs if not is_unbeaten(row, costs, beats)] == ["e"]
+    sizes = {row: size for size, row in enumerate(values, 1)}
+    analysis = analysed(values, sizes, on_test={"f": near(61, 0)})
+    beats = analysis.resampled["cider"].beats
+    (series,) = score_chart(analysis.table, PARAMETERS, "val_cider", "", beats).series
+    assert [point.encoder for point in series.front] == ["a", "c"]
+    assert [point.encoder for point in series.points if point.is_beaten] == ["e"]
 
 
 def test_the_csv_has_intervals_tests_and_the_spread_over_seeds(metrics):
@@ -206,11 +204,11 @@ def test_the_csv_has_intervals_tests_and_the_spread_over_seeds(metrics):
 
 def test_the_tables_mark_what_cannot_be_told_from_the_best(metrics):
     text = (metrics / "comparison.md").read_text()
-    rows = [line.replace(" ", "").split("|") for line in text.splitlines() if line[:1] == "|"]
-    assert [row[4] for row in rows[2:7]] == ["31.0", "49.0", "51.0", "**61.0**", "†60.8"]
+    rows = table_rows(text)
+    assert [row[3] for row in rows[1:6]] == ["31.0", "49.0", "51.0", "**61.0**", "†60.8"]
     assert "Rank correlation of CIDEr with parameters, over 5 encoders: 0.90" in text
     assert "with ImageNet error, over 5 encoders: -0.90" in text
-    assert rows[-1][1:4] == ["Oneconstantcaption", "20.0", "5.0"]
+    assert rows[-1][:3] == ["One constant caption", "20.0", "5.0"]
 
 
 def test_grouped_images_are_drawn_together():
@@ -255,15 +253,17 @@ def test_a_correlations_interval_holds_the_truth_about_95_times_in_100(
 
 
 def test_the_pareto_front():
-    rows = pd.DataFrame({"encoder_params": [3, 1, 2, 2, None], "cider": [5, 1, 4, 6, 9]})
-    assert list(pareto_front(rows, PARAMETERS).index) == [1, 3]
-    assert list(pareto_front(rows.assign(speed=[9, 1, 2, 3, 1]), SPEED).index) == [0, 3, 4]
+    values = {row: near(score, 0) for row, score in zip("abcde", [50, 10, 40, 60, 90], strict=True)}
+    table = analysed(values, {"a": 3, "b": 1, "c": 2, "d": 2}).table.assign(speed=[9, 1, 2, 3, 1])
+    by_size, by_speed = (score_chart(table, one, "cider", "") for one in (PARAMETERS, SPEED))
+    assert [point.encoder for point in by_size.series[0].front] == ["b", "d"]
+    assert [point.encoder for point in by_speed.series[0].front] == ["a", "d", "e"]
+    assert (by_size.absent, by_speed.absent) == (["e"], [])
 
 
-def test_diversity_and_agreement():
-    captions = [("a", "dog"), ("a", "dog"), ("a", "red", "cat"), ("hen",)]
-    assert diversity_of(captions, [{("hen",), ("fox",)}] * 4) == Diversity(0.75, 0.25, 5, 2)
-    assert agreement(captions[:3]) == pytest.approx((1 + 1 / 4 + 1 / 4) / 3)
+def test_agreement_is_the_mean_share_of_words_in_common():
+    captions = [("a", "dog"), ("a", "dog"), ("a", "red", "cat")]
+    assert agreement(captions) == pytest.approx((1 + 1 / 4 + 1 / 4) / 3)
 
 
 def test_the_files_for_papers(metrics):

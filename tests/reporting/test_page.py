@@ -96,12 +96,13 @@ def test_it_opens_with_the_answer_and_its_flags(open_page, few):
         "At random",
     ]
     assert page.locator(".card").first.locator(".caption").count() == 6
-    assert page.locator("#diversity tbody tr").first.locator("td").all_text_contents() == [
-        "0%",
-        "100%",
-        "3",
-        "3.0",
-    ]
+    ours, human = (
+        page.locator(f"#diversity {part} tr").first.locator("td").all_text_contents()
+        for part in ("tbody", "tfoot")
+    )
+    assert ours == ["0%", "100%", "3", "3.0"]
+    # Every second one is "photo number N".
+    assert human == ["50%", "50%", "105", "3.0"]
 
 
 def test_the_best_photos_score_above_the_worst(open_page, few):

@@ -1,3 +1,5 @@
+"""The files of a report, as they are written."""
+
 import json
 
 import pandas as pd
@@ -6,93 +8,88 @@ from PIL import Image
 
 from captionbench import Metric, UserError, register_metric
 from captionbench.core.plugins import plugins_loaded
-from captionbench.reporting.comparison import Cell, Row, build_comparison, differences, scores_of
-from captionbench.reporting.markdown import as_text, markdown_table
-from captionbench.reporting.notes import notes_on
-from captionbench.reporting.plots import positions_on_axis
-from captionbench.reporting.report import as_csv, write_report
-from captionbench.scoring.results import CellResult
-from captionbench.training.curves import Epoch, write_curve
-from reports import write_toy_report
+from captionbench.reporting.plots import set_apart
+from reports import table_rows, write_toy_report
 
-FEATURES = {
-    "big": {"weights": "big.v1", "parameters": 25_557_032, "top5_error": 5.4},
-    "small": {"weights": "random", "parameters": 1_200_000, "top5_error": None},
-}
-
-
-def result_of(cider=1, weights="v1", extract="fp32", train="fp32"):
-    features = {**FEATURES["big"], "weights": weights, "precision": extract}
-    return CellResult(
-        {"cider": cider}, 1, "test", features, {}, {"precision": train}, {}, {"tokenizer": "ptb"}
-    )
+ODD_NAME = "cnnl_rnn | <b>\n_x_ [a](b) $*"
 
 
 @pytest.fixture(scope="module")
 def metrics(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("metrics")
-    ciders = {("big", 0): 50.0, ("big", 1): 53.0, ("small", 0): 20.0, ("small", 1): 21.0}
-    results = {
-        Cell(encoder, "nic", seed): CellResult(
-            scores={"val_cider": cider - 1, "cider": cider, "bleu4": 80 - cider},
-            decoder_params=4000,
-            split="test",
-            features=FEATURES[encoder],
-            model={},
-            training={},
-            search={"beam": 3},
-            scorer={"tokenizer": "ptb"},
-        )
-        for (encoder, seed), cider in ciders.items()
-    }
-    write_curve(folder / "curve.csv", [Epoch(1, 10, 3.0, 2.5, 12.0)])
-    data = {"dir": "my $x_$ *photos*", "images": {"test": 1000}}
-    write_report(folder, results, dict.fromkeys(results, folder / "curve.csv"), "big", data)
-    return folder
+    scorer = {"tokenizer": "words", "left_out": "METEOR and SPICE are left out: why."}
+    data = {"captions": {"train": 200, "test": 9}, "captions_cut": 5, "max_caption_words": 60}
+    return write_toy_report(
+        tmp_path_factory.mktemp("metrics"),
+        {"007": (25, 49, 50), "untrained": (1.2, 19, 20), "1e5": (None, 9, 10)},
+        ["nic"],
+        seeds=(0, 1),
+        name=ODD_NAME,
+        records={"007": {"weights": "=1+1.pth", "top5_error": 5.4, "precision": "fp32"}},
+        changes={("007", "nic", 0): {"scorer": scorer}},
+        data=data | {"left_out": {"missing or unreadable": 3}},
+    )
 
 
 def test_scores_json_is_the_mean_over_seeds_for_the_encoder_under_test(metrics):
     scores = json.loads((metrics / "scores.json").read_text())
-    means = {"bleu4": 28.5, "cider": 51.5, "val_cider": 50.5}
-    assert scores == {"nic": means, "recommended": {"name": "big with nic", **means}}
+    means = {"rouge_l": 45, "cider": 50.5, "val_cider": 49.5}
+    assert scores == {"nic": means, "recommended": {"name": "007 with nic", **means}}
 
 
-def test_a_row_called_recommended_keeps_its_key():
-    table = build_comparison(
-        {Cell("a", "recommended", 0): result_of(), Cell("b", "nic", 0): result_of(9)}
-    )
-    assert list(scores_of(table, "a", Row("b", "nic")).items()) == [
-        ("recommended", {"cider": 1}),
-        ("recommended_", {"name": "b with nic", "cider": 9}),
-    ]
+def test_a_decoder_may_have_a_name_that_the_report_uses(tmp_path):
+    decoders = ["recommended", "outside", "ensemble"]
+    variants = {("a", name, 0): {"model": {"decoder": "nic"}} for name in decoders}
+    metrics = write_toy_report(tmp_path, {"a": (1, 20, 20)}, decoders, changes=variants)
+    scores = json.loads((metrics / "scores.json").read_text())
+    assert [own["cider"] for own in scores.values()] == [20, 25, 30, 30]
+    assert list(scores) == [*decoders, "recommended_"]
+    assert scores["recommended_"]["name"] == "a with ensemble"
+    assert "All scores with outside" in (metrics / "report.html").read_text()
 
 
-def test_rows_that_differ_in_precision_or_revision_are_named():
-    results = {
-        Cell("a", "nic", 0): result_of(weights="org/m@abc"),
-        Cell("a", "nic", 1): result_of(weights="org/m@abc", train="bf16"),
-        Cell("b", "nic", 0): result_of(weights="org/m@def, fine-tuned", extract="fp16"),
+def test_ensembles_and_outside_rows_have_tables_of_their_own(tmp_path):
+    encoders = {"a": (1, 20, 20), "b": (2, 30, 30)}
+    metrics = write_toy_report(tmp_path, encoders, ["nic"], outside={"theirs": 70}, ensemble=True)
+    text, latex = ((metrics / name).read_text() for name in ("comparison.md", "paper/tables.tex"))
+    names = [row[0] for row in table_rows(text)]
+    assert names[:7] == ["Encoder", "a", "b", "Captioner", "theirs", "Ensemble", "both"]
+    assert "Val CIDEr" not in table_rows(text)[3]
+    assert text.splitlines()[2].startswith("theirs is better on the test photos than validation's")
+    assert "With no validation captions, it could not be chosen." in text
+    assert "the ensemble both scores +20.0 CIDEr against its best member" in text
+    for subject in (r"The decoder \texttt{nic}", "Other captioners", "Ensembles"):
+        assert rf"\caption{{{subject} on 200 test images" in latex
+    assert latex.count("The ensemble both is 50") == 1
+
+
+def test_rows_that_differ_in_precision_or_revision_are_named(tmp_path):
+    records = {
+        "a": {"weights": "org/m@abc", "precision": "fp32"},
+        "b": {"weights": "org/m@def, fine-tuned", "precision": "fp16"},
+        "c": {"weights": "org/other@123"},
     }
-    sentence = "The rows differ in the {}, which can move their scores: {}.".format
-    assert differences(results.items()) == [
+    trained_in = {("a", "nic", 0): "fp32", ("a", "nic", 1): "bf16", ("b", "nic", 0): "fp32"}
+    changes = {cell: {"training": {"precision": own}} for cell, own in trained_in.items()}
+    encoders = dict.fromkeys(records, (1, 20, 20))
+    metrics = write_toy_report(
+        tmp_path, encoders, ["nic"], (0, 1), records=records, changes=changes
+    )
+    sentence = "- The rows differ in the {}, which can move their scores: {}.".format
+    lines = (metrics / "comparison.md").read_text().splitlines()
+    assert [line for line in lines if "differ in" in line] == [
         sentence("precision of their features", "fp32 for a with nic; fp16 for b with nic"),
         sentence(
             "precision of their training", "fp32 for a with nic, b with nic; bf16 for a with nic"
         ),
         sentence("revision of org/m", "abc for a with nic; def for b with nic"),
     ]
-    table = build_comparison(results)[["extract_precision", "train_precision"]]
-    assert table.to_numpy().tolist() == [["fp32", "bf16+fp32"], ["fp16", "fp32"]]
+    table = pd.read_csv(metrics / "comparison.csv")[["extract_precision", "train_precision"]]
+    assert table[:2].to_numpy().tolist() == [["fp32", "bf16+fp32"], ["fp16", "fp32"]]
 
 
-def test_unknown_precisions_and_other_models_are_no_difference():
-    results = {
-        Cell("a", "nic", 0): result_of(weights="org/m@abc"),
-        Cell("b", "nic", 0): result_of(weights="org/other@def"),
-        Cell("c", "nic", 0): result_of(weights="imported from x.h5", extract=None),
-    }
-    assert differences(results.items()) == []
-    assert "train_precision" not in build_comparison(results)
+def test_an_unknown_precision_is_no_difference(metrics):
+    assert "differ in" not in (metrics / "comparison.md").read_text()
+    assert "precision" not in (metrics / "comparison.csv").read_text()
 
 
 def test_a_plug_in_metric_and_a_difference_reach_every_output(tmp_path):
@@ -136,8 +133,7 @@ def test_a_plug_in_metric_and_a_difference_reach_every_output(tmp_path):
         for name in ("comparison.md", "report.html", "paper/tables.tex")
     )
     assert r"| \<b\>50% \| ↓ | CIDEr (own) |" in text
-    rows = [line.replace(" ", "").split("|") for line in text.splitlines() if line[:1] == "|"]
-    assert [row[6] for row in rows[2:5]] == ["**30.0**", "†30.2", "60.0"]
+    assert [row[5] for row in table_rows(text)[1:4]] == ["**30.0**", "†30.2", "60.0"]
     assert "<span>&lt;b&gt;50%</span>" in page
     assert r"\textless{}b\textgreater{}50\% \textbar{} $\downarrow$ & CIDEr (own)" in latex
     assert r"& \textbf{30.0} & 30.0 \\" in latex
@@ -146,33 +142,38 @@ def test_a_plug_in_metric_and_a_difference_reach_every_output(tmp_path):
         assert "Under ↓, lower is better." in output
 
 
-def test_a_markdown_table_leaves_what_looks_like_a_number_as_it_is():
-    assert markdown_table({"Name": ["007", "1e5"], "B-1": ["1.10", ""]}).splitlines() == [
-        "| Name |  B-1 |",
-        "| ---- | ---: |",
-        "| 007  | 1.10 |",
-        "| 1e5  |      |",
-    ]
-
-
-def test_the_csv_has_plain_counts_and_no_metric_that_was_not_computed(metrics):
-    assert (metrics / "comparison.csv").read_text().splitlines() == [
+def test_the_csv_has_plain_counts_no_formula_and_no_metric_that_was_not_computed(metrics):
+    titles, first, _, unsized = (metrics / "comparison.csv").read_text().splitlines()
+    assert titles.startswith(
         "encoder,weights,decoder,encoder_params,decoder_params,top5_error,seeds,"
-        "bleu4,cider,val_cider,split,tokenizer",
-        "big,big.v1,nic,25557032,4000,5.4,2,28.5,51.5,50.5,test,ptb",
-        "small,random,nic,1200000,4000,,2,59.5,20.5,19.5,test,ptb",
-    ]
+        "rouge_l,cider,val_cider,split,tokenizer,rouge_l_low,"
+    )
+    assert first.startswith("007,'=1+1.pth,nic,25000000,4000,5.4,2,45.0,50.5,49.5,test,words,")
+    assert unsized.startswith("1e5,1e5.v1,nic,,4000,,2,45.0,10.5,9.5,test,ptb,")
 
 
 def test_the_tables_are_sorted_by_size_with_the_best_in_bold(metrics):
     text = (metrics / "comparison.md").read_text()
-    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines()[-2:]]
-    assert rows == [
-        ["small (random weights)", "1.2", "**59.5**", "20.5", "19.5"],
-        ["big", "25.6", "28.5", "**51.5**", "**50.5**"],
+    assert [[*row[:2], row[3], row[6]] for row in table_rows(text)[:4]] == [
+        ["Encoder", "Params (M)", "CIDEr", "Val CIDEr"],
+        ["untrained (random weights)", "1.2", "20.5", "19.5"],
+        ["007", "25.0", "**50.5**", "**49.5**"],
+        ["1e5", "", "10.5", "9.5"],
     ]
-    assert r"Data: my \$x\_\$ \*photos\*, test split, 1,000 images" in text
-    assert "mean over seeds 0, 1" in text
+    assert "| -------------------------- | ---------: |" in text
+
+
+def test_the_notes_keep_text_as_text_and_tell_what_was_skipped_cut_and_left_out(metrics):
+    notes = [
+        line for line in (metrics / "comparison.md").read_text().splitlines() if line[:1] == "-"
+    ]
+    assert notes[0] == r"- Data: cnnl_rnn \| \<b\> \_x\_ \[a\](b) \$\*, test split, 200 images."
+    assert notes[2:6] == [
+        "- Beam 3; mean over seeds 0, 1; tokenizer: words.",
+        "- METEOR and SPICE are left out: why.",
+        "- Images skipped as missing or unreadable: 3.",
+        "- Training captions cut at 60 words: 5 (2.5%).",
+    ]
 
 
 def test_the_plot_and_the_curves_hold_every_run(metrics):
@@ -180,32 +181,10 @@ def test_the_plot_and_the_curves_hold_every_run(metrics):
         assert plot.width > plot.height > 400
     curves = (metrics / "curves.csv").read_text().splitlines()
     assert curves[0] == "epoch,step,train_loss,val_loss,val_cider,run"
-    assert curves[-1] == "1,10,3.0,2.5,12.0,small nic seed 1"
-    assert len(curves) == 5
-
-
-def test_text_stays_text():
-    assert as_text("cnnl_rnn | <b>\n_x_ [a](b)") == r"cnnl_rnn \| \<b\> \_x\_ \[a\](b)"
+    assert curves[-2] == "2,2,2.0,1.5,20.0,1e5 nic seed 1"
+    assert len(curves) == 1 + 6 * 3
 
 
 def test_the_plot_sets_only_encoders_of_equal_size_apart():
-    positions = positions_on_axis(pd.Series([10e6, 25e6, 10e6]))
-    assert positions.tolist() == pytest.approx([9.806, 25, 10.198], abs=1e-3)
-
-
-def test_the_notes_tell_what_was_skipped_cut_and_left_out():
-    scorer = {"tokenizer": "words", "left_out": "METEOR and SPICE are left out: why."}
-    result = CellResult({}, 0, "test", FEATURES["big"], {}, {}, {"beam": 3}, scorer)
-    data = {"dir": "photos", "images": {"test": 9}, "captions": {"train": 200}, "captions_cut": 5}
-    data |= {"left_out": {"missing or unreadable": 3}, "max_caption_words": 60}
-    assert notes_on([(Cell("big", "nic", 0), result)], data)[2:6] == [
-        "Beam 3; seed 0; tokenizer: words.",
-        "METEOR and SPICE are left out: why.",
-        "Images skipped as missing or unreadable: 3.",
-        "Training captions cut at 60 words: 5 (2.5%).",
-    ]
-
-
-def test_a_file_name_in_a_csv_is_no_formula():
-    table = pd.DataFrame({"weights": ["=1+1.pth", "a.pth"], "change": [-1.5, None]})
-    assert as_csv(table) == "weights,change\n'=1+1.pth,-1.5\na.pth,\n"
+    positions = set_apart({"a": 10, "b": 25, "c": 10})
+    assert positions == pytest.approx({"a": 9.806, "b": 25, "c": 10.198}, abs=1e-3)

@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 
 import captionbench as cb
 from captionbench.cli import app
-from captionbench.reporting.judges import is_judges_own
-from captionbench.reporting.markdown import TITLES
+from captionbench.reporting.rows import is_judges_own
+from captionbench.reporting.scores import titles_of
 from captionbench.scoring import tools
 from captionbench.scoring.registry import DEFAULT_JUDGE, chosen_metrics
 from data_folders import write_files
@@ -98,7 +98,7 @@ def test_metrics_are_chosen_by_name():
         f"photo_match:{DEFAULT_JUDGE}",
     ]
     assert list(cb.score(REFERENCES, RESULTS, metrics="rouge_l")) == ["rouge_l", "signature"]
-    assert TITLES["photo_ref_match:a/b"] == "Photo+ref match (b)"
+    assert titles_of(["photo_ref_match:a/b"])["photo_ref_match:a/b"] == "Photo+ref match (b)"
 
 
 @pytest.mark.parametrize(

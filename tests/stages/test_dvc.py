@@ -200,7 +200,7 @@ def test_a_temporary_run_finds_the_store_and_leaves_its_work_there(project):
 
 
 def test_a_queued_run_uses_its_snapshot_of_the_code_and_finds_the_data(project):
-    source = project.root / "pipeline/captionbench/reporting/markdown.py"
+    source = project.root / "pipeline/captionbench/reporting/report.py"
     replace_in(source, "# Comparison", "# Snapshot")
     project.dvc("exp", "run", "--queue", "--name", "queued")
     replace_in(source, "# Snapshot", "# Live")

@@ -7,13 +7,13 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from captionbench.captioning.members import ENSEMBLE, Member
+from captionbench.captioning.members import Member
 from captionbench.captioning.outside import OUTSIDE
 from captionbench.core.errors import UserError, warn
 from captionbench.core.storage import content_digest
 from captionbench.experiment.layout import Layout, result_folder
 from captionbench.experiment.places import as_path
-from captionbench.reporting.comparison import Row
+from captionbench.reporting.rows import Row, row_of
 
 WORKSPACE = "workspace"
 Runs = list[list[dict[str, str]]]  # COCO's results, for each seed
@@ -76,8 +76,8 @@ def _read(root: Path, name: str) -> Experiment:
     try:
         cells: dict[Row, list[Mapping[str, Any]]] = {}
         for cell in read(layout.metrics / "provenance.json")["cells"]:
-            if cell["decoder"] != ENSEMBLE:
-                cells.setdefault(Row(cell["encoder"], cell["decoder"]), []).append(cell)
+            if (row := row_of(cell["encoder"], cell["decoder"], cell["model"])).is_single:
+                cells.setdefault(row, []).append(cell)
         merit = {
             r: fmean(c["scores"].get("val_cider", -1) for c in own) for r, own in cells.items()
         }

@@ -7,9 +7,15 @@ from typing import Any
 import pandas as pd
 
 from captionbench.core.storage import StoredFormat
-from captionbench.reporting.choice import Choice, choose
-from captionbench.reporting.comparison import Cell, Row, build_comparison, score_columns, trained
+from captionbench.reporting.comparison import (
+    Cell,
+    build_comparison,
+    cells_by_row,
+    score_columns,
+    trained,
+)
 from captionbench.reporting.gains import Gain, gains_of
+from captionbench.reporting.rows import ROW, Row
 from captionbench.reporting.slices import Slice, score_slices
 from captionbench.scoring.correlation import RankCorrelation, rank_correlation
 from captionbench.scoring.lines import Estimates, Lines, beats_the_constant, without_tests
@@ -19,6 +25,32 @@ from captionbench.scoring.verdict import Verdict, verdict_on
 
 ANALYSIS = StoredFormat("analysis", 1)
 PREDICTORS = {"encoder_params": "parameters", "top5_error": "ImageNet error"}
+
+
+@dataclass(frozen=True)
+class Rival:
+    """Another encoder under the best's decoder. The gaps are the best's lead in CIDEr."""
+
+    encoder: str
+    on_validation: Gap
+    p: float
+    on_test: Gap | None
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The best row, and the `smallest` encoder that is not measurably worse, which may be its own.
+
+    `rival` is that smallest one if it is another, and else the runner-up. The `level` lists hold
+    the other encoders, and the best encoder's other decoders, that cannot be told from the best.
+    """
+
+    row: Row
+    smallest: str
+    share_first: float
+    rival: Rival | None
+    level_encoders: list[str]
+    level_decoders: list[str]
 
 
 @dataclass(frozen=True)
@@ -56,10 +88,14 @@ class Analysis:
     resampled: Mapping[str, Resampled[Row]] = field(default_factory=dict)
 
     @property
+    def rows(self) -> list[Row]:
+        return list(self.table[ROW])
+
+    @property
     def beats_the_constant(self) -> bool:
         """Where any were trained, one of those must."""
-        ours = self.table[~self.table["outside"]]
-        return beats_the_constant((ours if len(ours) else self.table)["cider"], self.lines)
+        ours = [row for row in self.rows if row.is_ours] or self.rows
+        return beats_the_constant((self.figures(row)["cider"] for row in ours), self.lines)
 
     @property
     def leader(self) -> Row:
@@ -72,10 +108,10 @@ class Analysis:
         return "validation" if self.table["split"].iloc[0] == "val" else "test"
 
     def figures(self, row: Row) -> pd.Series:
-        return self.table.set_index(["encoder", "decoder"]).loc[tuple(row)]
+        return self.table.iloc[self.rows.index(row)]
 
     def beyond_the_table(self) -> dict[str, Any]:
-        content = asdict(replace(self, resampled={}))
+        content = asdict(replace(self, resampled={}), dict_factory=_as_stored)
         del content["table"], content["resampled"]
         return _rounded({**content, "lines": without_tests(self.lines)})
 
@@ -90,9 +126,7 @@ def analyse(
 ) -> Analysis:
     """`nearest` has that reference line by encoder, and `labels` the slices by column and image."""
     table = build_comparison(results)
-    seeds: dict[Row, list[Cell]] = {}
-    for cell in results:
-        seeds.setdefault(cell.row, []).append(cell)
+    seeds = cells_by_row(results)
     runs = {row: [statistics[cell] for cell in own] for row, own in seeds.items()}
     resampled = resample_metrics(score_columns(table), runs, groups)
     columns: dict[str, pd.Series] = {}
@@ -104,7 +138,7 @@ def analyse(
     table = pd.concat([table, pd.DataFrame(columns).dropna(axis=1, how="all")], axis=1)
     scored, val = resampled["cider"], resampled.get("val_cider", resampled["cider"])
     on_test = scored if table["split"].iloc[0] == "test" else None
-    choice = choose(table[table["members"] == 0], val, on_test)
+    choice = _choose(table, val, on_test)
     chosen, copying, nearest = runs[choice.row], None, nearest or {}
     if encoders := [row.encoder for row in val.ranked(val.scores) if row.encoder in nearest]:
         copied = nearest[encoders[0]]
@@ -130,6 +164,32 @@ def analyse(
             for key in chosen[0].findings
         },
         resampled,
+    )
+
+
+def _choose(table: pd.DataFrame, val: Resampled[Row], test: Resampled[Row] | None) -> Choice:
+    """Among the single models, by validation alone. What is claimed of it is the verdict's."""
+    ranked = val.ranked(row for row in table[ROW] if row.is_single and row in val.scores)
+    best = ranked[0]
+    encoders = val.estimates(row for row in ranked if row.decoder == best.decoder)
+    decoders = val.estimates(row for row in ranked if row.encoder == best.encoder)
+    level = [row for row, found in encoders.items() if not found.is_worse]
+    sizes = table.dropna(subset="encoder_params").groupby("encoder")["encoder_params"].first()
+    sized = [row for row in level if row.encoder in sizes]
+    # Nothing is known to be smaller than features that came with no count.
+    smallest = min(sized, key=lambda row: sizes[row.encoder]) if best in sized else best
+    rival = None
+    if len(encoders) > 1:
+        other = list(encoders)[1] if smallest == best else smallest
+        on_test = test.gap(best, other) if test else None
+        rival = Rival(other.encoder, val.gap(best, other), encoders[other].p, on_test)
+    return Choice(
+        best,
+        smallest.encoder,
+        val.share_first(best, encoders),
+        rival,
+        [row.encoder for row in level[1:]],
+        [row.decoder for row, found in decoders.items() if not found.is_worse][1:],
     )
 
 
@@ -172,6 +232,14 @@ def _correlations(table: pd.DataFrame) -> dict[str, dict[str, RankCorrelation]]:
             if correlation := rank_correlation(list(known[predictor]), list(known["cider"])):
                 found.setdefault(decoder, {})[predictor] = correlation
     return found
+
+
+def _as_stored(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A field `row` is stored as its encoder and its decoder."""
+    stored: dict[str, Any] = {}
+    for name, value in fields:
+        stored |= value._asdict() if name == "row" else {name: value}
+    return stored
 
 
 def _rounded(value: Any) -> Any:

@@ -7,32 +7,20 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from captionbench.captioning.members import ENSEMBLE
-from captionbench.captioning.outside import OUTSIDE
-from captionbench.reporting.judges import is_judges_own
+from captionbench.core.storage import as_cell
+from captionbench.reporting.rows import FINE_TUNED, ROW, Row, is_judges_own, row_of
 from captionbench.scoring.registry import metrics_among
 from captionbench.scoring.results import DECIMALS, CellResult
 
-FINE_TUNED = ", fine-tuned"
+ONLY_WHERE_USED = ("self_critical", "members", "outside", "judges_own")
 ON_INT8 = (
     "Some or all of the features were made in int8, whose rounding costs some encoders more than "
     "others. Repeat a close comparison without it."
 )
 
 
-class Row(NamedTuple):
-    encoder: str
-    decoder: str
-
-    @property
-    def name(self) -> str:
-        if self.decoder == ENSEMBLE:
-            return f"the ensemble {self.encoder}"
-        return self.encoder if self.decoder == OUTSIDE else f"{self.encoder} with {self.decoder}"
-
-
 class Cell(NamedTuple):
-    """An ensemble or an outside row has its name in the place of the encoder.
+    """One run of a row, by the names that are stored.
 
     An ensemble has the first seed, and an outside row's files are numbered from 0.
     """
@@ -41,9 +29,15 @@ class Cell(NamedTuple):
     decoder: str
     seed: int
 
-    @property
-    def row(self) -> Row:
-        return Row(self.encoder, self.decoder)
+    def row(self, result: CellResult) -> Row:
+        return row_of(self.encoder, self.decoder, result.model)
+
+
+def cells_by_row(results: Mapping[Cell, CellResult]) -> dict[Row, list[Cell]]:
+    cells: dict[Row, list[Cell]] = {}
+    for cell, result in results.items():
+        cells.setdefault(cell.row(result), []).append(cell)
+    return cells
 
 
 def members_of(result: CellResult) -> list[dict[str, Any]]:
@@ -51,31 +45,26 @@ def members_of(result: CellResult) -> list[dict[str, Any]]:
     return result.model.get("members", [])
 
 
-def is_trained(result: CellResult) -> bool:
-    """A single model that this run trained."""
-    return not members_of(result) and result.model.get("decoder") != OUTSIDE
-
-
 def trained(comparison: pd.DataFrame) -> pd.DataFrame:
-    return comparison[(comparison["members"] == 0) & ~comparison["outside"]]
+    return comparison[[row.is_trained for row in comparison[ROW]]]
 
 
 def build_comparison(results: Mapping[Cell, CellResult]) -> pd.DataFrame:
-    runs: dict[Row, list[CellResult]] = {}
-    for cell, result in results.items():
-        runs.setdefault(cell.row, []).append(result)
+    """The columns of comparison.csv that need no resampling, and each one's `Row`."""
+    runs = {row: [results[cell] for cell in own] for row, own in cells_by_row(results).items()}
     rows, unalike = [], any(differences(results.items()))
     keys = score_columns({key for result in results.values() for key in result.scores})
-    for (encoder, decoder), seeds in runs.items():
+    for row, seeds in runs.items():
         first = seeds[0]
         means = pd.DataFrame((run.scores for run in seeds), columns=keys).mean(skipna=False)
         parts = [Row(one["encoder"], one["decoder"]) for one in members_of(first)]
-        seeing = [runs[row][0] for row in parts if row in runs] or [first]
+        seeing = [runs[part][0] for part in parts if part in runs] or [first]
         rows.append(
             {
-                "encoder": encoder,
+                ROW: row,
+                "encoder": row.encoder,
                 "weights": first.features["weights"],
-                "decoder": decoder,
+                "decoder": row.decoder,
                 "encoder_params": first.features["parameters"],
                 "decoder_params": first.decoder_params,
                 "top5_error": first.features["top5_error"],
@@ -85,7 +74,7 @@ def build_comparison(results: Mapping[Cell, CellResult]) -> pd.DataFrame:
                 "tokenizer": first.scorer["tokenizer"],
                 "self_critical": "self_critical" in first.training,
                 "members": len(members_of(first)),
-                "outside": first.model.get("decoder") == OUTSIDE,
+                "outside": not row.is_ours,
                 "judges_own": any(is_judges_own(one.features, first.scores) for one in seeing),
                 **(_precisions(seeds) if unalike else {}),
             }
@@ -100,10 +89,12 @@ def read_comparison(path: Path) -> pd.DataFrame:
     return pd.read_csv(path, dtype=names, keep_default_na=False, na_values=[""])
 
 
-def first_runs(comparison: pd.DataFrame, cells: Iterable[Cell]) -> list[Cell]:
-    """One of each row, from the best down."""
-    first = {cell.row: cell for cell in reversed(list(cells))}
-    return [first[Row(row.encoder, row.decoder)] for row in best_first(comparison).itertuples()]
+def as_csv(table: pd.DataFrame) -> str:
+    unused = [name for name in ONLY_WHERE_USED if name in table and not table[name].any()]
+    table = table.drop(columns=[ROW, *unused], errors="ignore")
+    texts = table.select_dtypes(exclude="number")
+    safe = texts.map(lambda value: as_cell(value) if isinstance(value, str) else value)
+    return table.assign(**dict(safe.items())).to_csv(index=False, lineterminator="\n")
 
 
 def best_first(comparison: pd.DataFrame) -> pd.DataFrame:
@@ -113,7 +104,7 @@ def best_first(comparison: pd.DataFrame) -> pd.DataFrame:
 
 
 def score_columns(comparison: Collection[str]) -> list[str]:
-    return metrics_among(comparison) + ["val_cider"] * ("val_cider" in comparison)
+    return metrics_among(comparison) + (["val_cider"] if "val_cider" in comparison else [])
 
 
 def scores_of(comparison: pd.DataFrame, encoder: str, best: Row) -> dict[str, dict[str, Any]]:
@@ -139,7 +130,7 @@ def differences(results: Iterable[tuple[Cell, CellResult]]) -> list[str]:
     """
     found: dict[str, dict[str, dict[str, None]]] = {}  # by subject and value, the rows
     for cell, result in results:
-        if not is_trained(result):
+        if not (row := cell.row(result)).is_trained:
             continue
         facts = {
             "the precision of their features": result.features.get("precision"),
@@ -150,9 +141,9 @@ def differences(results: Iterable[tuple[Cell, CellResult]]) -> list[str]:
             facts[f"the revision of {on_hub[1]}"] = on_hub[2]
         for subject, value in facts.items():
             if value:
-                found.setdefault(subject, {}).setdefault(value, {})[cell.row.name] = None
+                found.setdefault(subject, {}).setdefault(value, {})[row.name] = None
     in_int8 = any("int8" in value for value in found.get("the precision of their features", ()))
-    return [ON_INT8] * in_int8 + [
+    return ([ON_INT8] if in_int8 else []) + [
         f"The rows differ in {subject}, which can move their scores: "
         + "; ".join(f"{value} for {', '.join(rows)}" for value, rows in by_value.items())
         + "."

@@ -57,6 +57,10 @@ class Evidence:
     repeat: Repeat | None = None
     records: Mapping[Cell, Mapping[str, Any]] = field(default_factory=dict)
 
+    @property
+    def rates(self) -> dict[str, float]:
+        return {label: speed.images_per_second for label, speed in self.speeds.items()}
+
     def statistics(self) -> dict[Cell, Statistics]:
         return {cell: self.statistics_of(cell) for cell in self.folders}
 

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
-from captionbench.reporting.comparison import Cell, Row, members_of
+from captionbench.reporting.comparison import Cell, cells_by_row, members_of
+from captionbench.reporting.rows import Row
 from captionbench.scoring.results import CellResult
 from captionbench.scoring.significance import Resampled
 
@@ -32,13 +33,13 @@ def gains_of(
     for cell, result in results.items():
         if members := members_of(result):
             rows = (Row(member["encoder"], member["decoder"]) for member in members)
-            starts[cell.row] = max(rows, key=val.scores.__getitem__)
+            starts[cell.row(result)] = max(rows, key=val.scores.__getitem__)
         elif "self_critical" in result.training:
             first_phase = {k: v for k, v in result.training.items() if k != "self_critical"}
             for other, theirs in results.items():
                 alike = (theirs.model, theirs.training) == (result.model, first_phase)
                 if alike and other.encoder == cell.encoder:
-                    starts.setdefault(cell.row, other.row)
+                    starts.setdefault(cell.row(result), other.row(theirs))
     return [
         Gain(
             *row,
@@ -46,7 +47,7 @@ def gains_of(
             next(iter(results.values())).split,
             **asdict(scored.gap(row, start)),
             p=scored.p(row, start),
-            over_seeds=sum(cell.row == start for cell in results),
+            over_seeds=len(cells_by_row(results)[start]),
         )
         for row, start in starts.items()
     ]

@@ -5,11 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from captionbench.captioning.outside import OUTSIDE
 from captionbench.reporting.analysis import Analysis
-from captionbench.reporting.comparison import Row
 from captionbench.reporting.phrases import and_list, interval, lead, ordinal, what_it_takes
-from captionbench.scoring.verdict import Verdict
+from captionbench.reporting.rows import Row
 
 SMALLER_BY, FASTER_BY = 1.1, 1.2  # A lesser difference is not worth a word.
 
@@ -24,7 +22,7 @@ def answer(analysis: Analysis, rates: Mapping[str, float] | None = None) -> str:
             f"{best.name} is best on validation. There is no verdict yet, as the test photos were "
             "not scored: set score.split to test."
         )
-    better, level = (_single(analysis, rows) for rows in (verdict.better, verdict.level))
+    better, level = _single(verdict.better), _single(verdict.level)
     if better and pd.isna(analysis.figures(better[0]).get("val_cider")):
         return (
             f"{better[0].name} is better on the test photos than validation's choice, {best.name}, "
@@ -35,11 +33,12 @@ def answer(analysis: Analysis, rates: Mapping[str, float] | None = None) -> str:
             f"Validation chose {best.name}, but the test photos disagree: {better[0].name} is "
             "better there, by more than chance explains."
         )
-    place = _place(analysis, verdict)
-    if not level and not _single(analysis, verdict.worse):
+    are_all_single = all(row.is_single for row in analysis.rows)
+    place = f"{ordinal(verdict.place)} of {len(analysis.rows)}{'' if are_all_single else ' rows'}"
+    if not level and not _single(verdict.worse):
         return f"{best.name} is the only single model. On the test photos it comes {place}."
     if not level:
-        single = " single" * bool(analysis.table["members"].any())
+        single = "" if are_all_single else " single"
         return f"Use {best.name}. On the test photos it beats every other{single} model."
     advice = f"{_close_call(analysis, level)}; {_tie_break(analysis, level, rates or {})}."
     if verdict.place > 1:
@@ -51,7 +50,7 @@ def finding(analysis: Analysis) -> str:
     """The figures behind the answer, and the photos that they rest on."""
     best, verdict = analysis.choice.row, analysis.verdict
     own, sentences = analysis.figures(best), []
-    tuned = ", which it was trained on," * bool(own["self_critical"])
+    tuned = ", which it was trained on," if own["self_critical"] else ""
     if analysis.val_images:
         photos = counted(analysis.val_images, analysis.val_units, "validation")
         chose = "scores" if len(analysis.table) == 1 else "was chosen for its"
@@ -74,12 +73,11 @@ def limits(analysis: Analysis) -> str:
     if not (verdict := analysis.verdict):
         return ""
     rows = [verdict.pick, verdict.rival]
-    is_ours = any(row.decoder != OUTSIDE for row in rows)
     seeds = max(int(analysis.figures(row)["seeds"]) for row in rows)
     about = f"The verdict allows for both the choice of photos and the luck of {seeds} seeds."
     if seeds == 1:
         about = "The verdict allows for the choice of photos."
-    if seeds == 1 and is_ours:
+    if seeds == 1 and any(row.is_ours for row in rows):
         about = (
             "With one seed, the verdict is about these two trained models: another training run "
             "could turn it round."
@@ -88,34 +86,30 @@ def limits(analysis: Analysis) -> str:
 
 
 def wants_seeds(analysis: Analysis) -> bool:
-    ours = analysis.table[analysis.table["decoder"] != OUTSIDE]
-    return bool(analysis.verdict and len(ours) and ours["seeds"].max() == 1)
+    seeds = {analysis.figures(row)["seeds"] for row in analysis.rows if row.is_ours}
+    return bool(analysis.verdict) and seeds == {1}
 
 
 def counted(images: int, units: int, split: str) -> str:
-    return f"{images:,} {split} photos" + f" in {units:,} groups" * (units < images)
+    return f"{images:,} {split} photos" + (f" in {units:,} groups" if units < images else "")
 
 
-def _single(analysis: Analysis, rows: list[Row]) -> list[Row]:
-    return [row for row in rows if not analysis.figures(row)["members"]]
-
-
-def _place(analysis: Analysis, verdict: Verdict[Row]) -> str:
-    rows = len(analysis.table)
-    return f"{ordinal(verdict.place)} of {rows}" + " rows" * bool(analysis.table["members"].any())
+def _single(rows: list[Row]) -> list[Row]:
+    return [row for row in rows if row.is_single]
 
 
 def _close_call(analysis: Analysis, level: list[Row]) -> str:
     """What is settled, and what is not."""
     best, rows = analysis.choice.row, [analysis.choice.row, *level]
-    singles = analysis.table[analysis.table["members"] == 0]
+    singles = _single(analysis.rows)
     too_close = "are too close to call on the test photos"
     for settled, open_one in (("decoder", "encoder"), ("encoder", "decoder")):
         name = getattr(best, settled)
-        if best.decoder != OUTSIDE and all(getattr(row, settled) == name for row in level):
+        if best.is_ours and all(getattr(row, settled) == name for row in level):
             names = [getattr(row, open_one) for row in rows]
-            is_all = len(names) == (singles[settled] == name).sum()
-            use = f"Use {name}. " * (singles[settled].nunique() > 1)
+            everyones = [getattr(row, settled) for row in singles]
+            is_all = len(names) == everyones.count(name)
+            use = f"Use {name}. " if len(set(everyones)) > 1 else ""
             return f"{use}The {open_one}s {'' if is_all else f'{and_list(names)} '}{too_close}"
     if len(rows) == 2:
         return f"There is no clear winner. {best.name} and {level[0].name} {too_close}"
@@ -126,21 +120,23 @@ def _close_call(analysis: Analysis, level: list[Row]) -> str:
 def _tie_break(analysis: Analysis, level: list[Row], rates: Mapping[str, float]) -> str:
     """The smallest encoder that neither split finds worse, or else the best on validation."""
     best = analysis.choice.row
-    small = Row(analysis.choice.smallest, best.decoder)
-    small = small if small in level else best
+    small = next((row for row in level if row == (analysis.choice.smallest, best.decoder)), best)
     others = [row for row in (best, *level) if row.decoder == best.decoder and row != small]
     is_one_table = all(row.decoder == best.decoder for row in level)
     name = small.encoder if is_one_table else small.name
     key = "val_cider" if analysis.val_images else "cider"
     is_tied = any(analysis.figures(row)[key] == analysis.figures(best)[key] for row in level)
-    was_best = f"was {'joint ' * is_tied}best" + " on validation" * bool(analysis.val_images)
+    was_best = "was joint best" if is_tied else "was best"
+    if analysis.val_images:
+        was_best += " on validation"
     if not others or not (size := _relative_size(*map(analysis.figures, (small, others[0])))):
         if all(row.encoder == best.encoder for row in level):
             return f"take {best.decoder}, which {was_best}"
         return f"take {best.encoder if is_one_table else best.name}, which {was_best}"
-    faster = rates.get(small.encoder, 0) > FASTER_BY * rates.get(others[0].encoder, float("inf"))
-    merits = f"is {size} of {others[0].encoder}" + " and faster" * faster
-    return f"take {name}, which {f'{was_best} and ' * (small == best)}{merits}"
+    merits = f"is {size} of {others[0].encoder}"
+    if rates.get(small.encoder, 0) > FASTER_BY * rates.get(others[0].encoder, float("inf")):
+        merits += " and faster"
+    return f"take {name}, which {f'{was_best} and {merits}' if small == best else merits}"
 
 
 def _relative_size(small: Any, other: Any) -> str:

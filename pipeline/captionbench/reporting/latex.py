@@ -6,19 +6,12 @@ from collections.abc import Sequence
 import pandas as pd
 
 from captionbench.reporting.analysis import Analysis
-from captionbench.reporting.comparison import score_columns
-from captionbench.reporting.markdown import (
-    LINE_LABELS,
-    LOWER_MARK,
-    TITLES,
-    marks,
-    millions,
-    on_arrows,
-    row_labels,
-    row_title,
-)
 from captionbench.reporting.notes import ON_MADE_UP
 from captionbench.reporting.phrases import and_list
+from captionbench.reporting.rows import ROW
+from captionbench.reporting.scores import NAME, by_size, on_arrows, score_table
+from captionbench.reporting.table import BEST, LEVEL_WITH_BEST, LOWER_MARK, PARAMS, Entry, Table
+from captionbench.scoring.registry import metrics_among
 
 _SPELT_OUT = {
     "\\": r"\textbackslash{}",
@@ -30,13 +23,18 @@ _SPELT_OUT = {
     LOWER_MARK: r"$\downarrow$",
 }
 LONGEST_UNBROKEN = 18
-_SHORT_TITLES = {"meteor": "M", "rouge_l": "R-L", "spice_spacy": "SPICE$^*$"}
-_STYLES = {"best": r"\textbf{%s}", "level": r"\underline{%s}", "": "%s"}
+_SHORT_TITLES = {PARAMS: "Params", "meteor": "M", "rouge_l": "R-L", "spice_spacy": "SPICE$^*$"}
+_STYLES = {BEST: r"\textbf{%s}", LEVEL_WITH_BEST: r"\underline{%s}", "": "%s"}
 
 
 def comparison_latex(analysis: Analysis, on_ensembles: Sequence[str] = ()) -> str:
-    decoders = analysis.table.groupby("decoder", sort=False)
-    tables = [_table(name, rows, analysis, on_ensembles) for name, rows in decoders]
+    tables = []
+    for decoder, rows in analysis.table.groupby("decoder", sort=False):
+        rows, keys = by_size(rows), metrics_among(rows)
+        notes = [*on_arrows(keys), *([] if rows[ROW].iloc[0].is_single else on_ensembles)]
+        caption = " ".join([*_caption(rows, analysis), *map(as_latex, notes)])
+        table = score_table(rows, analysis.lines).only(NAME, PARAMS, *keys)
+        tables.append(_latex_table(table, caption, f"tab:captionbench-{decoder}"))
     return "\n\n".join([r"% Needs \usepackage{booktabs}.", *tables]) + "\n"
 
 
@@ -46,45 +44,25 @@ def as_latex(text: str) -> str:
     )
 
 
-def _table(
-    decoder: str, rows: pd.DataFrame, analysis: Analysis, on_ensembles: Sequence[str]
-) -> str:
-    rows = rows.sort_values(["encoder_params", "encoder"])
-    keys = [key for key in score_columns(rows) if key != "val_cider"]
-    columns = [list(map(_wrapping, row_labels(rows))), list(map(millions, rows["encoder_params"]))]
-    for key in keys:
-        cells = [
-            _STYLES[mark] % f"{v:.1f}" for v, mark in zip(rows[key], marks(rows, key), strict=True)
-        ]
-        if key == "cider":
-            cells = list(map(_with_margin, cells, rows["cider_low"], rows["cider_high"]))
-        columns.append(cells)
-    caption = [_caption(decoder, rows, analysis), *map(as_latex, on_arrows(keys))]
-    caption += map(as_latex, on_ensembles if rows["members"].any() else ())
-    lines = []
-    for name, found in analysis.lines.items():
-        texts = {key: f"{found[key].score:.1f}" if key in found else "" for key in keys}
-        texts["cider"] = _with_margin(texts["cider"], found["cider"].low, found["cider"].high)
-        lines.append([rf"\emph{{{LINE_LABELS[name]}}}", "", *texts.values()])
+def _latex_table(table: Table, caption: str, label: str) -> str:
+    titles = zip(table.columns, table.headings, strict=True)
+
+    def figures(row: Sequence[Entry]) -> list[str]:
+        return list(map(_figure, table.columns[1:], row[1:]))
+
     return "\n".join(
         [
             r"\begin{table*}",
             r"\centering\footnotesize\setlength{\tabcolsep}{2.5pt}",
-            rf"\caption{{{' '.join(caption)}}}",
-            rf"\label{{tab:captionbench-{decoder}}}\smallskip",
-            rf"\begin{{tabular}}{{p{{0.24\linewidth}}{'r' * (1 + len(keys))}}}",
+            rf"\caption{{{caption}}}",
+            rf"\label{{{label}}}\smallskip",
+            rf"\begin{{tabular}}{{p{{0.24\linewidth}}{'r' * (len(table.columns) - 1)}}}",
             r"\toprule",
-            _line(
-                [
-                    row_title(rows),
-                    "Params",
-                    *(_SHORT_TITLES.get(key) or as_latex(TITLES[key]) for key in keys),
-                ]
-            ),
+            _line(*(_SHORT_TITLES.get(key) or as_latex(title) for key, title in titles)),
             r"\midrule",
-            *map(_line, zip(*columns, strict=True)),
+            *(_line(_wrapping(row[0].text), *figures(row)) for row in table.grid(table.rows)),
             r"\midrule",
-            *map(_line, lines),
+            *(_line(rf"\emph{{{row[0].text}}}", *figures(row)) for row in table.grid(table.foot)),
             r"\bottomrule",
             r"\end{tabular}",
             r"\end{table*}",
@@ -92,34 +70,33 @@ def _table(
     )
 
 
-def _caption(decoder: str, rows: pd.DataFrame, analysis: Analysis) -> str:
-    seeds, split = rows["seeds"].iloc[0], rows["split"].iloc[0]
-    subject = rf"The decoder \texttt{{{as_latex(decoder)}}}"
-    runs = ", one seed" if seeds == 1 else f", mean of {seeds} seeds"
-    if rows["members"].any():
-        subject, runs = "Ensembles", ""
-    elif rows["outside"].any():
-        subject, runs = "Other captioners", ""
-    return (
-        f"{subject} on {analysis.images:,} "
-        f"{'validation' if split == 'val' else split} images{runs}. Parameters are in millions; "
-        f"B-$n$ is BLEU-$n$, {'M is METEOR, ' * ('meteor' in rows)}R-L is ROUGE-L, and "
-        r"$\pm$ is half the 95\% interval"
-        + (", over images and seeds." if seeds > 1 else ".")
-        + r" The best is bold; underlined scores cannot be told from it by a paired test at 5\%, "
-        "corrected for all pairs of rows."
-        * (len(rows) > 1)
-        + " Self-critical models were trained on CIDEr itself." * bool(rows["self_critical"].any())
-        + _on_int8(rows)
-        + f" {as_latex(ON_MADE_UP)}" * ("made_up" in rows)
-        + r" $^*$With spaCy's parser, and so not the official SPICE." * ("spice_spacy" in rows)
-    )
-
-
-def _on_int8(rows: pd.DataFrame) -> str:
+def _caption(rows: pd.DataFrame, analysis: Analysis) -> list[str]:
+    row, seeds = rows[ROW].iloc[0], rows["seeds"].iloc[0]
+    subject, runs = row.plural, ""
+    if row.is_trained:
+        subject = rf"The decoder \texttt{{{as_latex(row.decoder)}}}"
+        runs = ", one seed" if seeds == 1 else f", mean of {seeds} seeds"
+    meteor = "M is METEOR, " if "meteor" in rows else ""
+    sentences = [
+        f"{subject} on {analysis.images:,} {analysis.split} images{runs}.",
+        rf"Parameters are in millions; B-$n$ is BLEU-$n$, {meteor}R-L is ROUGE-L, and $\pm$ is "
+        rf"half the 95\% interval{', over images and seeds' if seeds > 1 else ''}.",
+    ]
+    if len(rows) > 1:
+        sentences.append(
+            r"The best is bold; underlined scores cannot be told from it by a paired test at 5\%, "
+            "corrected for all pairs of rows."
+        )
+    if rows["self_critical"].any():
+        sentences.append("Self-critical models were trained on CIDEr itself.")
     precisions = zip(rows["encoder"], rows.get("extract_precision", ()), strict=False)
-    names = [name for name, precision in precisions if "int8" in str(precision)]
-    return f" The features of {as_latex(and_list(names))} were made in int8." if names else ""
+    if in_int8 := [name for name, precision in precisions if "int8" in str(precision)]:
+        sentences.append(f"The features of {as_latex(and_list(in_int8))} were made in int8.")
+    if "made_up" in rows:
+        sentences.append(as_latex(ON_MADE_UP))
+    if "spice_spacy" in rows:
+        sentences.append(r"$^*$With spaCy's parser, and so not the official SPICE.")
+    return sentences
 
 
 def _wrapping(label: str) -> str:
@@ -129,9 +106,11 @@ def _wrapping(label: str) -> str:
     return r"\raggedright " + r"\allowbreak{}".join(map(as_latex, re.split(r"(?<=[./_:])", label)))
 
 
-def _with_margin(text: str, low: float, high: float) -> str:
-    return rf"{text}\,{{\scriptsize$\pm${(high - low) / 2:.1f}}}"
+def _figure(key: str, entry: Entry) -> str:
+    """Only CIDEr has its margin, for want of room."""
+    text = _STYLES[entry.mark] % entry.text
+    return rf"{text}\,{{\scriptsize$\pm${entry.margin}}}" if key == "cider" else text
 
 
-def _line(cells: Sequence[str]) -> str:
+def _line(*cells: str) -> str:
     return " & ".join(cells) + r" \\"

@@ -14,10 +14,12 @@ from captionbench.encoders.sources import source_module
 from captionbench.features.back_end import rounds_as_openvino
 from captionbench.features.records import parts_of
 from captionbench.reporting.comparison import score_columns
-from captionbench.reporting.markdown import TITLES, as_text, markdown_table, millions, on_arrows
+from captionbench.reporting.markdown import as_text, bullets, document, markdown_table
 from captionbench.reporting.notes import ON_MADE_UP, data_title, scored_images
 from captionbench.reporting.phrases import and_list, interval
 from captionbench.reporting.run_record import Scored
+from captionbench.reporting.scores import on_arrows, titles_of
+from captionbench.reporting.table import Entry, Table, millions, number
 from captionbench.scoring.significance import LEAST_UNITS_TO_TRUST
 
 # As Hugging Face's hub reads it.
@@ -40,7 +42,7 @@ def model_card(
     scored: Scored | None,
     data_licence: str,
 ) -> str:
-    parts = [
+    return document(
         FRONT_MATTER,
         f"# {as_text(name)}",
         f"An image captioner, exported by captionbench {__version__}. {LIMITS}",
@@ -51,9 +53,8 @@ def model_card(
         "## Data",
         _data(scored.data) if scored else "The record of its training data was not found.",
         "## Licences",
-        "\n".join(f"- {line}" for line in _licences(models, data_licence)),
-    ]
-    return "\n\n".join(parts) + "\n"
+        bullets(_licences(models, data_licence)),
+    )
 
 
 def plugins_needed(models: Sequence[CaptionModel]) -> list[str]:
@@ -69,7 +70,8 @@ def _networks(models: Sequence[CaptionModel]) -> list[Mapping[str, Any]]:
 
 def _use(models: Sequence[CaptionModel]) -> list[str]:
     extras = [name for key, name in EXTRAS.items() if any(key in n for n in _networks(models))]
-    extras += ["openvino"] * any(map(rounds_as_openvino, _networks(models)))
+    if any(map(rounds_as_openvino, _networks(models))):
+        extras.append("openvino")
     package = f"captionbench[{','.join(extras)}]" if extras else "captionbench"
     needs = f"It needs the package `{package}`, and no network."
     if plugins := plugins_needed(models):
@@ -89,38 +91,36 @@ def _use(models: Sequence[CaptionModel]) -> list[str]:
 def _model(
     models: Sequence[CaptionModel], shares: Sequence[float], search: CaptionSettings
 ) -> list[str]:
-    records = [model.feature_record for model in models]
-    columns = {
-        "Encoder's weights": [as_text(record["weights"]) for record in records],
-        "Decoder": [
-            as_text(model.name) + " (self-critical)" * ("self_critical" in model.training_record)
-            for model in models
-        ],
-        "Photo size": [
-            BETWEEN_PARTS.join(str(part["preprocessing"]["size"]) for part in parts_of(record))
-            for record in records
-        ],
-        "Encoder (M)": [millions(record["parameters"]) for record in records],
-        "Decoder (M)": [millions(model.parameter_count) for model in models],
-        **({"Share": [f"{share:.0%}" for share in shares]} if len(models) > 1 else {}),
-    }
-    repeats = f" No {search.block_repeats} words in a row are repeated." * bool(
-        search.block_repeats
-    )
-    joined = " A plus joins encoders whose features one decoder reads side by side." * any(
-        "parts" in record for record in records
-    )
-    return [
-        "## Model",
-        markdown_table(columns, text_columns=2),
+    table = Table([_model_entries(model) for model in models], name_columns=2)
+    if len(models) > 1:
+        table = table.beside({"Share": number(share, ".0%")} for share in shares)
+    text = (
         f"The vocabulary has {len(models[0].decoder.tokenizer):,} entries. The search has a beam "
-        f"of {search.beam} and a length penalty of {search.length_penalty:g}.{repeats}{joined}",
-    ]
+        f"of {search.beam} and a length penalty of {search.length_penalty:g}."
+    )
+    if search.block_repeats:
+        text += f" No {search.block_repeats} words in a row are repeated."
+    if any("parts" in model.feature_record for model in models):
+        text += " A plus joins encoders whose features one decoder reads side by side."
+    return ["## Model", markdown_table(table), text]
+
+
+def _model_entries(model: CaptionModel) -> dict[str, Entry | str]:
+    record, is_tuned = model.feature_record, "self_critical" in model.training_record
+    sizes = (str(part["preprocessing"]["size"]) for part in parts_of(record))
+    return {
+        "Encoder's weights": record["weights"],
+        "Decoder": f"{model.name} (self-critical)" if is_tuned else model.name,
+        "Photo size": BETWEEN_PARTS.join(sizes),
+        "Encoder (M)": millions(record["parameters"]),
+        "Decoder (M)": millions(model.parameter_count),
+    }
 
 
 def _scores(models: Sequence[CaptionModel], scored: Scored) -> list[str]:
     scores, split, data, row = scored.cell["scores"], scored.cell["split"], scored.data, scored.row
-    table = markdown_table({TITLES[k]: [f"{scores[k]:.1f}"] for k in score_columns(scores)}, 0)
+    entries = {key: number(scores[key]) for key in score_columns(scores)}
+    table = Table([entries], titles=titles_of(scores), name_columns=0)
     photos, ends = scored_images(data, split), interval(row["cider_low"], row["cider_high"])
     notes = [f"Scores are x100, on the {photos:,} photos of the {split} split."]
     if "folds" in data:
@@ -144,8 +144,9 @@ def _scores(models: Sequence[CaptionModel], scored: Scored) -> list[str]:
             f"The encoder ran in {and_list(sorted(map(str, reduced)))}. Other hardware rounds "
             "otherwise, which changes some captions."
         )
-    notes += [ON_MADE_UP] * ("made_up" in scores) + on_arrows(scores)
-    return [table, "\n".join(f"- {note}" for note in notes)]
+    if "made_up" in scores:
+        notes.append(ON_MADE_UP)
+    return [markdown_table(table), bullets(notes + on_arrows(scores))]
 
 
 def _doubts(scored: Scored) -> list[str]:
@@ -153,7 +154,7 @@ def _doubts(scored: Scored) -> list[str]:
     data, cider, notes = scored.data, scored.cell["scores"]["cider"], []
     for name, floor in FLOORS.items():
         if (line := scored.lines.get(name)) is not None:
-            verdict = " **This model does no better.**" * (cider <= line)
+            verdict = " **This model does no better.**" if cider <= line else ""
             notes.append(f"For scale, {floor} scores {line:.1f} CIDEr.{verdict}")
     if leaked := data.get("photos_in_two_splits"):
         notes.append(f"**{len(leaked):,} photo(s) are in two splits, so the scores are too high.**")

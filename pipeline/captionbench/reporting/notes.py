@@ -7,10 +7,12 @@ from typing import Any
 from captionbench.datasets.records import BAD_IMAGES, BEYOND_LIMIT
 from captionbench.datasets.settings import DEMO_DIR
 from captionbench.encoders.origins import saw_web_pairs
-from captionbench.reporting.comparison import FINE_TUNED, Cell, differences, is_trained, members_of
-from captionbench.reporting.judges import ON_OWN_JUDGE, is_judges_own
-from captionbench.reporting.markdown import LEVEL_MARK, WEB_MARK, as_text, on_arrows
+from captionbench.reporting.comparison import Cell, differences, members_of
+from captionbench.reporting.markdown import as_text
 from captionbench.reporting.phrases import and_list
+from captionbench.reporting.rows import FINE_TUNED, WEB_MARK, is_judges_own
+from captionbench.reporting.scores import on_arrows
+from captionbench.reporting.table import LEVEL_MARK
 from captionbench.scoring.results import CellResult
 
 ON_UNCERTAINTY = (
@@ -27,6 +29,10 @@ ON_WEB_PAIRS = (
     f'A "{WEB_MARK}" encoder learnt from photos and text from the web. If these photos are public, '
     "it may have seen them with their captions, which would flatter its rows and their ensembles."
 )
+ON_OWN_JUDGE = (
+    'A row marked "judge\'s own" has the encoder that a photo metric judges with, or a close '
+    "relative of it. That metric may favour it."
+)
 ON_MADE_UP = "Made-up is the share of captions that name a thing which no reference names."
 ON_READY_MADE = (
     "A ready-made captioner's parameters and speed are those of the whole model. It may have been "
@@ -36,13 +42,13 @@ ON_READY_MADE = (
 
 def notes_on(results: Sequence[tuple[Cell, CellResult]], data: Mapping[str, Any]) -> list[str]:
     first = results[0][1]
-    ours = [(cell, result) for cell, result in results if is_trained(result)]
+    ours = [(cell, result) for cell, result in results if cell.row(result).is_trained]
     seeds = list(dict.fromkeys(str(cell.seed) for cell, _ in ours))
     beams = dict.fromkeys(str(result.search["beam"]) for _, result in ours)
     weights = {
         cell.encoder: result.features["weights"].removesuffix(FINE_TUNED)
         for cell, result in results
-        if not members_of(result)
+        if cell.row(result).is_single
     }
     runs = f"seed {seeds[0]}" if len(seeds) == 1 else f"mean over seeds {', '.join(seeds)}"
     folds = f"{data['folds']}-fold cross-validation, " if "folds" in data else ""
@@ -64,32 +70,27 @@ def notes_on(results: Sequence[tuple[Cell, CellResult]], data: Mapping[str, Any]
 
 def notes_on_methods(results: Sequence[tuple[Cell, CellResult]]) -> list[str]:
     """What some kinds of row are, where these results have them."""
-    prompts = {
-        f"The prompt of {cell.encoder} is: {prompt}": None
-        for cell, result in results
-        if (prompt := result.model.get("prompt"))
-    }
-    is_judged = any(is_judges_own(result.features, result.scores) for _, result in results)
-    is_ready_made = any("prompt" in result.model for _, result in results)
-    fitted = any(result.model.get("fitted") for _, result in results)
-    tuned = any("self_critical" in result.training for _, result in results)
-    from_the_web = any(saw_web_pairs(cell.encoder, r.features["weights"]) for cell, r in results)
-    joined = {
+    notes = [
         f"The encoder {cell.encoder} is {and_list([p['encoder'] for p in parts])} side by side, "
-        "and counts the parameters of all.": None
+        "and counts the parameters of all."
         for cell, result in results
         if (parts := result.features.get("parts"))
-    }
-    return (
-        [*joined]
-        + notes_on_ensembles(results)
-        + [ON_FITTED_WEIGHTS] * fitted
-        + [ON_SELF_CRITICAL] * tuned
-        + [ON_WEB_PAIRS] * from_the_web
-        + [*prompts]
-        + [ON_READY_MADE] * is_ready_made
-        + [ON_OWN_JUDGE] * is_judged
-    )
+    ]
+    notes += notes_on_ensembles(results)
+    if any(result.model.get("fitted") for _, result in results):
+        notes.append(ON_FITTED_WEIGHTS)
+    if any("self_critical" in result.training for _, result in results):
+        notes.append(ON_SELF_CRITICAL)
+    if any(saw_web_pairs(cell.encoder, result.features["weights"]) for cell, result in results):
+        notes.append(ON_WEB_PAIRS)
+    for cell, result in results:
+        if prompt := result.model.get("prompt"):
+            notes.append(f"The prompt of {cell.encoder} is: {prompt}")
+    if any("prompt" in result.model for _, result in results):
+        notes.append(ON_READY_MADE)
+    if any(is_judges_own(result.features, result.scores) for _, result in results):
+        notes.append(ON_OWN_JUDGE)
+    return list(dict.fromkeys(notes))
 
 
 def notes_on_ensembles(results: Iterable[tuple[Cell, CellResult]]) -> list[str]:
@@ -122,7 +123,7 @@ def scored_images(data: Mapping[str, Any], split: str) -> int:
 
 def data_title(data: Mapping[str, Any]) -> str:
     title = "Generated demo set" if is_demo(data) else PurePath(data["dir"]).name or data["dir"]
-    return title + " (a subset)" * is_subset(data)
+    return f"{title} (a subset)" if is_subset(data) else title
 
 
 def is_demo(data: Mapping[str, Any]) -> bool:

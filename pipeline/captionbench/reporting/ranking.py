@@ -8,11 +8,31 @@ from typing import TYPE_CHECKING, Any
 from captionbench.core.errors import some_of
 from captionbench.core.progress import duration
 from captionbench.core.storage import StoredFormat, write_text
+from captionbench.reporting.charts import Chart, Measure, Point, Series
+from captionbench.reporting.markdown import as_text, bullets, document, markdown_table
+from captionbench.reporting.rows import encoder_label
+from captionbench.reporting.table import (
+    INTERVAL,
+    PARAMS,
+    Entries,
+    Entry,
+    Table,
+    estimate,
+    millions,
+    number,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
 
 RANKING, RANKING_FILE, PLOT_FILE = StoredFormat("ranking", 1), "ranking.json", "ranking.png"
+EXTRACTION = Measure(
+    "ranking",
+    "extraction_seconds",
+    "Minutes to extract all the photos on this machine (log scale)",
+    "a timing",
+    unit=60,
+)
 MEANING = (
     "The score is the share of the variance in the captions' words that a linear model of the "
     "features explains, × 100, on training photos that it was not fitted to. It orders encoders, "
@@ -85,7 +105,12 @@ class Ranking:
 
     @property
     def notes(self) -> list[str]:
-        return [MEANING, *[CARRIED] * (len({row.photos for row in self.scored}) > 1), self.ended]
+        carried = [CARRIED] if len({row.photos for row in self.scored}) > 1 else []
+        return [MEANING, *carried, self.ended]
+
+    @property
+    def failures(self) -> list[str]:
+        return [f"{row.encoder} is not ranked: {row.error}" for row in self.encoders if row.error]
 
     @property
     def cautions(self) -> list[str]:
@@ -98,42 +123,25 @@ class Ranking:
 
     @property
     def text(self) -> str:
-        from captionbench.reporting.markdown import as_text, encoder_label, markdown_table, millions
-
-        rows = self.scored
-        rates = [row.photos_per_second for row in rows]
-        columns = {
-            "Place": [row.places for row in rows],
-            "Encoder": [as_text(encoder_label(row.encoder, row.weights)) for row in rows],
-            "Score": [f"{row.score:z.1f}" for row in rows],
-            "95% interval": [f"{row.low:z.1f} to {row.high:z.1f}" for row in rows],
-            "Photos": [f"{row.photos:,}" for row in rows],
-            "Params (M)": [millions(row.parameters) if row.parameters else "" for row in rows],
-            "Photos/s": [f"{rate:,.1f}" if rate else "" for rate in rates],
-            "Full extraction": [duration(row.extraction_seconds) for row in rows],
-            "Frontier": ["yes" * row.on_frontier for row in rows],
-        }
-        failed = (row for row in self.encoders if row.error)
-        lines = (f"- {row.encoder} is not ranked: {row.error}".replace("`", "") for row in failed)
-        parts = [
+        table = ranking_table(self)
+        return document(
             "# Ranking",
-            markdown_table(columns, text_columns=2),
-            "\n".join(map(as_text, lines)),
-            " ".join(map(as_text, self.notes)),
+            markdown_table(table),
+            bullets(as_text(failure.replace("`", "")) for failure in self.failures),
+            " ".join(map(as_text, table.notes)),
             *map(as_text, self.cautions),
             f"To train the shortlist:\n\n    {self.command}",
-        ]
-        return "\n\n".join(filter(None, parts)) + "\n"
+        )
 
     def stored(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if key != "folder"}
 
     def save(self) -> None:
-        from captionbench.reporting.ranking_plot import plot_ranking
+        from captionbench.reporting.plots import plot_ranking  # Matplotlib is slow to import.
 
         RANKING.write_json(self.folder / RANKING_FILE, self.stored())
         write_text(self.folder / "ranking.md", self.text)
-        plot_ranking(self.scored, self.plot)
+        plot_ranking(_chart(self.scored), self.plot)
 
     def __repr__(self) -> str:
         return f"{self.text}\nThe plot of score against cost is {self.plot}."
@@ -151,3 +159,44 @@ def read_ranking(folder: Path) -> Ranking | None:
         return Ranking(**{**stored, "encoders": rows, "folder": folder})
     except (KeyError, TypeError) as error:
         raise RANKING.unreadable(path, repr(error)) from error
+
+
+def ranking_table(ranking: Ranking) -> Table:
+    rows = [_entries(place, row) for place, row in enumerate(ranking.scored)]
+    return Table(rows, notes=ranking.notes, name_columns=2)
+
+
+def _entries(place: int, row: Any) -> Entries:
+    score = estimate(row.score, row.low, row.high)
+    return {
+        "Place": Entry(row.places, place),
+        "Encoder": encoder_label(row.encoder, row.weights),
+        "Score": score,
+        INTERVAL: score.span(),
+        "Photos": number(row.photos, ",.0f"),
+        PARAMS: millions(row.parameters),
+        "Photos/s": number(row.photos_per_second, ",.1f"),
+        "Full extraction": Entry(duration(row.extraction_seconds), row.extraction_seconds),
+        "Frontier": "yes" if row.on_frontier else "",
+    }
+
+
+def _chart(rows: Sequence[Any]) -> Chart:
+    points = [
+        Point(
+            row.encoder,
+            encoder_label(row.encoder, row.weights),
+            place,
+            row.extraction_seconds / EXTRACTION.unit,
+            row.score,
+            row.low,
+            row.high,
+            is_beaten=not row.on_frontier,
+        )
+        for place, row in enumerate(rows, 1)
+        if row.extraction_seconds
+    ]
+    front = sorted((point for point in points if not point.is_beaten), key=lambda p: (p.x, p.y))
+    untimed = [row.encoder for row in rows if not row.extraction_seconds]
+    y_title = "Ranking score, with 95% interval"
+    return Chart(EXTRACTION, y_title, [Series("", points, front)], untimed)

@@ -1,22 +1,21 @@
 """Write everything in `metrics/`."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from captionbench.captioning.outside import OUTSIDE
 from captionbench.core.errors import warn
-from captionbench.core.storage import as_cell, write_json, write_text
+from captionbench.core.storage import write_json, write_text
 from captionbench.datasets.leaks import leak_concerns
 from captionbench.reporting.analysis import ANALYSIS, Analysis, analyse
-from captionbench.reporting.comparison import Cell, Row, build_comparison, first_runs, scores_of
+from captionbench.reporting.comparison import Cell, as_csv, best_first, cells_by_row, scores_of
 from captionbench.reporting.evidence import Evidence
 from captionbench.reporting.headline import answer, finding, limits, wants_seeds
 from captionbench.reporting.latex import comparison_latex
-from captionbench.reporting.markdown import as_text, comparison_markdown, lines_markdown
+from captionbench.reporting.markdown import as_text, bullets, document, section
 from captionbench.reporting.notes import (
     ON_MADE_UP,
     ON_UNCERTAINTY,
@@ -25,8 +24,11 @@ from captionbench.reporting.notes import (
     notes_on_ensembles,
 )
 from captionbench.reporting.page.writing import write_page
-from captionbench.reporting.plots import plot_parameters_against_score, write_vector_plots
+from captionbench.reporting.plots import write_score_plots
 from captionbench.reporting.provenance import PROVENANCE
+from captionbench.reporting.rows import ROW, Row
+from captionbench.reporting.scores import NAME, by_size, line_rows, score_table, titles_of
+from captionbench.reporting.table import Table
 from captionbench.reporting.wording import (
     correlation_sentences,
     doubts,
@@ -38,7 +40,6 @@ from captionbench.scoring.results import CellResult
 from captionbench.scoring.style import style_remarks, styles_of
 from captionbench.training.curves import Epoch
 
-ONLY_WHERE_USED = ("self_critical", "members", "outside", "judges_own")
 CURVE_COLUMNS = [field.name for field in fields(Epoch)]
 
 
@@ -48,101 +49,81 @@ def write_report(
     curves: Mapping[Cell, Path],
     encoder: str,
     data: Mapping[str, Any],
-    evidence: Evidence | None = None,
+    evidence: Evidence,
 ) -> str:
-    """Return the tables' text. `data` is the data set's summary, with its folder as `dir`.
-
-    The intervals, the tests, the page and the files for papers need `evidence`.
-    """
-    notes = notes_on(list(results.items()), data)
+    """Return the tables' text. `data` is the data set's summary, with its folder as `dir`."""
+    known = evidence.lines, evidence.groups, evidence.nearest, evidence.slices
+    analysis = analyse(results, evidence.statistics(), *known)
+    comparison, cells = analysis.table, cells_by_row(results)
+    first_runs = {row: cells[row][0] for row in best_first(comparison)[ROW]}
+    captions = {row: evidence.captions_of(cell) for row, cell in first_runs.items()}
+    styles = _styles(analysis, captions, evidence)
+    notes = [*map(as_text, styles), *notes_on(list(results.items()), data)]
+    text = _comparison_markdown(analysis, notes, leak_concerns(data))
+    timed = comparison.assign(speed=comparison["encoder"].map(evidence.rates))
     epochs = {cell: pd.read_csv(path) for cell, path in curves.items()}
-    if evidence is None:
-        comparison = build_comparison(results)
-        tables = comparison_markdown(comparison, notes)
-        top = comparison.loc[comparison["val_cider"][comparison["members"] == 0].idxmax()]
-        best = Row(top["encoder"], top["decoder"])
-    else:
-        statistics, known = evidence.statistics(), (evidence.nearest, evidence.slices)
-        analysis = analyse(results, statistics, evidence.lines, evidence.groups, *known)
-        captions = {
-            cell: evidence.captions_of(cell) for cell in first_runs(analysis.table, results)
-        }
-        styles = _styles(analysis, captions, evidence)
-        comparison, best = analysis.table, analysis.choice.row
-        tables = _with_uncertainty(analysis, [*map(as_text, styles), *notes], leak_concerns(data))
-        rates = {label: speed.images_per_second for label, speed in evidence.speeds.items()}
-        timed = comparison.assign(speed=comparison["encoder"].map(rates))
-        ANALYSIS.write_json(folder / "analysis.json", analysis.beyond_the_table())
-        latex = comparison_latex(analysis, notes_on_ensembles(results.items()))
-        write_text(folder / "paper" / "tables.tex", latex)
-        write_vector_plots(timed, folder / "paper")
-        write_page(
-            folder / "report.html",
-            analysis,
-            timed,
-            results,
-            epochs,
-            data,
-            evidence,
-            captions,
-            styles,
-        )
-        if not analysis.beats_the_constant:
-            warn(doubts(analysis)[0])
-    write_json(folder / "scores.json", scores_of(comparison, encoder, best))
+
+    ANALYSIS.write_json(folder / "analysis.json", analysis.beyond_the_table())
+    latex = comparison_latex(analysis, notes_on_ensembles(results.items()))
+    write_text(folder / "paper" / "tables.tex", latex)
+    write_score_plots(timed, data_title(data), folder)
+    page = folder / "report.html"
+    write_page(page, analysis, timed, results, epochs, data, evidence, captions, styles)
+    write_json(folder / "scores.json", scores_of(comparison, encoder, analysis.choice.row))
     write_text(folder / "comparison.csv", as_csv(comparison))
-    write_text(folder / "comparison.md", tables)
+    write_text(folder / "comparison.md", text)
     runs = (one.assign(run=f"{c.encoder} {c.decoder} seed {c.seed}") for c, one in epochs.items())
     write_text(
         folder / "curves.csv",
         as_csv(pd.concat([*runs] or [pd.DataFrame(columns=[*CURVE_COLUMNS, "run"])])),
     )
-    plot_parameters_against_score(comparison, data_title(data), folder / "parameters.png")
-    cells = [{**cell._asdict(), **asdict(result)} for cell, result in results.items()]
-    PROVENANCE.write_json(folder / "provenance.json", {"data": data, "cells": cells})
-    return tables
+    stored = [{**cell._asdict(), **asdict(result)} for cell, result in results.items()]
+    PROVENANCE.write_json(folder / "provenance.json", {"data": data, "cells": stored})
+    if not analysis.beats_the_constant:
+        warn(doubts(analysis)[0])
+    return text
 
 
 def _styles(
-    analysis: Analysis, captions: Mapping[Cell, Mapping[str, str]], evidence: Evidence
+    analysis: Analysis, captions: Mapping[Row, Mapping[str, str]], evidence: Evidence
 ) -> list[str]:
-    """Only of outside rows, since the others learnt their style from the references."""
-    if not (outside := [cell.row for cell in captions if cell.decoder == OUTSIDE]):
+    """Not of our own rows, which learnt their style from the references."""
+    if not (others := [row for row in captions if not row.is_ours]):
         return []
     cider = analysis.resampled["cider"]
-    shown = {
-        c.row: own
-        for c, own in captions.items()
-        if c.row in (*outside, cider.ranked(cider.scores)[0])
-    }
+    shown = {r: own for r, own in captions.items() if r in (*others, cider.ranked(cider.scores)[0])}
     styles = styles_of(evidence.references, shown, evidence.vocabulary.split)
     remarks = style_remarks(styles, cider, lambda row: row.name)
-    return [remarks[row] for row in outside if row in remarks]
+    return [remarks[row] for row in others if row in remarks]
 
 
-def _with_uncertainty(analysis: Analysis, notes: list[str], leaks: list[str]) -> str:
-    remarks = {name: correlation_sentences(found) for name, found in analysis.correlations.items()}
-    for gain, sentence in zip(analysis.gains, gain_sentences(analysis.gains), strict=True):
-        remarks.setdefault(gain.decoder, []).append(as_text(sentence))
-    best = analysis.choice.row
-    slices = (
-        slice_sentence(column, own, analysis.leader) for column, own in analysis.slices.items()
-    )
+def _comparison_markdown(analysis: Analysis, notes: list[str], leaks: list[str]) -> str:
+    """`notes` are Markdown already."""
     opening = [answer(analysis), finding(analysis), limits(analysis), *doubts(analysis), *leaks]
-    opening = [as_text(text) for text in opening if text]
+    opening = list(map(as_text, opening))
     if wants_seeds(analysis):
         opening[2] += " To allow for seeds, run it with `-S 'seeds=[0,1,2]'`."
-    notes = [*notes, ON_UNCERTAINTY, *map(as_text, slices if analysis.verdict else ())]
+    notes = [*notes, ON_UNCERTAINTY]
+    for column, slices in analysis.slices.items() if analysis.verdict else ():
+        notes.append(as_text(slice_sentence(column, slices, analysis.leader)))
     if "made_up" in analysis.findings:
-        commonest = findings_sentence(analysis.findings["made_up"][best.name])
-        notes.append(as_text(f"{ON_MADE_UP} The commonest of {best.name}: {commonest}."))
-    tables = comparison_markdown(analysis.table, notes, opening, remarks)
-    return f"{tables}\n{lines_markdown(analysis.lines, analysis.constant_caption)}"
+        best = analysis.choice.row.name
+        commonest = findings_sentence(analysis.findings["made_up"][best])
+        notes.append(as_text(f"{ON_MADE_UP} The commonest of {best}: {commonest}."))
+    tables = []
+    for decoder, rows in analysis.table.groupby("decoder", sort=False):
+        remarks = correlation_sentences(analysis.correlations.get(decoder, {}))
+        remarks += gain_sentences(analysis.gains, rows[ROW])
+        tables.append(section(decoder, replace(score_table(by_size(rows)), notes=remarks)))
+    lines = section("Reference lines", _lines_table(analysis))
+    return document("# Comparison", *opening, bullets(notes), *tables, lines)
 
 
-def as_csv(table: pd.DataFrame) -> str:
-    unused = [name for name in ONLY_WHERE_USED if name in table and not table[name].any()]
-    table = table.drop(columns=unused)
-    texts = table.select_dtypes(exclude="number")
-    safe = texts.map(lambda value: as_cell(value) if isinstance(value, str) else value)
-    return table.assign(**dict(safe.items())).to_csv(index=False, lineterminator="\n")
+def _lines_table(analysis: Analysis) -> Table:
+    note = f'The constant caption is "{analysis.constant_caption}".'
+    if "nearest" in analysis.lines:
+        note += " The nearest photo's is copied from training."
+    if "human" in analysis.lines:
+        note += " The human one has a reference fewer, which lowers its score."
+    titles = {NAME: "Caption", **titles_of(analysis.lines["constant"])}
+    return Table(line_rows(analysis.lines), titles=titles, notes=[note])

@@ -3,47 +3,44 @@
 from collections.abc import Mapping
 from typing import Any
 
-from captionbench.reporting.markdown import LINE_LABELS, TITLES, as_text, markdown_table, on_arrows
+from captionbench.reporting.markdown import as_text, bullets, markdown_table
 from captionbench.reporting.notes import ON_MADE_UP
 from captionbench.reporting.phrases import what_it_takes
+from captionbench.reporting.scores import (
+    LINE_LABELS,
+    NAME,
+    estimates_row,
+    line_rows,
+    on_arrows,
+    titles_of,
+)
+from captionbench.reporting.table import BEST, INTERVAL, Entries, Entry, Table, estimate, number
 from captionbench.reporting.wording import findings_sentence
 from captionbench.scoring.significance import RESAMPLES, Gap, ScoreInterval
 from captionbench.scoring.verdict import Needs, Verdict
 
+ON_THE_HUMAN = "The human caption has one reference fewer, which lowers its score."
+
 
 def significance_markdown(comparison: Mapping[str, Any]) -> str:
     """CIDEr in full, and then each metric's score and margin, of what `compare` returns."""
-    systems = [(name, _estimates(own)) for name, own in comparison["systems"].items()]
-    systems.sort(key=lambda row: -row[1]["cider"].score)
-    lines = [(LINE_LABELS[name], _estimates(own)) for name, own in comparison["lines"].items()]
-    names = [as_text(name) for name, _ in systems] + [f"*{label}*" for label, _ in lines]
-    ciders = [estimates["cider"] for _, estimates in systems + lines]
-    blank, behind = [""] * len(lines), ciders[1 : len(systems)]
-    in_full = {
-        "System": names,
-        "CIDEr": [f"{found.score:.1f}" for found in ciders],
-        "95% interval": [f"{found.low:.1f} to {found.high:.1f}" for found in ciders],
-        "Behind by": ["", *(f"{ciders[0].score - found.score:.1f}" for found in behind), *blank],
-        "p": ["", *(f"{e.p:.3f}" if e.p >= 0.001 else "< 0.001" for e in behind), *blank],
-    }
-    every = {"System": names}
-    for key in systems[0][1]:
-        tested = [estimates[key] for _, estimates in systems]
-        cells = [
-            _margin(e) if e.is_worse or len(tested) == 1 else f"**{_margin(e)}**" for e in tested
-        ]
-        every[TITLES[key]] = cells + [
-            _margin(found[key]) if key in found else "" for _, found in lines
-        ]
-    notes = "\n".join(f"- {note}" for note in _notes(comparison))
-    return "\n\n".join(
-        [
-            _verdict(comparison),
-            markdown_table(in_full),
-            markdown_table(every),
-            notes,
-        ]
+    ranked = sorted(comparison["systems"].items(), key=lambda pair: -pair[1]["cider"]["score"])
+    systems = {name: _estimates(own) for name, own in ranked}
+    lines = {name: _estimates(own) for name, own in comparison["lines"].items()}
+    best, *behind = systems.values()
+    titles = {NAME: "System", "cider_p": "p", **titles_of(best)}
+    gaps = [_behind(best["cider"], own["cider"]) for own in behind]
+    in_full = Table([estimates_row(*pair) for pair in systems.items()], line_rows(lines), titles)
+    in_full = in_full.only(NAME, "cider", INTERVAL).beside(
+        [{"Behind by": "", "cider_p": ""}, *gaps]
     )
+    every = Table(
+        [_with_margins(name, own, is_tested=bool(behind)) for name, own in systems.items()],
+        [_with_margins(LINE_LABELS[name], own, is_tested=False) for name, own in lines.items()],
+        titles,
+    )
+    tables = map(markdown_table, (in_full, every))
+    return "\n\n".join([_verdict(comparison), *tables, bullets(_notes(comparison))])
 
 
 def _estimates(figures: Mapping[str, Mapping[str, float]]) -> dict[str, ScoreInterval]:
@@ -52,8 +49,18 @@ def _estimates(figures: Mapping[str, Mapping[str, float]]) -> dict[str, ScoreInt
     }
 
 
-def _margin(found: ScoreInterval) -> str:
-    return f"{found.score:.1f} ±{(found.high - found.low) / 2:.1f}"
+def _behind(best: ScoreInterval, own: ScoreInterval) -> Entries:
+    p = number(own.p, ".3f") if own.p >= 0.001 else "< 0.001"
+    return {"Behind by": number(best.score - own.score), "cider_p": p}
+
+
+def _with_margins(name: str, estimates: Mapping[str, ScoreInterval], is_tested: bool) -> Entries:
+    entries = {NAME: Entry(name)}
+    for key, found in estimates.items():
+        score = estimate(found.score, found.low, found.high)
+        mark = BEST if is_tested and not found.is_worse else ""
+        entries[key] = Entry(f"{score.text} ±{score.margin}", mark=mark)
+    return entries
 
 
 def _verdict(comparison: Mapping[str, Any]) -> str:
@@ -98,12 +105,11 @@ def _notes(comparison: Mapping[str, Any]) -> list[str]:
         else "An interval covers the choice of images, not that of a training seed.",
         "Bold cannot be told from the best, by a paired test at 5% for all pairs together.",
         *map(as_text, comparison.get("style", {}).values()),
-        *[ON_MADE_UP] * bool(made_up),
+        *([ON_MADE_UP] if made_up else []),
         *(
             as_text(f"Most made up by {name}: {findings_sentence(own)}.")
             for name, own in made_up.items()
         ),
         f"The constant caption is: {as_text(comparison['constant_caption'])}",
-        *["The human caption has one reference fewer, which lowers its score."]
-        * ("human" in comparison["lines"]),
+        *([ON_THE_HUMAN] if "human" in comparison["lines"] else []),
     ]

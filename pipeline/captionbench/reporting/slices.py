@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from captionbench.reporting.comparison import Row
+from captionbench.reporting.rows import Row
 from captionbench.scoring.results import Statistics
 from captionbench.scoring.significance import resample, units_of
 
@@ -14,15 +14,10 @@ RESAMPLES = 1000
 
 @dataclass(frozen=True)
 class SliceScore:
-    encoder: str
-    decoder: str
+    row: Row
     score: float
     low: float
     high: float
-
-    @property
-    def row(self) -> Row:
-        return Row(self.encoder, self.decoder)
 
 
 @dataclass(frozen=True)
@@ -62,11 +57,8 @@ def score_slices(
             rows = {row: [run.rows["cider"][own] for run in runs[row]] for row in [chosen, *runs]}
             table = resample("cider", rows, units[key], RESAMPLES)
             ranked = table.ranked(rows)
-            scores = [SliceScore(*row, table.scores[row], *table.interval(row)) for row in ranked]
-            p = (
-                None
-                if ranked[0] == chosen
-                else min(1.0, chances * table.p_alone(ranked[0], chosen))
-            )
+            scores = [SliceScore(row, table.scores[row], *table.interval(row)) for row in ranked]
+            if ranked[0] != chosen:
+                p = min(1.0, chances * table.p_alone(ranked[0], chosen))
         found[key[0]].append(Slice(key[1], len(own), scores, p))
     return {column: own for column, own in found.items() if sum(bool(s.scores) for s in own) > 1}

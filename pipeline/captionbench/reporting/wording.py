@@ -3,12 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from captionbench.reporting.analysis import PREDICTORS, Analysis
-from captionbench.reporting.comparison import Row
 from captionbench.reporting.gains import Gain
-from captionbench.reporting.headline import answer as answer
 from captionbench.reporting.headline import counted
-from captionbench.reporting.phrases import and_list, interval, lead
-from captionbench.reporting.phrases import p_value as p_value
+from captionbench.reporting.phrases import and_list, interval, lead, p_value
+from captionbench.reporting.rows import Row
 from captionbench.reporting.slices import Slice
 from captionbench.scoring.correlation import RankCorrelation
 from captionbench.scoring.significance import LEAST_UNITS_TO_TRUST, LEVEL
@@ -17,7 +15,7 @@ from captionbench.scoring.significance import LEAST_UNITS_TO_TRUST, LEVEL
 def doubts(analysis: Analysis) -> list[str]:
     found, nearest = [], analysis.nearest
     if not analysis.beats_the_constant:
-        trained = "trained " * (analysis.table["outside"].nunique() > 1)
+        trained = "trained " if len({row.is_ours for row in analysis.rows}) > 1 else ""
         found.append(
             f"No {trained}model beats one constant caption on CIDEr, so none has shown that it "
             "uses the photo. Train on more images, or check that the captions belong to their "
@@ -71,17 +69,15 @@ def correlation_sentences(correlations: Mapping[str, RankCorrelation]) -> list[s
     ]
 
 
-def gain_sentences(gains: Iterable[Gain]) -> list[str]:
-    sentences = []
-    for gain in gains:
-        row, start = f"{gain.encoder} with {gain.decoder}", f"its first phase, {gain.over_decoder}"
-        if gain.encoder != gain.over_encoder:
-            row = f"the ensemble {gain.encoder}"
-            start = f"its best member on validation, {gain.over_encoder} with {gain.over_decoder}"
-            start += f", as the mean of its {gain.over_seeds} seeds" * (gain.over_seeds > 1)
-        sentences.append(
-            f"On the {'validation' if gain.split == 'val' else gain.split} split, {row} scores "
-            f"{gain.points:+z.1f} CIDEr against {start} "
-            f"({interval(gain.low, gain.high)}; {p_value(gain.p)})."
-        )
+def gain_sentences(gains: Iterable[Gain], rows: Iterable[Row]) -> list[str]:
+    """Of those `rows` that have a gain."""
+    by_row, sentences = {(gain.encoder, gain.decoder): gain for gain in gains}, []
+    for row in rows:
+        if gain := by_row.get(row):
+            start = row.start_name(Row(gain.over_encoder, gain.over_decoder), gain.over_seeds)
+            sentences.append(
+                f"On the {'validation' if gain.split == 'val' else gain.split} split, {row.name} "
+                f"scores {gain.points:+z.1f} CIDEr against {start} "
+                f"({interval(gain.low, gain.high)}; {p_value(gain.p)})."
+            )
     return sentences

@@ -82,8 +82,9 @@ def _needs(error: Error, gap: float, level: float) -> Needs:
         return counts[place] if place < len(counts) else None
 
     runs = max(luck.runs for luck in error.lucks)
+    most_runs = MOST_RUNS if runs > 1 else 0  # One run says nothing of the luck of seeds.
     return Needs(
         smallest(error),
         least(range(error.units, MOST_UNITS), lambda units: error.with_more(units, runs)),
-        least(range(runs, MOST_RUNS * (runs > 1)), lambda own: error.with_more(error.units, own)),
+        least(range(runs, most_runs), lambda own: error.with_more(error.units, own)),
     )

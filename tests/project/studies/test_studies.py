@@ -13,7 +13,6 @@ from captionbench.cli import app
 from captionbench.core.errors import UserError
 from captionbench.encoders.catalogue import CATALOGUE
 from captionbench.experiment.params import parse_params
-from captionbench.project.studies.contrasts import contrasts_markdown, contrasts_of
 from captionbench.project.studies.definition import (
     plan_parameters,
     read_study,
@@ -21,10 +20,17 @@ from captionbench.project.studies.definition import (
     study_names,
 )
 from captionbench.project.studies.paper_figures import beside, read_figures
-from captionbench.project.studies.tables import notes_on_settings, study_markdown
+from captionbench.project.studies.tables import (
+    contrasts_markdown,
+    contrasts_of,
+    notes_on_settings,
+    study_markdown,
+)
 from captionbench.reporting.comparison import Cell
+from captionbench.reporting.rows import ROW, Row
 from captionbench.scoring.results import Statistics
 from captionbench.scoring.totals import score_of
+from reports import table_rows
 
 ROOT = Path(__file__).resolve().parents[3]
 STUDIES = ROOT / "studies"
@@ -137,12 +143,15 @@ def test_the_papers_figures_stand_beside_ours_where_it_has_the_network():
     ours = pd.DataFrame(
         {"encoder": ["resnet50.tv_in1k", "vgg16"], "weights": ["resnet50.tv_in1k", "random"]}
         | {"decoder": "nic", "encoder_params": [25e6, 138e6], "top5_error": [7.134, None]}
-        | {"cider": [52.0, 9.0], "spice_spacy": [14.0, 3.0]}
+        | {"self_critical": False, "judges_own": False}
     )
+    ours[ROW] = [Row(encoder, "nic") for encoder in ours["encoder"]]
+    for key, scores in {"cider": np.array([52, 9]), "spice_spacy": np.array([14, 3])}.items():
+        ours = ours.assign(**{key: scores, f"{key}_low": scores - 1, f"{key}_high": scores + 1})
     text = study_markdown(study, beside(ours, read_figures(study.paper.figures)), [])
-    assert [[cell.strip() for cell in row.split("|")[1:-1]] for row in text.splitlines()[-2:]] == [
-        ["resnet50.tv_in1k", "25.0", "7.13", "**52.0** (50.9)", "**14.0** (13.9)"],
-        ["vgg16 (random weights)", "138.0", "", "9.0", "3.0"],
+    assert table_rows(text)[1:] == [
+        ["resnet50.tv_in1k", "25.0", "7.13", "**52.0** (50.9)", "51.0 to 53.0", "**14.0** (13.9)"],
+        ["vgg16 (random weights)", "138.0", "", "9.0", "8.0 to 10.0", "3.0"],
     ]
     assert "Tables I and II of Katiyar and Borgohain" in text
 

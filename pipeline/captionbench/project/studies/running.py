@@ -24,17 +24,22 @@ from captionbench.experiment.params import Params
 from captionbench.experiment.path_settings import with_last_names
 from captionbench.experiment.photo_files import PhotoFiles
 from captionbench.experiment.plan import Plan, planned
-from captionbench.project.studies.beam_plot import plot_beams
-from captionbench.project.studies.contrasts import contrasts_markdown, contrasts_of
 from captionbench.project.studies.definition import Study
 from captionbench.project.studies.paper_figures import beside, read_figures
-from captionbench.project.studies.tables import examples_markdown, notes_on_settings, study_markdown
-from captionbench.reporting.comparison import Cell, build_comparison, is_trained, read_comparison
+from captionbench.project.studies.tables import (
+    contrasts_markdown,
+    contrasts_of,
+    examples_markdown,
+    notes_on_settings,
+    study_markdown,
+)
+from captionbench.reporting.comparison import Cell, as_csv, build_comparison, read_comparison
 from captionbench.reporting.gains import Gain
-from captionbench.reporting.markdown import as_text, encoder_label
+from captionbench.reporting.markdown import as_text
 from captionbench.reporting.notes import ON_UNCERTAINTY, notes_on
+from captionbench.reporting.plots import plot_beams
 from captionbench.reporting.provenance import PROVENANCE
-from captionbench.reporting.report import as_csv
+from captionbench.reporting.rows import ROW, encoder_label
 from captionbench.reporting.wording import gain_sentences
 from captionbench.runners.in_process import walk
 from captionbench.runners.jobs import Workers
@@ -104,7 +109,7 @@ def _write_outputs(
     notes = notes_on([pair for run in results for pair in run.items()], data)
     if not study.beams:
         analysis = read_json_if_whole(layout.metrics / "analysis.json") or {}
-        gains = gain_sentences(Gain(**gain) for gain in analysis.get("gains", ()))
+        gains = gain_sentences((Gain(**gain) for gain in analysis.get("gains", ())), scores[ROW])
         notes += [ON_UNCERTAINTY, *map(as_text, gains)]
     told = replace(study, recipe=with_last_names(study.recipe, layout))
     notes += notes_on_settings(told, with_last_names(values, layout))
@@ -125,7 +130,7 @@ def _write_outputs(
         plot_beams(scores, folder / "beams.png")
     else:
         made = layout.metrics
-        for name in [*OF_ONE_RUN, *["parameters.png"] * (len(params.encoders) > 1)]:
+        for name in (*OF_ONE_RUN, "parameters.png") if len(params.encoders) > 1 else OF_ONE_RUN:
             shutil.copyfile(made / name, folder / name)
         shutil.copytree(made / "paper", folder / "paper")
     return text
@@ -170,5 +175,5 @@ def _result_folders(
     return {
         cell: result_folder(layout.sides[cell.encoder != params.encoder], Member(*cell))
         for cell, result in results.items()
-        if is_trained(result)
+        if cell.row(result).is_trained
     }

@@ -1,22 +1,40 @@
 """A study's scores as tables to read."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from itertools import product
 from typing import Any
 from urllib.parse import quote
 
+import numpy as np
 import pandas as pd
 
 from captionbench.project.studies.definition import Study
-from captionbench.reporting.comparison import score_columns
-from captionbench.reporting.markdown import (
-    TITLES,
-    as_text,
-    cider_uncertainty,
-    markdown_table,
-    marked_scores,
+from captionbench.reporting.comparison import Cell
+from captionbench.reporting.markdown import as_text, bullets, document, markdown_table, section
+from captionbench.reporting.phrases import p_value
+from captionbench.reporting.rows import Row
+from captionbench.reporting.scores import (
+    NAME,
+    by_size,
+    row_label,
+    score_table,
+)
+from captionbench.reporting.table import (
+    INTERVAL,
+    PARAMS,
+    Entries,
+    Table,
+    estimate,
     millions,
-    row_labels,
-    row_title,
+    number,
+)
+from captionbench.scoring.results import Statistics
+from captionbench.scoring.significance import holm, resample_metrics
+
+ON_CONTRASTS = (
+    "These pairs were named beforehand, so p is corrected for them alone. Each interval is that of "
+    "one difference."
 )
 
 
@@ -28,20 +46,83 @@ def study_markdown(study: Study, scores: pd.DataFrame, notes: Sequence[str]) -> 
             f"In brackets: {as_text(study.paper.source)}. They compare with ours only on that data"
             + (", and their SPICE is the official one." if "spice_spacy" in scores else ".")
         )
-    scores = scores.assign(label=row_labels(scores))
+    scores = scores.assign(label=list(map(row_label, scores.to_dict("records"))))
     if study.beams:
-        headings, test = ["label", "decoder"], "none"  # Beams are not tested against each other.
+        headings, table_of = ["label", "decoder"], _beams_table
     elif study.rows == "encoders":
-        headings, test = ["decoder"], "p"
+        headings, table_of = ["decoder"], _encoders_table
     else:
-        headings, test = ["encoder"], "p_decoders"
-    parts = [f"# {as_text(study.title)}", "\n".join(f"- {note}" for note in notes)]
-    for names, rows in scores.groupby(headings, sort=False):
-        if study.rows == "encoders" and not study.beams:
-            rows = rows.sort_values(["encoder_params", "encoder"])
-        columns = {**_row_names(study, rows), **_score_cells(rows, test)}
-        parts += [f"## {as_text(', '.join(names))}", markdown_table(columns)]
-    return "\n\n".join(parts) + "\n"
+        headings, table_of = ["encoder"], _decoders_table
+    groups = scores.groupby(headings, sort=False)
+    tables = (section(", ".join(names), table_of(rows)) for names, rows in groups)
+    return document(f"# {as_text(study.title)}", bullets(notes), *tables)
+
+
+def _beams_table(rows: pd.DataFrame) -> Table:
+    table = _with_published(rows, "none")  # Beams are not tested against each other.
+    table = table.beside({NAME: str(beam)} for beam in rows["beam"]).titled({NAME: "Beam"})
+    return table.only(*(key for key in table.columns if key != PARAMS))
+
+
+def _encoders_table(rows: pd.DataFrame) -> Table:
+    rows = by_size(rows)
+    errors = ({"Top-5 error": number(error, ".2f")} for error in rows["top5_error"])
+    table = _with_published(rows, "p").beside(errors)
+    return table.only(NAME, PARAMS, "Top-5 error", *table.columns)
+
+
+def _decoders_table(rows: pd.DataFrame) -> Table:
+    names: list[Entries] = [
+        {NAME: row_label(figures, "decoder"), PARAMS: millions(figures["decoder_params"])}
+        for figures in rows.to_dict("records")
+    ]
+    return _with_published(rows, "p_decoders").beside(names).titled({NAME: "Decoder"})
+
+
+def _with_published(rows: pd.DataFrame, test: str) -> Table:
+    table = score_table(rows, test=test)
+    return table.beside(
+        {
+            key: replace(entry, published=theirs)
+            for key, entry in zip(table.columns, entries, strict=True)
+            if pd.notna(theirs := figures.get(f"paper_{key.removesuffix('_spacy')}"))
+        }
+        for figures, entries in zip(rows.to_dict("records"), table.grid(table.rows), strict=True)
+    )
+
+
+def contrasts_of(
+    pairs: Sequence[tuple[str, ...]],
+    statistics: Mapping[Cell, Statistics],
+    groups: Mapping[str, str],
+) -> pd.DataFrame:
+    """The lead in CIDEr of each pair's first decoder, on each encoder that has both."""
+    runs: dict[Row, list[Statistics]] = {}
+    for cell, own in statistics.items():
+        runs.setdefault(Row(cell.encoder, cell.decoder), []).append(own)
+    cider = resample_metrics(["cider"], runs, groups)["cider"]
+    rows = []
+    for encoder, (decoder, over) in product(dict.fromkeys(row.encoder for row in runs), pairs):
+        if {*(pair := (Row(encoder, decoder), Row(encoder, over)))} <= runs.keys():
+            names = {"encoder": encoder, "decoder": decoder, "over": over}
+            rows.append({**names, **asdict(cider.gap(*pair)), "p": cider.p_alone(*pair)})
+    table = pd.DataFrame(rows)
+    return table.assign(p=holm(np.array(table["p"]))).round(4) if rows else table
+
+
+def contrasts_markdown(contrasts: pd.DataFrame) -> str:
+    rows: list[Entries] = [
+        {
+            "Encoder": row.encoder,
+            "Decoder": row.decoder,
+            "Against": row.over,
+            "Lead in CIDEr": (lead := estimate(row.points, row.low, row.high)),
+            INTERVAL: lead.span(),
+            "Test": p_value(row.p),
+        }
+        for row in contrasts.itertuples()
+    ]
+    return document(section("Contrasts", Table(rows, notes=[ON_CONTRASTS], name_columns=3)))
 
 
 def notes_on_settings(study: Study, values: Mapping[str, Any]) -> list[str]:
@@ -74,35 +155,6 @@ def _in_words(settings: Mapping[str, Any]) -> str:
     return as_text(", ".join(f"{key}={value}" for key, value in settings.items()))
 
 
-def _row_names(study: Study, rows: pd.DataFrame) -> dict[str, list[str]]:
-    if study.beams:
-        return {"Beam": list(map(str, rows["beam"]))}
-    if study.rows == "encoders":
-        return {
-            row_title(rows): list(map(as_text, rows["label"])),
-            "Params (M)": list(map(millions, rows["encoder_params"])),
-            "Top-5 error": [
-                "" if pd.isna(error) else f"{error:.2f}" for error in rows["top5_error"]
-            ],
-        }
-    return {
-        "Decoder": list(map(as_text, row_labels(rows, "decoder"))),
-        "Params (M)": list(map(millions, rows["decoder_params"])),
-    }
-
-
-def _score_cells(rows: pd.DataFrame, test: str) -> dict[str, list[str]]:
-    columns = {}
-    for key in score_columns(rows):
-        published = rows.get(f"paper_{key.removesuffix('_spacy')}", [None] * len(rows))
-        columns[TITLES[key]] = [
-            ours if pd.isna(theirs) else f"{ours} ({theirs:.1f})"
-            for ours, theirs in zip(marked_scores(rows, key, test), published, strict=True)
-        ]
-        columns |= cider_uncertainty(rows) if key == "cider" else {}
-    return columns
-
-
 def examples_markdown(
     photos: Mapping[str, str],
     references: Mapping[str, Sequence[str]],
@@ -114,15 +166,14 @@ def examples_markdown(
     """
     parts = ["# Examples"]
     for image, path in photos.items():
-        columns = {
-            "Encoder": [as_text(encoder) for encoder, _ in captions],
-            "Decoder": [as_text(decoder) for _, decoder in captions],
-            "Caption": [as_text(by_image[image]) for by_image in captions.values()],
-        }
+        rows = [
+            {"Encoder": encoder, "Decoder": decoder, "Caption": by_image[image]}
+            for (encoder, decoder), by_image in captions.items()
+        ]
         parts += [
             f"## {as_text(image)}",
             f"![]({quote(path)})",
-            "\n".join(f"- Reference: {as_text(text)}" for text in references[image]),
-            markdown_table(columns, text_columns=3),
+            bullets(f"Reference: {as_text(text)}" for text in references[image]),
+            markdown_table(Table(rows, name_columns=3)),
         ]
-    return "\n\n".join(parts) + "\n"
+    return document(*parts)

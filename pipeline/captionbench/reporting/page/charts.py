@@ -1,19 +1,16 @@
-"""The page's charts. Places are percentages, so a chart fits any width with text of one size."""
+"""Charts as the page draws them: in percentages, so they fit any width with text of one size."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import pandas as pd
 from matplotlib.ticker import Locator, LogLocator, MaxNLocator
 
-from captionbench.core.errors import some_of
 from captionbench.reporting.analysis import Analysis
-from captionbench.reporting.comparison import Row
+from captionbench.reporting.charts import MEASURES, Chart, score_chart
 from captionbench.reporting.phrases import interval
-from captionbench.reporting.plots import MEASURES, Measure, placed
 
-Beats = Callable[[Row, Row], bool]
 MOST_TICKS = 6
 MOST_NAMED_POINTS = 8  # More are numbered, since a name among them would seem to be any one's.
 
@@ -43,7 +40,7 @@ class Axis:
 
 
 @dataclass(frozen=True)
-class Point:
+class Dot:
     label: str
     description: str
     x: float
@@ -63,73 +60,50 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Chart:
+class Drawing:
     x_title: str
     y_title: str
     x: Axis
     y: Axis
     lines: list[Line]
-    points: list[Point] = field(default_factory=list)
+    points: list[Dot] = field(default_factory=list)
     remark: str = ""
 
 
-def clearly_beats(analysis: Analysis, first: Row, second: Row) -> bool:
-    """It is higher on the charts, and the scored photos bear that out, as the headline asks."""
-    val = analysis.resampled["val_cider"].scores
-    return val[first] > val[second] and analysis.resampled["cider"].beats(first, second)
+def score_drawings(rows: pd.DataFrame, analysis: Analysis) -> list[Drawing]:
+    """For one decoder, with `rows` in the order of its table. They share their vertical axis.
 
-
-def score_charts(rows: pd.DataFrame, beats: Beats) -> list[Chart]:
-    """For one decoder, with `rows` in the order of its table. They share their vertical axis."""
+    A row counts as better only if the scored photos bear that out, as the headline asks.
+    """
     y = Axis([*rows["val_cider"], *rows["val_cider_low"], *rows["val_cider_high"]])
-    measures = (measure for measure in MEASURES if len(placed(rows, measure)) > 1)
-    return [_score_chart(rows, beats, measure, y) for measure in measures]
+    beats = analysis.resampled["cider"].beats
+    charts = (score_chart(rows, one, "val_cider", "Validation CIDEr", beats) for one in MEASURES)
+    is_crowded = len(rows) > MOST_NAMED_POINTS
+    return [_drawing(chart, y, is_crowded) for chart in charts if len(chart.points) > 1]
 
 
-def _score_chart(rows: pd.DataFrame, beats: Beats, measure: Measure, y: Axis) -> Chart:
-    shown = placed(rows, measure).sort_values(measure.column, kind="stable")
-    values = shown[measure.column] / measure.unit
-    x, is_crowded = Axis(values, measure.logarithmic), len(rows) > MOST_NAMED_POINTS
-    numbers = {index: number for number, index in enumerate(rows.index, 1)}
-    names = dict(zip(shown.index, map(Row, shown["encoder"], shown["decoder"]), strict=True))
-    costs = {names[i]: -value if measure.more_is_better else value for i, value in values.items()}
-    points = {
-        names[row.Index]: Point(
-            str(numbers[row.Index]) if is_crowded else row.encoder,
-            f"{row.encoder}: validation CIDEr {row.val_cider:.1f} "
-            f"({interval(row.val_cider_low, row.val_cider_high)}), "
-            + measure.reading.format(values[row.Index]),
-            x.place(values[row.Index]),
-            y.place(row.val_cider),
-            y.place(row.val_cider_low),
-            y.place(row.val_cider_high),
-            is_unbeaten(names[row.Index], costs, beats),
+def _drawing(chart: Chart, y: Axis, is_crowded: bool) -> Drawing:
+    measure, front = chart.measure, chart.series[0].front
+    x = Axis((point.x for point in chart.points), measure.logarithmic)
+    dots = [
+        Dot(
+            str(point.number) if is_crowded else point.encoder,
+            f"{point.encoder}: validation CIDEr {point.y:.1f} ({interval(point.low, point.high)}), "
+            + measure.reading.format(point.x),
+            x.place(point.x),
+            y.place(point.y),
+            y.place(point.low),
+            y.place(point.high),
+            on_front=not point.is_beaten,
         )
-        for row in shown.itertuples()
-    }
-    front = steps_up(costs, beats)
-    steps = [points[row] for row in front]
-    ends = [*(point.x for point in steps[1:]), 0 if measure.more_is_better else 100]
-    corners = " ".join(f"{p.x},{p.y} {end},{p.y}" for p, end in zip(steps, ends, strict=True))
-    absent = list(rows["encoder"].drop(shown.index))
-    remark = f"Not shown, for want of {measure.noun}: {some_of(absent, 3)}." if absent else ""
+        for point in sorted(chart.points, key=lambda point: point.x)
+    ]
+    ends = [*(x.place(point.x) for point in front[1:]), 0 if measure.more_is_better else 100]
+    steps = ((x.place(p.x), y.place(p.y), end) for p, end in zip(front, ends, strict=True))
+    corners = " ".join(f"{start},{height} {end},{height}" for start, height, end in steps)
+    remark = f"{chart.remark(3)}." if chart.absent else ""
     if is_crowded:
-        on_line = ", ".join(row.encoder for row in front)
+        on_line = ", ".join(point.encoder for point in front)
         remark = f"Numbered as in the table. On the line: {on_line}. {remark}"
-    title = measure.title + ", log scale" * measure.logarithmic
-    lines = [Line("", corners, "front")]
-    return Chart(title, "Validation CIDEr", x, y, lines, list(points.values()), remark)
-
-
-def is_unbeaten(row: Row, costs: Mapping[Row, float], beats: Beats) -> bool:
-    """By any row that costs no more."""
-    return not any(costs[other] <= costs[row] and beats(other, row) for other in costs)
-
-
-def steps_up(costs: Mapping[Row, float], beats: Beats) -> list[Row]:
-    """From the cheapest on, each row that beats the last. Of equal costs, the first comes first."""
-    front: list[Row] = []
-    for row in sorted(costs, key=costs.__getitem__):
-        if not front or beats(row, front[-1]):
-            front.append(row)
-    return front
+    title = f"{measure.title}, log scale" if measure.logarithmic else measure.title
+    return Drawing(title, chart.y_title, x, y, [Line("", corners, "front")], dots, remark)

@@ -16,6 +16,7 @@ from captionbench.datasets.subset import shuffled
 from captionbench.features.records import why_no_maps
 from captionbench.reporting.comparison import Cell
 from captionbench.reporting.evidence import Evidence
+from captionbench.reporting.rows import Row
 from captionbench.scoring.results import ATTENTION_FILE, CellResult, WordMaps
 from captionbench.scoring.totals import score_of
 
@@ -49,7 +50,7 @@ class Gallery:
     def __init__(
         self,
         results: Mapping[Cell, CellResult],
-        captions: Mapping[Cell, Mapping[str, str]],
+        captions: Mapping[Row, Mapping[str, str]],
         evidence: Evidence,
     ) -> None:
         self._results, self._captions, self._evidence = results, captions, evidence
@@ -94,10 +95,11 @@ class Gallery:
         for cell, result in self._results.items():
             resize = (result.features.get("preprocessing") or {}).get("resize", "")
             maps = evidence.attention_of(cell) if cell in self.drawn else {}
+            row = cell.row(result)
             for image, card in cards.items():
-                parts = _parts(self._captions[cell][image], maps.get(image))
+                parts = _parts(self._captions[row][image], maps.get(image))
                 cider, made_up = self._ciders[cell][image], self._made_up[cell].get(image, ())
-                card.captions.append(Caption(cell.row.name, cider, resize, parts, made_up))
+                card.captions.append(Caption(row.name, cider, resize, parts, made_up))
         return cards
 
 

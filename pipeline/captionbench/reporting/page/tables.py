@@ -1,114 +1,140 @@
-"""Tables as the page's template draws them, and that of one decoder's scores."""
+"""The page's tables of scores: the leading rows, each decoder's, slices, and the ranking."""
 
-from collections import ChainMap
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import combinations
 from typing import Any
 
 import pandas as pd
 
-from captionbench.reporting.comparison import score_columns
-from captionbench.reporting.markdown import LINE_LABELS, TITLES, marks, row_labels, row_title
+from captionbench.reporting.analysis import Analysis
+from captionbench.reporting.comparison import best_first, trained
 from captionbench.reporting.page.charts import MOST_NAMED_POINTS
-from captionbench.scoring.significance import ScoreInterval
+from captionbench.reporting.ranking import Ranking, ranking_table
+from captionbench.reporting.rows import ROW, Row
+from captionbench.reporting.scores import NAME, SEED_SD, line_rows, score_entry, score_table
+from captionbench.reporting.slices import Slice
+from captionbench.reporting.table import BEST, PARAMS, Entries, Entry, Table, estimate, number
+from captionbench.reporting.wording import findings_sentence
+from captionbench.scoring.registry import metrics_among
 
-LEADING = ("val_cider", "cider")
-
-
-@dataclass(frozen=True)
-class Entry:
-    """A number sorts by `value`. `detail` is a small second line, and `mark` a style."""
-
-    text: str
-    value: float | None = None
-    detail: str = ""
-    mark: str = ""
-
-    @classmethod
-    def within(cls, value: float, low: float, high: float, mark: str = "") -> "Entry":
-        """A score above its interval."""
-        return cls(
-            f"{value:z.1f}", value, f"{low:z.1f}{'–' if low >= 0 else ' to '}{high:z.1f}", mark
-        )
+MOST_ROWS, MOST_BY_SLICE = 10, 4
 
 
-@dataclass(frozen=True)
-class Table:
-    """The rows of `foot` stay at the end when it is sorted."""
-
-    titles: list[str]
-    rows: list[list[Entry]]
-    foot: list[list[Entry]] = field(default_factory=list)
-
-    @property
-    def numeric(self) -> list[bool]:
-        return [any(e.value is not None for e in column) for column in zip(*self.rows, strict=True)]
+def cider_titles(split: str) -> dict[str, str]:
+    """CIDEr's columns, which say which photos they are of."""
+    if split == "validation":
+        return {"cider": "Validation CIDEr"}
+    return {"val_cider": "Validation CIDEr", "cider": "Test CIDEr"}
 
 
-def number(value: float | None, form: str = ".1f", unit: float = 1) -> Entry:
-    if value is None or pd.isna(value):
-        return Entry("")
-    return Entry(format(value / unit, form), float(value))
+def overview_table(analysis: Analysis) -> Table:
+    """The best on validation, and any other row that a reader would look for."""
+    chosen, scored, body = analysis.choice.row, analysis.resampled["cider"], []
+    ciders = cider_titles(analysis.split)
+    sought = chosen, scored.ranked(scored.scores)[0], (analysis.choice.smallest, chosen.decoder)
+
+    def against_the_chosen(row: Row) -> Entries:
+        if row == chosen:
+            return {"Against the chosen": "chosen"}
+        said = "worse" if scored.beats(chosen, row) else "too close to call"
+        said = "better" if scored.beats(row, chosen) else said
+        return {"Against the chosen": said, "p": _p_entry(scored.p(chosen, row))}
+
+    for place, figures in enumerate(best_first(analysis.table).to_dict("records")):
+        if (row := figures[ROW]) in sought or place < MOST_ROWS or not row.is_ours:
+            body.append(
+                {
+                    NAME: Entry(row.name, mark=BEST if row == chosen else ""),
+                    **{key: score_entry(figures, key) for key in ciders},
+                    **(against_the_chosen(row) if analysis.verdict else {}),
+                }
+            )
+    return Table(body, line_rows(analysis.lines), {NAME: "Model", **ciders})
 
 
-def table_of(
-    rows: Sequence[Mapping[str, Entry | str]], foot: Sequence[Mapping[str, Entry | str]] = ()
-) -> Table:
-    """From rows by column title. A column that is empty throughout is left out."""
-
-    def entry(row: Mapping[str, Entry | str], title: str) -> Entry:
-        found = row.get(title, "")
-        return Entry(found) if isinstance(found, str) else found
-
-    titles = dict.fromkeys(title for row in rows for title in row)
-    filled = [title for title in titles if any(entry(row, title).text for row in rows)]
-    return Table(filled, *([[entry(r, t) for t in filled] for r in part] for part in (rows, foot)))
-
-
-def titles_for(split: str) -> Mapping[str, str]:
-    """Both of CIDEr's columns say which photos they are of."""
-    return ChainMap({"val_cider": "Validation CIDEr", "cider": f"{split.title()} CIDEr"}, TITLES)
+def decoder_table(rows: pd.DataFrame, analysis: Analysis) -> Table:
+    """`rows` have each encoder's `speed`."""
+    table = score_table(rows, analysis.lines, "p" if len(rows) > 1 else None).beside(
+        {
+            "No.": number(place if len(rows) > MOST_NAMED_POINTS else None, ".0f"),
+            "cider_p": _p_entry(row.get("cider_p") if row["cider"] < rows["cider"].max() else None),
+            "Top-5 error (%)": number(row["top5_error"]),
+            "Images/s": number(row["speed"], ",.1f" if row["speed"] >= 1 else ".2f"),
+        }
+        for place, row in enumerate(rows.to_dict("records"), 1)
+    )
+    ciders = cider_titles(analysis.split)
+    scores = *ciders, "cider_p", SEED_SD, *metrics_among(rows)
+    table = table.only(NAME, "No.", *scores, PARAMS, "Top-5 error (%)", "Images/s")
+    return table.titled({"cider_p": "p", **ciders})
 
 
-def scores_table(
-    rows: pd.DataFrame, lines: Mapping[str, Mapping[str, ScoreInterval]], split: str
-) -> Table:
-    marked, titles = {key: marks(rows, key) for key in score_columns(rows)}, titles_for(split)
-    title, labels = row_title(rows), row_labels(rows)
-    body: list[dict[str, Entry | str]] = []
-    for place, row in enumerate(rows.to_dict("records")):
+def slice_table(analysis: Analysis, column: str, slices: Sequence[Slice]) -> Table:
+    """Of the chosen row, those that lead on some slice, and the next best on validation."""
+    leaders = (one.scores[0].row for one in slices if one.scores)
+    wanted = [analysis.choice.row, *leaders, *best_first(analysis.table)[ROW]]
+    shown, body = list(dict.fromkeys(wanted))[:MOST_BY_SLICE], list[Entries]()
+    for one in slices:
         scores = {
-            key: score_entry(row, key, marked[key][place] * (len(rows) > 1)) for key in marked
+            own.row: estimate(own.score, own.low, own.high, "" if place else BEST)
+            for place, own in enumerate(one.scores)
         }
         body.append(
             {
-                title: labels[place],
-                "No.": number(place + 1 if len(rows) > MOST_NAMED_POINTS else None, ".0f"),
-                **{titles[key]: scores.get(key, "") for key in LEADING},
-                "p": p_entry(row.get("cider_p") if row["cider"] < rows["cider"].max() else None),
-                "Seed SD": number(row.get("cider_sd")),
-                **{titles[key]: scores[key] for key in scores if key not in LEADING},
-                "Params (M)": number(row["encoder_params"], unit=1e6),
-                "Top-5 error (%)": number(row["top5_error"]),
-                "Images/s": number(row["speed"], ",.1f" if row["speed"] >= 1 else ".2f"),
+                f"By {column}": one.value,
+                "Photos": number(one.images, ",.0f"),
+                **{row.name: scores.get(row, "") for row in shown},
+                "Another leads": "" if one.p is None else one.scores[0].row.name,
+                "p": _p_entry(one.p),
             }
         )
-    foot = [
-        {title: LINE_LABELS[name]}
-        | {titles[key]: Entry.within(e.score, e.low, e.high) for key, e in found.items()}
-        for name, found in lines.items()
-    ]
-    return table_of(body, foot)
+    return Table(body)
 
 
-def score_entry(figures: Mapping[Any, Any], key: str, mark: str = "") -> Entry:
-    """From a row of the comparison. Empty if the row lacks that score."""
-    if pd.isna(figures.get(key)):
-        return Entry("")
-    return Entry.within(figures[key], figures[f"{key}_low"], figures[f"{key}_high"], mark)
+def made_up_table(analysis: Analysis) -> Table:
+    return Table(
+        [
+            {
+                "Model": figures[ROW].name,
+                "Captions (%)": score_entry(figures, "made_up"),
+                "Commonest": findings_sentence(analysis.findings["made_up"][figures[ROW].name]),
+            }
+            for figures in best_first(analysis.table).to_dict("records")
+        ]
+    )
 
 
-def p_entry(p: float | None) -> Entry:
-    if p is None or pd.isna(p):
-        return Entry("")
-    return Entry("<0.001" if p < 0.001 else f"{p:.3f}", p)
+def ranking_section(ranking: Ranking, comparison: pd.DataFrame) -> dict[str, Any]:
+    """The ranking beside the trained scores, of rows that had the weights that were ranked."""
+    ranked = {(row.encoder, row.weights) for row in ranking.scored}
+    ciders: dict[str, dict[str, float]] = {}  # by decoder and encoder
+    for row in trained(comparison).to_dict("records"):
+        if (row["encoder"], row["weights"]) in ranked:
+            ciders.setdefault(row["decoder"], {})[row["encoder"]] = row["val_cider"]
+    columns = {f"Validation CIDEr, {decoder}": own for decoder, own in ciders.items()}
+    table = (
+        ranking_table(ranking)
+        .beside(
+            {title: number(own.get(row.encoder)) for title, own in columns.items()}
+            for row in ranking.scored
+        )
+        .only(
+            "Encoder", "Place", "Score", *columns, "Photos", PARAMS, "Photos/s", "Full extraction"
+        )
+    )
+    remarks = ranking.cautions
+    for decoder, scores in ciders.items():
+        in_order = [scores[row.encoder] for row in ranking.scored if row.encoder in scores]
+        if gaps := [first - second for first, second in combinations(in_order, 2)]:
+            equal = f", and {gaps.count(0)} score the same" if 0 in gaps else ""
+            remarks.append(
+                f"Trained with {decoder}, {sum(gap > 0 for gap in gaps)} of {len(gaps)} pair(s) of "
+                f"encoders come in the ranking's order on validation{equal}."
+            )
+    return {"table": table.titled({"Photos/s": "Images/s"}), "remarks": remarks + ranking.failures}
+
+
+def _p_entry(p: float | None) -> Entry:
+    entry = number(p, ".3f")
+    return replace(entry, text="<0.001") if p is not None and p < 0.001 else entry

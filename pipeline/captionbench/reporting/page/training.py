@@ -8,9 +8,10 @@ from typing import Any
 import pandas as pd
 
 from captionbench.reporting.comparison import Cell
-from captionbench.reporting.page.charts import Axis, Chart, Line
-from captionbench.reporting.page.tables import Entry, Table, number, table_of, titles_for
+from captionbench.reporting.page.charts import Axis, Drawing, Line
+from captionbench.reporting.page.tables import cider_titles
 from captionbench.reporting.phrases import and_list
+from captionbench.reporting.table import Entries, Table, number
 from captionbench.scoring.results import CellResult
 
 CURVES = {
@@ -29,7 +30,7 @@ class Phase:
     """The runs of one decoder, or of its later phase."""
 
     name: str
-    charts: list[Chart]
+    charts: list[Drawing]
     table: Table
 
 
@@ -52,16 +53,11 @@ def phases_of(
             for cell, curve in own.items():
                 style, kept = styles[cell.encoder], _kept(curve, records[cell])
                 lines.append(Line(cell.encoder, _corners(x, y, _thinned(curve), key), style))
-                lines += [Line(cell.encoder, _corners(x, y, kept, key), f"{style} kept")] * len(
-                    kept
-                )
-            charts.append(Chart("Epoch", title, x, y, lines))
-        rows = [_run(cell, own[cell], records[cell]) for cell in own]
-        for row, cell in zip(rows, own, strict=True):
-            row[titles_for(split)["cider"]] = number(
-                results[cell].scores["cider"] if cell in results else None
-            )
-        phases.append(Phase(name, charts, table_of(rows)))
+                if len(kept):
+                    lines.append(Line(cell.encoder, _corners(x, y, kept, key), f"{style} kept"))
+            charts.append(Drawing("Epoch", title, x, y, lines))
+        rows = [_run(cell, own[cell], records[cell], results.get(cell)) for cell in own]
+        phases.append(Phase(name, charts, Table(rows, titles=cider_titles(split))))
     return phases
 
 
@@ -70,8 +66,8 @@ def convergence(results: Mapping[Cell, CellResult]) -> str:
     told = {c: r for c, r in results.items() if "val_loss_still_falling" in r.training}
     falling = {c: r for c, r in told.items() if r.training["val_loss_still_falling"]}
     if not falling:
-        return "In every run, validation loss had stopped falling before the end." * bool(told)
-    names = and_list(list(dict.fromkeys(cell.row.name for cell in falling)))
+        return "In every run, validation loss had stopped falling before the end." if told else ""
+    names = and_list(list(dict.fromkeys(cell.row(own).name for cell, own in falling.items())))
     epochs = max(result.training["epochs"] for result in falling.values())
     return (
         f"In {len(falling)} of {len(told)} runs, validation loss was still falling at the end: "
@@ -89,7 +85,10 @@ def _kept(curve: pd.DataFrame, record: Mapping[str, Any]) -> pd.DataFrame:
     return curve[curve["epoch"] == record.get("best", {}).get("epoch")]
 
 
-def _run(cell: Cell, curve: pd.DataFrame, record: Mapping[str, Any]) -> dict[str, Entry | str]:
+def _run(
+    cell: Cell, curve: pd.DataFrame, record: Mapping[str, Any], result: CellResult | None
+) -> Entries:
+    """A later phase has no `result` of its own."""
     kept: dict[str, float] = next(iter(_kept(curve, record).to_dict("records")), {})
     falling = {True: "yes", False: "no"}.get(record.get("val_loss_still_falling", ""), "")
     return {
@@ -101,6 +100,7 @@ def _run(cell: Cell, curve: pd.DataFrame, record: Mapping[str, Any]) -> dict[str
         "Its validation loss": number(kept.get("val_loss"), ".3f"),
         "Its training loss": number(kept.get("train_loss"), ".3f"),
         "Loss still falling": falling,
+        "cider": number(result.scores["cider"] if result else None),
     }
 
 

@@ -3,7 +3,6 @@
 import base64
 import hashlib
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,25 +10,28 @@ import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from captionbench.captioning.members import ENSEMBLE
-from captionbench.captioning.outside import OUTSIDE
 from captionbench.core.errors import some_of
 from captionbench.core.storage import write_text
 from captionbench.datasets.leaks import leak_concerns
 from captionbench.reporting.analysis import Analysis
-from captionbench.reporting.comparison import Cell, best_first, differences, trained
+from captionbench.reporting.comparison import Cell, best_first, cells_by_row, differences
 from captionbench.reporting.evidence import Evidence
 from captionbench.reporting.headline import answer, counted, finding, limits, wants_seeds
-from captionbench.reporting.markdown import on_arrows
 from captionbench.reporting.notes import data_title, is_demo, is_subset, notes_on_methods
-from captionbench.reporting.page.charts import clearly_beats, score_charts
+from captionbench.reporting.page.charts import score_drawings
 from captionbench.reporting.page.diversity import diversity_table
 from captionbench.reporting.page.gallery import Gallery
-from captionbench.reporting.page.making import data_facts, encoders_table, recipes_table
-from captionbench.reporting.page.overview import made_up_table, overview_table, slice_table
-from captionbench.reporting.page.ranking import ranking_section
-from captionbench.reporting.page.tables import scores_table
+from captionbench.reporting.page.method import data_facts, encoders_table, recipes_table
+from captionbench.reporting.page.tables import (
+    decoder_table,
+    made_up_table,
+    overview_table,
+    ranking_section,
+    slice_table,
+)
 from captionbench.reporting.page.training import convergence, phases_of
+from captionbench.reporting.rows import ROW, Row
+from captionbench.reporting.scores import on_arrows
 from captionbench.reporting.slices import LEAST_UNITS
 from captionbench.reporting.wording import (
     correlation_sentences,
@@ -52,21 +54,21 @@ def write_page(
     curves: Mapping[Cell, pd.DataFrame],
     data: Mapping[str, Any],
     evidence: Evidence,
-    captions: Mapping[Cell, Mapping[str, str]],
+    captions: Mapping[Row, Mapping[str, str]],
     styles: Sequence[str],
 ) -> None:
     """`table` is the analysis's, with each encoder's `speed`.
 
-    `captions` are of one run of each row, from the best down. `styles` are remarks on them.
+    `captions` are of each row's first run, from the best down. `styles` are remarks on them.
     """
-    runs, leaks = {cell: results[cell] for cell in captions}, leak_concerns(data)
+    cells, leaks = cells_by_row(results), leak_concerns(data)
+    runs = {cells[row][0]: results[cells[row][0]] for row in captions}
     script = (HERE / "page.js").read_text(encoding="utf-8")
-    rates = {label: speed.images_per_second for label, speed in evidence.speeds.items()}
     timed_on = {(s.device, s.precision) for s in evidence.speeds.values() if s.images}
     gallery = Gallery(runs, captions, evidence)
     content = {
         "title": data_title(data),
-        "answer": answer(analysis, rates),
+        "answer": answer(analysis, evidence.rates),
         "finding": finding(analysis),
         "limits": limits(analysis),
         "with_seeds": wants_seeds(analysis) and evidence.repeat and evidence.repeat.with_seeds,
@@ -122,19 +124,19 @@ def _decoders(
     analysis: Analysis, table: pd.DataFrame, runs: Mapping[Cell, CellResult]
 ) -> list[dict[str, Any]]:
     """The best first, and ensembles last."""
-    ranked = best_first(table).sort_values("members", key=lambda n: n > 0, kind="stable")
-    titles = {ENSEMBLE: "All scores of the ensembles", OUTSIDE: "All scores of other captioners"}
+    tables = [rows for _, rows in best_first(table).groupby("decoder", sort=False)]
     sections = []
-    for name, rows in ranked.groupby("decoder", sort=False):
-        is_ours = len(trained(rows)) > 0
+    for rows in sorted(tables, key=lambda rows: not rows[ROW].iloc[0].is_single):
+        row = rows[ROW].iloc[0]
+        own = [(cell, result) for cell, result in runs.items() if cell.decoder == row.decoder]
         sections.append(
             {
-                "title": f"All scores with {name}" if is_ours else titles[name],
-                "table": scores_table(rows, analysis.lines, analysis.split),
-                "notes": notes_on_methods([run for run in runs.items() if run[0].decoder == name]),
-                "charts": score_charts(rows, partial(clearly_beats, analysis)) if is_ours else [],
-                "correlations": correlation_sentences(analysis.correlations.get(name, {})),
-                "gains": gain_sentences(gain for gain in analysis.gains if gain.decoder == name),
+                "title": row.table_title.format(decoder=row.decoder),
+                "table": decoder_table(rows, analysis),
+                "notes": notes_on_methods(own),
+                "charts": score_drawings(rows, analysis) if row.is_trained else [],
+                "correlations": correlation_sentences(analysis.correlations.get(row.decoder, {})),
+                "gains": gain_sentences(analysis.gains, rows.sort_index()[ROW]),
             }
         )
     return sections

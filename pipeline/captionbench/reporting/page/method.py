@@ -6,9 +6,10 @@ from typing import Any
 from captionbench.core.errors import some_of
 from captionbench.decoders.registry import DECODERS, unused_settings
 from captionbench.features.records import Speed, parts_of
-from captionbench.reporting.comparison import FINE_TUNED, Cell, is_trained, members_of
+from captionbench.reporting.comparison import Cell
 from captionbench.reporting.notes import caveats
-from captionbench.reporting.page.tables import Entry, Table, number, table_of
+from captionbench.reporting.rows import FINE_TUNED
+from captionbench.reporting.table import Entries, Table, number
 from captionbench.scoring.results import CellResult
 
 LIBRARIES = ("timm", "torchvision", "transformers", "pretrainedmodels", "torch")
@@ -23,9 +24,9 @@ def data_facts(data: Mapping[str, Any], result: CellResult) -> dict[str, str]:
         for split, count in data["images"].items()
     )
     tools = {name: text for name, text in result.scorer.items() if name != "left_out"}
+    folds = f"{data['folds']} folds, of which the first has " if "folds" in data else ""
     return {
-        "Data": f"{data.get('folds')} folds, of which the first has " * ("folds" in data)
-        + "; ".join(splits),
+        "Data": folds + "; ".join(splits),
         "Captions": f"{data['annotation_format']}, digest {data['digest']}",
         "Vocabulary": f"{data['vocabulary']:,} words, from the training split alone",
         "Scorer": ", ".join(f"{name} {text}" for name, text in tools.items()),
@@ -34,12 +35,14 @@ def data_facts(data: Mapping[str, Any], result: CellResult) -> dict[str, str]:
 
 
 def encoders_table(results: Mapping[Cell, CellResult], speeds: Mapping[str, Speed]) -> Table:
-    rows: dict[str, dict[str, Entry | str]] = {}
+    rows: dict[str, Entries] = {}
     for cell, result in results.items():
-        if members_of(result):
+        if not cell.row(result).is_single:
             continue
         record, speed = result.features, speeds.get(cell.encoder)
         preprocessing = record.get("preprocessing") or {}
+        images = f"; {speed.images:,} images" if speed and speed.images else ""
+        libraries = (f"{n} {part[n]}" for n in LIBRARIES for part in parts_of(record) if n in part)
         rows[cell.encoder] = {
             "Name": cell.encoder,
             "Weights": record["weights"].removesuffix(FINE_TUNED),
@@ -47,44 +50,26 @@ def encoders_table(results: Mapping[Cell, CellResult], speeds: Mapping[str, Spee
             "Resizing": preprocessing.get("resize", ""),
             "Grid, at most": number(record.get("grid"), ".0f"),
             "Precision": record.get("precision") or result.model.get("precision", ""),
-            "Timed on": speed.device + f"; {speed.images:,} images" * bool(speed.images)
-            if speed
-            else "",
-            "Libraries": ", ".join(
-                dict.fromkeys(
-                    f"{name} {part[name]}"
-                    for name in LIBRARIES
-                    for part in parts_of(record)
-                    if name in part
-                )
-            ),
+            "Timed on": speed.device + images if speed else "",
+            "Libraries": ", ".join(dict.fromkeys(libraries)),
         }
-    return table_of(list(rows.values()))
+    return Table(list(rows.values()))
 
 
 def recipes_table(results: Mapping[Cell, CellResult]) -> Table:
     """A column for each decoder, with a number for every `auto`."""
     rows: dict[str, dict[str, dict[str, None]]] = {}  # by setting and decoder, its values
     for cell, result in results.items():
-        if is_trained(result):
-            unused = (
-                unused_settings(kind)
-                if (kind := result.model.get("decoder", "")) in DECODERS
-                else ()
-            )
+        if cell.row(result).is_trained:
+            kind = result.model.get("decoder", "")
+            unused = unused_settings(kind) if kind in DECODERS else ()
             model = {key: value for key, value in result.model.items() if key not in unused}
-            sections = {"model": model, "train": result.training, "caption": result.search}
-            for name, value in {
-                **_flat(sections),
-                "parameters": f"{result.decoder_params:,}",
-            }.items():
+            settings = _flat({"model": model, "train": result.training, "caption": result.search})
+            for name, value in (settings | {"parameters": f"{result.decoder_params:,}"}).items():
                 rows.setdefault(name, {}).setdefault(cell.decoder, {})[value] = None
-    return table_of(
+    return Table(
         [
-            {
-                "Setting or size": name,
-                **{decoder: some_of([*own], 3) for decoder, own in values.items()},
-            }
+            {"Setting or size": name, **{key: some_of([*own], 3) for key, own in values.items()}}
             for name, values in rows.items()
         ]
     )
