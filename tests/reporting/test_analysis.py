@@ -11,10 +11,9 @@ from scipy import stats
 from captionbench.reporting.analysis import analyse
 from captionbench.reporting.charts import PARAMETERS, SPEED, score_chart
 from captionbench.reporting.comparison import Cell
-from captionbench.reporting.headline import answer, finding, limits
 from captionbench.reporting.page.gallery import agreement
 from captionbench.reporting.rows import Row
-from captionbench.reporting.wording import doubts, slice_sentence
+from captionbench.reporting.wording import answer, doubts, finding, limits, slice_sentence
 from captionbench.scoring.correlation import rank_correlation
 from captionbench.scoring.lines import Lines
 from captionbench.scoring.results import CellResult, Statistics

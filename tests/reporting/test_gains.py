@@ -7,9 +7,8 @@ import pytest
 
 from captionbench.reporting.analysis import analyse
 from captionbench.reporting.comparison import Cell
-from captionbench.reporting.headline import answer, finding
 from captionbench.reporting.latex import comparison_latex
-from captionbench.reporting.wording import gain_sentences
+from captionbench.reporting.wording import answer, finding, gain_sentences
 from captionbench.scoring.lines import Lines
 from captionbench.scoring.results import CellResult, Statistics
 from captionbench.scoring.totals import mean_statistics

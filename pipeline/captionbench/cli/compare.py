@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from captionbench.cli.score import (
+    AsJson,
     CaptionColumns,
     CoreNlp,
     ImageColumn,
@@ -18,7 +19,9 @@ from captionbench.cli.score import (
     ResultImageColumn,
     Spice,
     SpiceCache,
+    SpiceOption,
     TokenizerChoice,
+    TokenizerOption,
 )
 from captionbench.core.errors import UserError, exit_on_user_error
 from captionbench.datasets.problems import printable
@@ -37,20 +40,16 @@ def compare(
             "another experiment's name.",
         ),
     ],
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print one JSON object and nothing else.")
-    ] = False,
+    as_json: AsJson = False,
     group: Annotated[
         str | None,
         typer.Option(metavar="COLUMN", help="A key of the references; its images go together."),
     ] = None,
     metrics: Metrics = None,
-    spice: Annotated[Spice, typer.Option(help="How to compute SPICE.")] = Spice.SPACY,
+    spice: SpiceOption = Spice.SPACY,
     corenlp: CoreNlp = "auto",
     spice_cache: SpiceCache = "auto",
-    tokenizer: Annotated[
-        TokenizerChoice, typer.Option(help="How to split captions.")
-    ] = TokenizerChoice.AUTO,
+    tokenizer: TokenizerOption = TokenizerChoice.AUTO,
     plugins: Plugins = None,
     photos: Photos = None,
     image_column: ImageColumn = None,

@@ -1,7 +1,6 @@
 """`captionbench score`: the pipeline's metrics for anyone's captions."""
 
 import json
-from collections.abc import Mapping
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -27,6 +26,11 @@ class TokenizerChoice(StrEnum):
     WHITESPACE = "whitespace"
 
 
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+SpiceOption = Annotated[Spice, typer.Option(help="How to compute SPICE.")]
+TokenizerOption = Annotated[
+    TokenizerChoice, typer.Option(help="How to split captions. auto goes by the references.")
+]
 CoreNlp = Annotated[
     str, typer.Option(metavar="auto|none|FOLDER", help="CoreNLP 3.6.0, for official SPICE.")
 ]
@@ -68,19 +72,15 @@ def score(
     results: Annotated[
         Path, typer.Argument(metavar="RESULTS", help="One caption an image, in the same ways.")
     ],
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print one JSON object and nothing else.")
-    ] = False,
+    as_json: AsJson = False,
     per_image: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="Also write each image's scores.")
     ] = None,
     metrics: Metrics = None,
-    spice: Annotated[Spice, typer.Option(help="How to compute SPICE.")] = Spice.SPACY,
+    spice: SpiceOption = Spice.SPACY,
     corenlp: CoreNlp = "auto",
     spice_cache: SpiceCache = "auto",
-    tokenizer: Annotated[
-        TokenizerChoice, typer.Option(help="How to split captions. auto goes by the references.")
-    ] = TokenizerChoice.AUTO,
+    tokenizer: TokenizerOption = TokenizerChoice.AUTO,
     plugins: Plugins = None,
     photos: Photos = None,
     image_column: ImageColumn = None,
@@ -90,6 +90,7 @@ def score(
     overwrite: Overwrite = False,
 ) -> None:
     """Score captions with BLEU, METEOR, ROUGE-L, CIDEr and SPICE, all times 100."""
+    from captionbench.reporting.phrases import findings_sentence
     from captionbench.scoring.api import score_each, summary_of
 
     with exit_on_user_error():
@@ -112,21 +113,12 @@ def score(
         )
     if as_json:
         print(json.dumps(summary_of(scores, with_findings=bool(metrics)), indent=2))
-    else:
-        findings = summary_of(scores, with_findings=True).get("findings", {})
-        _print_table(scores.corpus, findings, scores.signature, images=len(scores.per_image))
-
-
-def _print_table(
-    corpus: Mapping[str, float],
-    findings: Mapping[str, Mapping[str, int]],
-    signature: Mapping[str, str],
-    images: int,
-) -> None:
-    width = max([12, *(len(key) + 1 for key in corpus)])
-    for key, value in corpus.items():
-        commonest = ", ".join(f"{word} ({n:,})" for word, n in findings.get(key, {}).items())
+        return
+    findings = summary_of(scores, with_findings=True).get("findings", {})
+    width = max([12, *(len(key) + 1 for key in scores.corpus)])
+    for key, value in scores.corpus.items():
+        commonest = findings_sentence(findings[key]) if findings.get(key) else ""
         print(f"{key:<{width}}{value:7.2f}  {printable(commonest)}".rstrip())
-    details = {"images": images, **signature}
+    details = {"images": len(scores.per_image), **scores.signature}
     details.pop("left_out", None)  # a warning has said it
     print("\n" + " | ".join(f"{name}: {value}" for name, value in details.items()))

@@ -61,9 +61,6 @@ class Evidence:
     def rates(self) -> dict[str, float]:
         return {label: speed.images_per_second for label, speed in self.speeds.items()}
 
-    def statistics(self) -> dict[Cell, Statistics]:
-        return {cell: self.statistics_of(cell) for cell in self.folders}
-
     def statistics_of(self, cell: Cell) -> Statistics:
         return read_statistics(self.folders[cell] / STATISTICS_FILE)
 

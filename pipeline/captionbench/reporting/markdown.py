@@ -16,9 +16,11 @@ def as_text(text: str) -> str:
     return re.sub(special, r"\\\g<0>", " ".join(text.split()))
 
 
-def markdown_table(table: Table) -> str:
+def markdown_table(table: Table, margins: bool = False) -> str:
+    """With `margins`, each score that has an interval shows half of it."""
     body, foot = (
-        [list(map(_entry, row)) for row in table.grid(part)] for part in (table.rows, table.foot)
+        [[_entry(entry, margins) for entry in row] for row in table.grid(part)]
+        for part in (table.rows, table.foot)
     )
     figures = len(table.columns) - table.name_columns
     rule, titles, *rows = tabulate(
@@ -46,6 +48,7 @@ def document(*paragraphs: str) -> str:
     return "\n\n".join(filter(None, paragraphs)) + "\n"
 
 
-def _entry(entry: Entry) -> str:
-    text = _STYLES[entry.mark].format(as_text(entry.text))
+def _entry(entry: Entry, margins: bool) -> str:
+    margin = f" ±{entry.margin}" if margins and entry.interval else ""
+    text = _STYLES[entry.mark].format(as_text(entry.text) + margin)
     return text if entry.published is None else f"{text} ({entry.published:.1f})"

@@ -1,6 +1,6 @@
 """Figures as words, alike in a run's report and in `compare`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from captionbench.scoring.significance import LEVEL, Gap
@@ -55,6 +55,10 @@ def and_list(names: Sequence[str]) -> str:
     if len(names) > MOST_NAMED:
         names = [*names[: MOST_NAMED - 1], f"{len(names) - MOST_NAMED + 1} more"]
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def findings_sentence(found: Mapping[str, int]) -> str:
+    return ", ".join(f"{word} ({count:,})" for word, count in found.items()) or "none"
 
 
 def _roughly(count: int) -> int:

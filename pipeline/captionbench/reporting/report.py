@@ -10,10 +10,10 @@ import pandas as pd
 from captionbench.core.errors import warn
 from captionbench.core.storage import write_json, write_text
 from captionbench.datasets.leaks import leak_concerns
+from captionbench.reporting import wording
 from captionbench.reporting.analysis import ANALYSIS, Analysis, analyse
 from captionbench.reporting.comparison import Cell, as_csv, best_first, cells_by_row, scores_of
 from captionbench.reporting.evidence import Evidence
-from captionbench.reporting.headline import answer, finding, limits, wants_seeds
 from captionbench.reporting.latex import comparison_latex
 from captionbench.reporting.markdown import as_text, bullets, document, section
 from captionbench.reporting.notes import (
@@ -24,18 +24,12 @@ from captionbench.reporting.notes import (
     notes_on_ensembles,
 )
 from captionbench.reporting.page.writing import write_page
+from captionbench.reporting.phrases import findings_sentence
 from captionbench.reporting.plots import write_score_plots
 from captionbench.reporting.provenance import PROVENANCE
 from captionbench.reporting.rows import ROW, Row
 from captionbench.reporting.scores import NAME, by_size, line_rows, score_table, titles_of
 from captionbench.reporting.table import Table
-from captionbench.reporting.wording import (
-    correlation_sentences,
-    doubts,
-    findings_sentence,
-    gain_sentences,
-    slice_sentence,
-)
 from captionbench.scoring.results import CellResult
 from captionbench.scoring.style import style_remarks, styles_of
 from captionbench.training.curves import Epoch
@@ -53,10 +47,9 @@ def write_report(
 ) -> str:
     """Return the tables' text. `data` is the data set's summary, with its folder as `dir`."""
     known = evidence.lines, evidence.groups, evidence.nearest, evidence.slices
-    analysis = analyse(results, evidence.statistics(), *known)
+    analysis = analyse(results, {cell: evidence.statistics_of(cell) for cell in results}, *known)
     comparison, cells = analysis.table, cells_by_row(results)
-    first_runs = {row: cells[row][0] for row in best_first(comparison)[ROW]}
-    captions = {row: evidence.captions_of(cell) for row, cell in first_runs.items()}
+    captions = {row: evidence.captions_of(cells[row][0]) for row in best_first(comparison)[ROW]}
     styles = _styles(analysis, captions, evidence)
     notes = [*map(as_text, styles), *notes_on(list(results.items()), data)]
     text = _comparison_markdown(analysis, notes, leak_concerns(data))
@@ -80,7 +73,7 @@ def write_report(
     stored = [{**cell._asdict(), **asdict(result)} for cell, result in results.items()]
     PROVENANCE.write_json(folder / "provenance.json", {"data": data, "cells": stored})
     if not analysis.beats_the_constant:
-        warn(doubts(analysis)[0])
+        warn(wording.doubts(analysis)[0])
     return text
 
 
@@ -99,21 +92,21 @@ def _styles(
 
 def _comparison_markdown(analysis: Analysis, notes: list[str], leaks: list[str]) -> str:
     """`notes` are Markdown already."""
-    opening = [answer(analysis), finding(analysis), limits(analysis), *doubts(analysis), *leaks]
-    opening = list(map(as_text, opening))
-    if wants_seeds(analysis):
+    opening = [wording.answer(analysis), wording.finding(analysis), wording.limits(analysis)]
+    opening = list(map(as_text, [*opening, *wording.doubts(analysis), *leaks]))
+    if wording.wants_seeds(analysis):
         opening[2] += " To allow for seeds, run it with `-S 'seeds=[0,1,2]'`."
     notes = [*notes, ON_UNCERTAINTY]
     for column, slices in analysis.slices.items() if analysis.verdict else ():
-        notes.append(as_text(slice_sentence(column, slices, analysis.leader)))
+        notes.append(as_text(wording.slice_sentence(column, slices, analysis.leader)))
     if "made_up" in analysis.findings:
         best = analysis.choice.row.name
         commonest = findings_sentence(analysis.findings["made_up"][best])
         notes.append(as_text(f"{ON_MADE_UP} The commonest of {best}: {commonest}."))
     tables = []
     for decoder, rows in analysis.table.groupby("decoder", sort=False):
-        remarks = correlation_sentences(analysis.correlations.get(decoder, {}))
-        remarks += gain_sentences(analysis.gains, rows[ROW])
+        remarks = wording.correlation_sentences(analysis.correlations.get(decoder, {}))
+        remarks += wording.gain_sentences(analysis.gains, rows[ROW])
         tables.append(section(decoder, replace(score_table(by_size(rows)), notes=remarks)))
     lines = section("Reference lines", _lines_table(analysis))
     return document("# Comparison", *opening, bullets(notes), *tables, lines)

@@ -74,10 +74,11 @@ def line_rows(lines: Mapping[str, Estimates]) -> list[dict[str, Entry]]:
     return [estimates_row(LINE_LABELS[name], found) for name, found in lines.items()]
 
 
-def estimates_row(name: str, estimates: Estimates) -> dict[str, Entry]:
+def estimates_row(name: str, estimates: Estimates, are_tested: bool = False) -> dict[str, Entry]:
     entries = {NAME: Entry(name)}
     for key, found in estimates.items():
-        entries |= _with_interval(key, estimate(found.score, found.low, found.high))
+        mark = BEST if are_tested and not found.is_worse else ""
+        entries |= _with_interval(key, estimate(found.score, found.low, found.high, mark))
     return entries
 
 

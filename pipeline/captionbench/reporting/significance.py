@@ -5,17 +5,9 @@ from typing import Any
 
 from captionbench.reporting.markdown import as_text, bullets, markdown_table
 from captionbench.reporting.notes import ON_MADE_UP
-from captionbench.reporting.phrases import what_it_takes
-from captionbench.reporting.scores import (
-    LINE_LABELS,
-    NAME,
-    estimates_row,
-    line_rows,
-    on_arrows,
-    titles_of,
-)
-from captionbench.reporting.table import BEST, INTERVAL, Entries, Entry, Table, estimate, number
-from captionbench.reporting.wording import findings_sentence
+from captionbench.reporting.phrases import findings_sentence, what_it_takes
+from captionbench.reporting.scores import NAME, estimates_row, line_rows, on_arrows, titles_of
+from captionbench.reporting.table import INTERVAL, Entries, Table, number
 from captionbench.scoring.significance import RESAMPLES, Gap, ScoreInterval
 from captionbench.scoring.verdict import Needs, Verdict
 
@@ -27,19 +19,12 @@ def significance_markdown(comparison: Mapping[str, Any]) -> str:
     ranked = sorted(comparison["systems"].items(), key=lambda pair: -pair[1]["cider"]["score"])
     systems = {name: _estimates(own) for name, own in ranked}
     lines = {name: _estimates(own) for name, own in comparison["lines"].items()}
-    best, *behind = systems.values()
-    titles = {NAME: "System", "cider_p": "p", **titles_of(best)}
-    gaps = [_behind(best["cider"], own["cider"]) for own in behind]
-    in_full = Table([estimates_row(*pair) for pair in systems.items()], line_rows(lines), titles)
-    in_full = in_full.only(NAME, "cider", INTERVAL).beside(
-        [{"Behind by": "", "cider_p": ""}, *gaps]
-    )
-    every = Table(
-        [_with_margins(name, own, is_tested=bool(behind)) for name, own in systems.items()],
-        [_with_margins(LINE_LABELS[name], own, is_tested=False) for name, own in lines.items()],
-        titles,
-    )
-    tables = map(markdown_table, (in_full, every))
+    best = next(iter(systems.values()))
+    rows = [estimates_row(name, own, are_tested=len(systems) > 1) for name, own in systems.items()]
+    table = Table(rows, line_rows(lines), {NAME: "System", "cider_p": "p", **titles_of(best)})
+    gaps = (_behind(best["cider"], own["cider"]) for own in systems.values())
+    in_full = table.only(NAME, "cider", INTERVAL).beside(gaps)
+    tables = markdown_table(in_full), markdown_table(table.only(NAME, *best), margins=True)
     return "\n\n".join([_verdict(comparison), *tables, bullets(_notes(comparison))])
 
 
@@ -50,17 +35,9 @@ def _estimates(figures: Mapping[str, Mapping[str, float]]) -> dict[str, ScoreInt
 
 
 def _behind(best: ScoreInterval, own: ScoreInterval) -> Entries:
-    p = number(own.p, ".3f") if own.p >= 0.001 else "< 0.001"
-    return {"Behind by": number(best.score - own.score), "cider_p": p}
-
-
-def _with_margins(name: str, estimates: Mapping[str, ScoreInterval], is_tested: bool) -> Entries:
-    entries = {NAME: Entry(name)}
-    for key, found in estimates.items():
-        score = estimate(found.score, found.low, found.high)
-        mark = BEST if is_tested and not found.is_worse else ""
-        entries[key] = Entry(f"{score.text} ±{score.margin}", mark=mark)
-    return entries
+    gap = number(best.score - own.score), number(own.p, ".3f") if own.p >= 0.001 else "< 0.001"
+    behind, p = ("", "") if own is best else gap
+    return {"cider": number(own.score, "z.1f"), "Behind by": behind, "cider_p": p}
 
 
 def _verdict(comparison: Mapping[str, Any]) -> str:
@@ -74,9 +51,7 @@ def _verdict(comparison: Mapping[str, Any]) -> str:
     sentences = [f"{verdict.pick} has the best CIDEr, {claim}."]
     once = [name for name in (verdict.pick, verdict.rival) if comparison["seeds"][name] == 1]
     if len(once) == 2:
-        models = (
-            "these two trained models" if len(comparison["seeds"]) == 2 else "these trained models"
-        )
+        models = f"these {'two ' if len(comparison['seeds']) == 2 else ''}trained models"
         sentences.append(
             f"With one run of each, the verdict is about {models}, and not about how they were "
             "made: another seed could turn it round. To allow for that, give each system several "

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.ticker import Locator, LogLocator, MaxNLocator
 
 from captionbench.reporting.analysis import Analysis
-from captionbench.reporting.charts import MEASURES, Chart, score_chart
+from captionbench.reporting.charts import MEASURES, Chart, Point, score_chart
 from captionbench.reporting.phrases import interval
 
 MOST_TICKS = 6
@@ -40,17 +40,6 @@ class Axis:
 
 
 @dataclass(frozen=True)
-class Dot:
-    label: str
-    description: str
-    x: float
-    y: float
-    low: float
-    high: float
-    on_front: bool
-
-
-@dataclass(frozen=True)
 class Line:
     """`corners` are in SVG's form, with y upwards."""
 
@@ -61,12 +50,14 @@ class Line:
 
 @dataclass(frozen=True)
 class Drawing:
+    """`points` have each one's name and description."""
+
     x_title: str
     y_title: str
     x: Axis
     y: Axis
     lines: list[Line]
-    points: list[Dot] = field(default_factory=list)
+    points: list[tuple[Point, str, str]] = field(default_factory=list)
     remark: str = ""
 
 
@@ -85,16 +76,12 @@ def score_drawings(rows: pd.DataFrame, analysis: Analysis) -> list[Drawing]:
 def _drawing(chart: Chart, y: Axis, is_crowded: bool) -> Drawing:
     measure, front = chart.measure, chart.series[0].front
     x = Axis((point.x for point in chart.points), measure.logarithmic)
-    dots = [
-        Dot(
+    points = [
+        (
+            point,
             str(point.number) if is_crowded else point.encoder,
             f"{point.encoder}: validation CIDEr {point.y:.1f} ({interval(point.low, point.high)}), "
             + measure.reading.format(point.x),
-            x.place(point.x),
-            y.place(point.y),
-            y.place(point.low),
-            y.place(point.high),
-            on_front=not point.is_beaten,
         )
         for point in sorted(chart.points, key=lambda point: point.x)
     ]
@@ -106,4 +93,4 @@ def _drawing(chart: Chart, y: Axis, is_crowded: bool) -> Drawing:
         on_line = ", ".join(point.encoder for point in front)
         remark = f"Numbered as in the table. On the line: {on_line}. {remark}"
     title = f"{measure.title}, log scale" if measure.logarithmic else measure.title
-    return Drawing(title, chart.y_title, x, y, [Line("", corners, "front")], dots, remark)
+    return Drawing(title, chart.y_title, x, y, [Line("", corners, "front")], points, remark)

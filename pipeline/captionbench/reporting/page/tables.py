@@ -1,21 +1,30 @@
-"""The page's tables of scores: the leading rows, each decoder's, slices, and the ranking."""
+"""The page's tables of results: the leaders, each decoder's, slices, wording and the ranking."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
+from statistics import fmean
 from typing import Any
 
 import pandas as pd
 
 from captionbench.reporting.analysis import Analysis
 from captionbench.reporting.comparison import best_first, trained
+from captionbench.reporting.evidence import Evidence
 from captionbench.reporting.page.charts import MOST_NAMED_POINTS
+from captionbench.reporting.phrases import findings_sentence
 from captionbench.reporting.ranking import Ranking, ranking_table
 from captionbench.reporting.rows import ROW, Row
-from captionbench.reporting.scores import NAME, SEED_SD, line_rows, score_entry, score_table
+from captionbench.reporting.scores import (
+    LINE_LABELS,
+    NAME,
+    SEED_SD,
+    line_rows,
+    score_entry,
+    score_table,
+)
 from captionbench.reporting.slices import Slice
 from captionbench.reporting.table import BEST, PARAMS, Entries, Entry, Table, estimate, number
-from captionbench.reporting.wording import findings_sentence
 from captionbench.scoring.registry import metrics_among
 
 MOST_ROWS, MOST_BY_SLICE = 10, 4
@@ -103,6 +112,28 @@ def made_up_table(analysis: Analysis) -> Table:
             for figures in best_first(analysis.table).to_dict("records")
         ]
     )
+
+
+def diversity_table(captions: Mapping[Row, Mapping[str, str]], evidence: Evidence) -> Table:
+    split, trained_on = evidence.vocabulary.split, dict[str, set[tuple[str, ...]]]()
+    for train, scored in evidence.folds or [(evidence.train, evidence.references)]:
+        known = {tuple(split(text)) for texts in train.values() for text in texts}
+        trained_on |= dict.fromkeys(scored, known)
+
+    def entries(name: str, texts: Mapping[str, str]) -> Entries:
+        words = {image: tuple(split(text)) for image, text in texts.items()}
+        copied = fmean(own in trained_on[image] for image, own in words.items())
+        return {
+            "Model": name,
+            "Distinct captions": number(len(set(words.values())) / len(words), ".0%"),
+            "Copied from training": number(copied, ".0%"),
+            "Words used": number(len({word for own in words.values() for word in own}), ",.0f"),
+            "Mean length": number(fmean(map(len, words.values()))),
+        }
+
+    references = enumerate(evidence.references.items())
+    human = entries(LINE_LABELS["human"], {i: own[n % len(own)] for n, (i, own) in references})
+    return Table([entries(row.name, own) for row, own in captions.items()], [human])
 
 
 def ranking_section(ranking: Ranking, comparison: pd.DataFrame) -> dict[str, Any]:

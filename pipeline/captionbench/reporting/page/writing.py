@@ -13,32 +13,19 @@ from markupsafe import Markup
 from captionbench.core.errors import some_of
 from captionbench.core.storage import write_text
 from captionbench.datasets.leaks import leak_concerns
+from captionbench.reporting import wording
 from captionbench.reporting.analysis import Analysis
 from captionbench.reporting.comparison import Cell, best_first, cells_by_row, differences
 from captionbench.reporting.evidence import Evidence
-from captionbench.reporting.headline import answer, counted, finding, limits, wants_seeds
 from captionbench.reporting.notes import data_title, is_demo, is_subset, notes_on_methods
+from captionbench.reporting.page import tables
 from captionbench.reporting.page.charts import score_drawings
-from captionbench.reporting.page.diversity import diversity_table
 from captionbench.reporting.page.gallery import Gallery
 from captionbench.reporting.page.method import data_facts, encoders_table, recipes_table
-from captionbench.reporting.page.tables import (
-    decoder_table,
-    made_up_table,
-    overview_table,
-    ranking_section,
-    slice_table,
-)
 from captionbench.reporting.page.training import convergence, phases_of
 from captionbench.reporting.rows import ROW, Row
 from captionbench.reporting.scores import on_arrows
 from captionbench.reporting.slices import LEAST_UNITS
-from captionbench.reporting.wording import (
-    correlation_sentences,
-    doubts,
-    gain_sentences,
-    slice_sentence,
-)
 from captionbench.scoring.results import CellResult
 
 HERE = Path(__file__).resolve().parent
@@ -66,36 +53,33 @@ def write_page(
     script = (HERE / "page.js").read_text(encoding="utf-8")
     timed_on = {(s.device, s.precision) for s in evidence.speeds.values() if s.images}
     gallery = Gallery(runs, captions, evidence)
+    slices = {
+        wording.slice_sentence(name, own, analysis.leader): tables.slice_table(analysis, name, own)
+        for name, own in analysis.slices.items()
+    }
     content = {
         "title": data_title(data),
-        "answer": answer(analysis, evidence.rates),
-        "finding": finding(analysis),
-        "limits": limits(analysis),
-        "with_seeds": wants_seeds(analysis) and evidence.repeat and evidence.repeat.with_seeds,
+        "answer": wording.answer(analysis, evidence.rates),
+        "finding": wording.finding(analysis),
+        "limits": wording.limits(analysis),
+        "wants_seeds": wording.wants_seeds(analysis) and evidence.repeat,
         "flags": _flags(analysis, data) + leaks + differences(results.items()),
         "warnings": [warning for warning in evidence.warnings if warning not in leaks],
         "analysis": analysis,
-        "scored": counted(analysis.images, analysis.units, analysis.split),
+        "scored": wording.counted(analysis.images, analysis.units, analysis.split),
         "seeds": int(table["seeds"].max()),
         "folds": data.get("folds"),
-        "overview": overview_table(analysis),
+        "overview": tables.overview_table(analysis),
         "styles": styles,
         "arrows": on_arrows(table.columns),
         "decoders": _decoders(analysis, table, runs),
         "several_devices": len(timed_on) > 1,
-        "slices": [
-            {
-                "sentence": slice_sentence(column, own, analysis.leader),
-                "table": slice_table(analysis, column, own),
-            }
-            for column, own in analysis.slices.items()
-        ],
+        "slices": slices,
         "least_in_a_slice": LEAST_UNITS,
-        "has_maps": bool(gallery.drawn),
-        "undrawn": gallery.undrawn,
-        "made_up": "made_up" in analysis.findings and made_up_table(analysis),
-        "diversity": diversity_table(captions, evidence),
-        "ranking": evidence.ranking and ranking_section(evidence.ranking, table),
+        "gallery": gallery,
+        "made_up": "made_up" in analysis.findings and tables.made_up_table(analysis),
+        "diversity": tables.diversity_table(captions, evidence),
+        "ranking": evidence.ranking and tables.ranking_section(evidence.ranking, table),
         "phases": phases_of(curves, results, analysis.split),
         "convergence": convergence(results),
         "facts": data_facts(data, next(iter(runs.values()))),
@@ -124,19 +108,21 @@ def _decoders(
     analysis: Analysis, table: pd.DataFrame, runs: Mapping[Cell, CellResult]
 ) -> list[dict[str, Any]]:
     """The best first, and ensembles last."""
-    tables = [rows for _, rows in best_first(table).groupby("decoder", sort=False)]
+    decoders = [rows for _, rows in best_first(table).groupby("decoder", sort=False)]
     sections = []
-    for rows in sorted(tables, key=lambda rows: not rows[ROW].iloc[0].is_single):
+    for rows in sorted(decoders, key=lambda rows: not rows[ROW].iloc[0].is_single):
         row = rows[ROW].iloc[0]
         own = [(cell, result) for cell, result in runs.items() if cell.decoder == row.decoder]
         sections.append(
             {
                 "title": row.table_title.format(decoder=row.decoder),
-                "table": decoder_table(rows, analysis),
+                "table": tables.decoder_table(rows, analysis),
                 "notes": notes_on_methods(own),
                 "charts": score_drawings(rows, analysis) if row.is_trained else [],
-                "correlations": correlation_sentences(analysis.correlations.get(row.decoder, {})),
-                "gains": gain_sentences(analysis.gains, rows.sort_index()[ROW]),
+                "correlations": wording.correlation_sentences(
+                    analysis.correlations.get(row.decoder, {})
+                ),
+                "gains": wording.gain_sentences(analysis.gains, rows.sort_index()[ROW]),
             }
         )
     return sections
@@ -152,4 +138,4 @@ def _flags(analysis: Analysis, data: Mapping[str, Any]) -> list[str]:
         )
     if is_subset(data):
         flags.append("Only a subset of the data was used, as data.limit asks.")
-    return flags + doubts(analysis)
+    return flags + wording.doubts(analysis)
