@@ -3,14 +3,14 @@
 import numpy as np
 import torch
 
+from captionbench import CaptionSettings, FeatureCache
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.datasets.views import with_views
 from captionbench.datasets.vocabulary import build_vocabulary
 from captionbench.decoders import testing
 from captionbench.decoders.search import beam_search
-from captionbench.decoders.settings import CaptionSettings
 from captionbench.encoders.loading import load_encoder
-from captionbench.features.cache import FeatureCache, write_cache
+from captionbench.features.cache import write_cache
 from captionbench.features.extraction import extract_with
 from captionbench.training.loop import TrainingData
 from captionbench.training.recipe import choose_recipe

@@ -6,7 +6,9 @@ import json
 
 import openpyxl
 from PIL import Image
+from typer.testing import CliRunner
 
+from captionbench.cli import app
 from captionbench.datasets.settings import DataSettings
 from captionbench.datasets.table import read_dataset
 
@@ -64,6 +66,12 @@ def as_coco(names, **extra):
 def read(folder, files=None, **settings):
     write_files(folder, files or {})
     return read_dataset(folder, workers=1, settings=DataSettings(**settings))
+
+
+def checked(folder, *options):
+    """What `captionbench check` finds."""
+    arguments = ["check", str(folder), "--json", *options]
+    return json.loads(CliRunner().invoke(app, arguments, catch_exceptions=False).stdout)
 
 
 def captions_of(dataset):

@@ -8,11 +8,11 @@ import torch
 from benchmarks import gpu_check, plain
 from benchmarks.generated import write_generated
 from benchmarks.workload import make_workload
+from captionbench import DecoderConfig
 from captionbench.core.runtime import AUTO_PRECISION
 from captionbench.datasets.settings import DataSettings
 from captionbench.datasets.summary import vocabulary_for
 from captionbench.datasets.table import read_dataset
-from captionbench.decoders.base import DecoderConfig
 from captionbench.decoders.registry import decoder_class
 from captionbench.decoders.transformer import Transformer
 from projects import ROOT

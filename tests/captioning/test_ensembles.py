@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from builders import make_decoder, make_features, make_training_data
+from captionbench import CaptionSettings, UserError
 from captionbench.captioning.ensemble import Ensemble, fit_weights, forward_selection
-from captionbench.core.errors import UserError
 from captionbench.datasets.vocabulary import END, SPECIAL_WORDS, Vocabulary
 from captionbench.decoders.model import CaptionModel
 from captionbench.decoders.packing import pack_captions
 from captionbench.decoders.registry import DECODERS
-from captionbench.decoders.settings import CaptionSettings, ModelSettings
+from captionbench.decoders.settings import ModelSettings
 from captionbench.training.loop import train_decoder
 from captionbench.training.settings import TrainSettings
 

@@ -11,19 +11,16 @@ from typer.testing import CliRunner
 
 import captionbench
 from builders import extract_features
+from captionbench import CaptionSettings, FeatureCache, UserError, load_model, write_demo
 from captionbench.captioning.ensemble import Ensemble
 from captionbench.captioning.listing import write_listing
 from captionbench.captioning.own_encoder import save_tuned
 from captionbench.cli import app
-from captionbench.core.errors import UserError
-from captionbench.datasets.demo import write_demo
 from captionbench.datasets.table import read_dataset
 from captionbench.datasets.vocabulary import build_vocabulary
-from captionbench.decoders.model import load_model
-from captionbench.decoders.settings import CaptionSettings, ModelSettings
+from captionbench.decoders.settings import ModelSettings
 from captionbench.encoders.loading import load_encoder
 from captionbench.encoders.settings import ExtractSettings
-from captionbench.features.cache import FeatureCache
 from captionbench.scoring.results import CellResult, write_result
 from captionbench.training.loop import TrainingData, train_decoder
 from captionbench.training.settings import TrainSettings

@@ -1,16 +1,16 @@
 import csv
 import json
+import re
 import unicodedata
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from captionbench.core.errors import UserError
+from captionbench import UserError
 from captionbench.datasets import text_files
 from captionbench.datasets.readers.detection import read_file
 from captionbench.datasets.readers.entries import Reading
-from captionbench.datasets.summary import caption_concerns
 from data_folders import (
     CAPTIONS,
     NAMES,
@@ -19,6 +19,7 @@ from data_folders import (
     as_csv,
     as_json_lines,
     captions_of,
+    checked,
     read,
     warnings_of,
     write_files,
@@ -27,6 +28,7 @@ from data_folders import (
 
 ROWS = [("image", "caption"), *PAIRS]
 PLAIN = as_csv(ROWS, lineterminator="\n")
+OF_ANY_FEW_PHOTOS = r"There are so few|Models are chosen on|.*stand word for word in training"
 
 
 def with_names(spell):
@@ -136,7 +138,9 @@ def test_a_placeholder_is_no_caption(folder, placeholder):
 )
 def test_captions_that_look_like_a_mistake_get_a_warning(folder, spoil, concern):
     rows = [(name, spoilt) for name, text in PAIRS for spoilt in spoil(text)]
-    found = caption_concerns(read(folder, {"a.csv": as_csv([ROWS[0], *rows])}))
+    write_files(folder, {"a.csv": as_csv([ROWS[0], *rows])})
+    told = [problem["message"] for problem in checked(folder)["problems"]]
+    found = [message for message in told if not re.match(OF_ANY_FEW_PHOTOS, message)]
     assert [concern in message for message in found] == ([True] if concern else [])
 
 

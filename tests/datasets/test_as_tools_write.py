@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
-from captionbench.core.errors import UserError
+from captionbench import UserError
 from captionbench.datasets.shards import photos_in, shard_of
 from data_folders import (
     CAPTIONS,

@@ -5,8 +5,8 @@ import json
 import pytest
 from typer.testing import CliRunner
 
+from captionbench import UserError
 from captionbench.cli import app
-from captionbench.core.errors import UserError
 from captionbench.datasets.readers import workbook
 from data_folders import (
     CAPTIONS,

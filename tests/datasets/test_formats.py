@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from captionbench.core.errors import UserError
+from captionbench import UserError
 from captionbench.datasets.readers.detection import read_file
 from captionbench.datasets.readers.entries import Reading
 from data_folders import (

@@ -10,12 +10,9 @@ from hypothesis import strategies as st
 
 import captionbench as cb
 from builders import make_training_data
-from captionbench.datasets.languages import detect_tokenizer, foreign_share
 from captionbench.datasets.vocabulary import UNK, build_vocabulary
 from captionbench.datasets.words import split_words
-from captionbench.decoders.model import load_model
 from captionbench.decoders.settings import ModelSettings
-from captionbench.scoring.scorer import Scorer
 from captionbench.scoring.tools import Tools
 from captionbench.training.loop import train_decoder
 from captionbench.training.settings import TrainSettings
@@ -48,6 +45,16 @@ FOREIGN = {
 }
 
 
+def signature_for(references):
+    """Without Java, METEOR is not computed, and so this takes only the time to judge them."""
+    with cb.Scorer(tools=Tools(None, None), metrics="meteor") as scorer:
+        return scorer.score({1: references}, {1: "a dog"}).signature
+
+
+def is_foreign(references):
+    return "in another language" in signature_for(references).get("left_out", "")
+
+
 @pytest.mark.parametrize(
     ("captions", "tokenizer"),
     [
@@ -66,7 +73,7 @@ FOREIGN = {
     ],
 )
 def test_the_tokenizer_follows_from_the_captions(captions, tokenizer):
-    assert detect_tokenizer(captions) == tokenizer
+    assert signature_for(captions)["tokenizer"] == ("regex" if tokenizer == "ptb" else tokenizer)
 
 
 @pytest.mark.parametrize(
@@ -116,12 +123,12 @@ def test_a_model_learns_to_write_them_whole(tmp_path, texts, tokenizer):
     settings = TrainSettings(epochs=25, batch_images=6, learning_rate=0.03, stop_on="loss")
     train_decoder("attention", data, sizes, settings)[0].save(tmp_path / "model")
 
-    model = load_model(tmp_path / "model")
+    model = cb.load_model(tmp_path / "model")
     written = model.caption(model.read_features(data.cache, list(val)))
     assert model.vocabulary.tokenizer == tokenizer
     assert [[split_words(text)] for text in written] == [[split_words(t)] for (t,) in val.values()]
     assert written[0].count(".") == texts[0].count(".")
-    with Scorer("none", Tools(None, None)) as scorer:
+    with cb.Scorer("none", Tools(None, None)) as scorer:
         assert scorer.score(val, dict(zip(val, written, strict=True))).corpus["bleu4"] > 99.9
 
 
@@ -135,7 +142,7 @@ def test_a_model_learns_to_write_them_whole(tmp_path, texts, tokenizer):
 def test_scoring_counts_their_words_and_says_why_english_metrics_are_absent(
     texts, candidate, tokenizer, bleu1
 ):
-    with Scorer("spacy") as scorer:
+    with cb.Scorer("spacy") as scorer:
         scores = scorer.score({n: [t] for n, t in enumerate(texts)}, {0: candidate, 1: texts[1]})
     assert scores.per_image[0]["bleu1"] == pytest.approx(bleu1)
     assert not {"meteor", "spice_spacy"} & scores.corpus.keys()
@@ -147,7 +154,7 @@ def test_scoring_counts_their_words_and_says_why_english_metrics_are_absent(
 def test_english_of_any_kind_and_amount_is_english(kind):
     captions = ENGLISH[kind]
     for some in (*([caption] for caption in captions), captions, captions * 1000):
-        assert foreign_share(some) == 0
+        assert not is_foreign(some)
 
 
 @pytest.mark.parametrize("language", FOREIGN)
@@ -155,7 +162,7 @@ def test_english_of_any_kind_and_amount_is_english(kind):
 def test_other_languages_and_mixtures_get_no_english_metrics(language, percent):
     draw = random.Random(0).choices
     texts = draw(FOREIGN[language], k=percent) + draw(ENGLISH["sentences"], k=100 - percent)
-    with Scorer("spacy") as scorer:
+    with cb.Scorer("spacy") as scorer:
         scores = scorer.score({n: [t] for n, t in enumerate(texts)}, dict(enumerate(texts)))
     assert not {"meteor", "spice_spacy"} & scores.corpus.keys()
     assert "in another language" in scores.signature["left_out"]
@@ -173,7 +180,7 @@ def test_other_languages_and_mixtures_get_no_english_metrics(language, percent):
     ids=["terse", "in title case", "in capitals", "in turns"],
 )
 def test_other_languages_that_are_easy_to_miss(captions):
-    assert foreign_share(captions)
+    assert is_foreign(captions)
 
 
 def test_flickr8k_and_coco_are_english_in_any_part(shared):
@@ -181,7 +188,7 @@ def test_flickr8k_and_coco_are_english_in_any_part(shared):
     coco = json.loads((shared / "formats/coco_captions_val2017.json").read_text())["annotations"]
     for texts in ([line.split("\t")[1] for line in lines], [one["caption"] for one in coco]):
         parts = [texts, *(texts[start : start + 5] for start in range(0, 2000, 5))]
-        assert not any(map(foreign_share, parts))
+        assert not any(map(is_foreign, parts))
 
 
 def test_compare_judges_the_references_once_for_all_of_its_lines():

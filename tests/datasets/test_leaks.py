@@ -1,6 +1,5 @@
 """Near-duplicates, repeated captions, strata, folds and slices."""
 
-import json
 import shutil
 from collections import Counter
 
@@ -9,24 +8,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from typer.testing import CliRunner
 
-from captionbench.cli import app
-from captionbench.core.errors import UserError
+from captionbench import UserError, write_demo
 from captionbench.datasets import duplicates
-from captionbench.datasets.demo import write_demo
 from captionbench.datasets.drawing import Unit, draw_folds
-from data_folders import as_csv, read, splits_of, warnings_of, write_files, write_photos
+from data_folders import as_csv, checked, read, splits_of, warnings_of, write_files, write_photos
 
 
 def scene(number):
     blobs = np.random.default_rng(number).integers(0, 255, (6, 8, 3), np.uint8)
     return Image.fromarray(blobs).resize((160, 120), Image.Resampling.BICUBIC)
-
-
-def checked(folder, *options):
-    result = CliRunner().invoke(app, ["check", str(folder), "--json", *options])
-    return json.loads(result.stdout)
 
 
 @pytest.fixture(scope="module")

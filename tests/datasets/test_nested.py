@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from captionbench.core.errors import UserError
+from captionbench import UserError
 from captionbench.datasets.readers.entries import CaptionFile
 from data_folders import (
     CAPTIONS,

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from captionbench.core.errors import UserError
+from captionbench import UserError
 from captionbench.datasets.photos import open_photo
 
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from captionbench.core.errors import UserError
+from captionbench import UserError
 from captionbench.datasets import photos, rasters
 from captionbench.datasets.photos import examine_photo, open_photo
 from captionbench.datasets.rasters import Raster

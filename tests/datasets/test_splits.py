@@ -2,7 +2,7 @@ from collections import defaultdict
 
 import pytest
 
-from captionbench.core.errors import UserError
+from captionbench import UserError
 from data_folders import NAMES, PAIRS, SPLIT_OF, as_csv, read, splits_of, warnings_of, write_photos
 
 HEADER = ("image", "caption")

@@ -3,11 +3,8 @@ import shutil
 
 import pytest
 
-from captionbench.core.errors import UserError
-from captionbench.datasets.summary import concerns, summarise
-from captionbench.datasets.table import read_dataset
-from captionbench.datasets.vocabulary import build_vocabulary
-from data_folders import read, write_photos
+from captionbench import UserError
+from data_folders import checked, read, write_photos
 
 TOKENS = "Flickr8k_text/Flickr8k.token.txt"
 NAMES = [f"{n}.jpg" for n in range(7)]
@@ -42,7 +39,7 @@ def flickr(tmp_path):
 
 
 def test_flickr8k_as_distributed(flickr):
-    dataset = read_dataset(flickr)
+    dataset = read(flickr)
     assert {split: list(images) for split, images in dataset.captions.items()} == {
         "train": NAMES[:2],
         "val": NAMES[2:4],
@@ -60,27 +57,25 @@ def test_flickr8k_as_distributed(flickr):
 
 
 def test_the_real_flickr8k(shared):
-    dataset = read_dataset(shared / "flickr8k-224")
-    texts = [text for texts in dataset.captions["train"].values() for text in texts]
-    summary = summarise(dataset, build_vocabulary(texts))
+    summary = checked(shared / "flickr8k-224")
     assert summary["images"] == {"train": 6000, "val": 1000, "test": 1000}
     assert summary["captions"] == {"train": 30000, "val": 5000, "test": 5000}
     assert summary["left_out"]["in no split list"] == 92
-    assert concerns(summary) == dataset.problems == []
+    assert summary["problems"] == []
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("newline", ["\r\n", "\r", "\n\n"])
 def test_files_as_editors_save_them(flickr, encoding, newline):
-    expected = read_dataset(flickr)
+    expected = read(flickr)
     for path in flickr.glob("Flickr8k_text/*.txt"):
         path.write_bytes(path.read_text(encoding="utf-8").replace("\n", newline).encode(encoding))
-    assert read_dataset(flickr) == expected
+    assert read(flickr) == expected
 
 
 def test_odd_characters_stay_inside_their_caption(flickr):
     append(flickr / TOKENS, "0.jpg#2\tShirt #5 on\u2028 a.jpg#1\tman\n")
-    assert read_dataset(flickr).captions["train"]["0.jpg"][2:] == ["Shirt #5 on a.jpg#1 man"]
+    assert read(flickr).captions["train"]["0.jpg"][2:] == ["Shirt #5 on a.jpg#1 man"]
 
 
 def test_images_behind_links_and_in_another_case(flickr, tmp_path_factory):
@@ -88,7 +83,7 @@ def test_images_behind_links_and_in_another_case(flickr, tmp_path_factory):
     (flickr / "linked").symlink_to(elsewhere)
     (flickr / "loop").symlink_to(flickr)
     (flickr / "linked/0.jpg").rename(flickr / "linked/0.JPG")
-    assert [image.path for image in read_dataset(flickr).images[:2]] == [
+    assert [image.path for image in read(flickr).images[:2]] == [
         "linked/0.JPG",
         "linked/1.jpg",
     ]
@@ -99,7 +94,7 @@ def test_without_lists_new_photos_move_no_old_one(tmp_path):
         names = [f"{n}.png" for n in range(count)]
         write_photos(tmp_path, names)
         (tmp_path / "captions.txt").write_text("".join(f"{name}#0\ta dog\n" for name in names))
-        return {n: split for split, ids in read_dataset(tmp_path).captions.items() for n in ids}
+        return {n: split for split, ids in read(tmp_path).captions.items() for n in ids}
 
     few, many = splits_of(60), splits_of(200)
     assert few.items() <= many.items()
@@ -112,7 +107,7 @@ def test_a_missing_validation_list_is_drawn_from_training_alone(tmp_path):
     (tmp_path / "captions.txt").write_text("".join(f"{name}#0\ta dog\n" for name in names))
     (tmp_path / "train.txt").write_text("\n".join(names[:60]))
     (tmp_path / "test.txt").write_text("\n".join(names[60:]))
-    dataset = read_dataset(tmp_path)
+    dataset = read(tmp_path)
     assert set(dataset.captions["test"]) == set(names[60:])
     assert {*dataset.captions["train"], *dataset.captions["val"]} == set(names[:60])
     assert dataset.left_out["without captions"] == 1
@@ -126,7 +121,7 @@ def test_bad_images_are_listed_together_or_skipped(flickr):
         UserError,
         match=r"skip_bad.*\n.*line 13: .*6.jpg is unreadable.*\n.*line 15: lost.jpg.1 is missing",
     ):
-        read_dataset(flickr)
+        read(flickr)
     dataset = read(flickr, skip_bad_images=True)
     assert [image.id for image in dataset.images] == NAMES[:6]
     assert dataset.left_out["missing or unreadable"] == 2
@@ -134,7 +129,7 @@ def test_bad_images_are_listed_together_or_skipped(flickr):
 
 def test_a_photo_in_two_splits_is_reported(flickr):
     shutil.copy(flickr / "Flicker8k_Dataset/0.jpg", flickr / "Flicker8k_Dataset/5.jpg")
-    *passed_over, problem = read_dataset(flickr).problems
+    *passed_over, problem = read(flickr).problems
     assert ["Annotations.txt" in other.file for other in passed_over] == [True, True]
     assert "line 11: 0.jpg (train) and 5.jpg (test) are the same photo" in str(problem)
 
@@ -166,13 +161,13 @@ def test_a_photo_in_two_splits_is_reported(flickr):
 def test_bad_data_is_refused_with_its_cause(flickr, spoil, message):
     spoil(flickr)
     with pytest.raises(UserError, match=message):
-        read_dataset(flickr)
+        read(flickr)
 
 
 def test_a_further_column_is_refused_but_a_stray_tab_is_a_space(flickr):
     append(flickr / TOKENS, "2.jpg#2\tA dog\truns\n")
-    assert read_dataset(flickr).captions["val"]["2.jpg"][2] == "A dog runs"
+    assert read(flickr).captions["val"]["2.jpg"][2] == "A dog runs"
     lines = (flickr / TOKENS).read_text(encoding="utf-8").splitlines()
     (flickr / TOKENS).write_text("".join(f"{line}\tchecked\n" for line in lines), encoding="utf-8")
     with pytest.raises(UserError, match=r"token\.txt, line 1: .*which column is the caption"):
-        read_dataset(flickr)
+        read(flickr)

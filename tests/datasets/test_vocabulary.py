@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from captionbench.core.errors import UserError
+from captionbench import UserError
 from captionbench.datasets.vocabulary import (
     END,
     UNK,

@@ -6,8 +6,9 @@ import torch.nn.functional as F
 from torch import nn
 
 from builders import REGIONS, make_captions, make_decoder, make_features
+from captionbench import Rows
 from captionbench.datasets.vocabulary import START
-from captionbench.decoders.packing import Rows, pack_captions
+from captionbench.decoders.packing import pack_captions
 
 CAPTION = make_captions([[20]])
 INPUTS = torch.tensor([START, *CAPTION[0][0][:-1]])

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from builders import VARIANTS
+from captionbench import DecoderTests
 from captionbench.core.plugins import plugins_loaded
 from captionbench.decoders.registry import DECODERS
-from captionbench.decoders.testing import DecoderTests
 from projects import ROOT
 
 

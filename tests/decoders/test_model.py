@@ -6,8 +6,8 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from builders import RECORD, make_decoder, make_training_data
-from captionbench.core.errors import UserError
-from captionbench.decoders.model import CaptionModel, load_model
+from captionbench import UserError, load_model
+from captionbench.decoders.model import CaptionModel
 from captionbench.decoders.registry import DECODERS
 
 

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from builders import make_decoder, make_features, searched
+from captionbench import CaptionSettings, Rows
 from captionbench.datasets.vocabulary import END, PAD, START, UNK
-from captionbench.decoders.packing import Rows, pack_captions
+from captionbench.decoders.packing import pack_captions
 from captionbench.decoders.registry import DECODERS
-from captionbench.decoders.settings import CaptionSettings
 
 WORDS = (4, 5, 6)
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from captionbench.datasets.demo import write_demo
+from captionbench import write_demo
 from captionbench.encoders.catalogue import CATALOGUE, TOP5_ERROR
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import load_encoder

@@ -7,11 +7,9 @@ from torch import nn
 import captionbench as cb
 from builders import extract_features
 from captionbench.core.registry import Registry
-from captionbench.datasets.demo import write_demo
 from captionbench.datasets.table import read_dataset
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.features import extraction
-from captionbench.features.cache import FeatureCache
 
 WARNING = "are not a map of the photo"
 
@@ -36,13 +34,13 @@ def queries(feature_map):
 
 @pytest.fixture
 def extract(tmp_path, capsys):
-    write_demo(tmp_path / "data", {"train": 2, "val": 2, "test": 2})
+    cb.write_demo(tmp_path / "data", {"train": 2, "val": 2, "test": 2})
     images = read_dataset(tmp_path / "data").images
 
     def run(name, size="auto"):
         settings = ExtractSettings("random", size=size, precision="fp32")
         extract_features(name, tmp_path / "data", images, tmp_path / "f.h5", settings)
-        cache = FeatureCache(tmp_path / "f.h5")
+        cache = cb.FeatureCache(tmp_path / "f.h5")
         return capsys.readouterr().err, cache.read("regions", cache.image_ids)
 
     with Registry.undone_afterwards():

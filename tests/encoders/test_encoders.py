@@ -6,13 +6,12 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import nn
 
+from captionbench import Preprocessing, UserError
 from captionbench.core import hardware
-from captionbench.core.errors import UserError
 from captionbench.encoders import fast
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.folding import fold_batch_norms, fold_gelus
 from captionbench.encoders.loading import load_encoder
-from captionbench.encoders.preprocessing import Preprocessing
 from captionbench.encoders.settings import ExtractSettings
 
 CPU = torch.device("cpu")

@@ -6,7 +6,7 @@ import pytest
 import torch
 from PIL import Image
 
-from captionbench.core.errors import UserError
+from captionbench import UserError
 from captionbench.encoders.corners import corner_changes
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import load_encoder

@@ -5,7 +5,7 @@ import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 
-from captionbench.core.errors import UserError
+from captionbench import UserError
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import load_encoder
 from captionbench.encoders.settings import ExtractSettings

@@ -7,13 +7,12 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from captionbench.core.errors import UserError
+from captionbench import Preprocessing, UserError
 from captionbench.core.runtime import AUTO_PRECISION
 from captionbench.encoders import fast
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import Encoder, load_encoder
 from captionbench.encoders.openvino_network import can_run_on, converted
-from captionbench.encoders.preprocessing import Preprocessing
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.encoders.sources.plugins import PluginBackbone
 

@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import save_file
 from torchvision import models
 
-from captionbench.core.errors import UserError
+from captionbench import UserError
 from captionbench.encoders import registry
 from captionbench.encoders.loading import load_as_recorded, load_encoder
 from captionbench.encoders.settings import ExtractSettings

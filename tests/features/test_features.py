@@ -10,15 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from builders import extract_features
-from captionbench.core.errors import UserError
+from captionbench import FeatureCache, UserError, write_demo
 from captionbench.core.runtime import RuntimeSettings
-from captionbench.datasets.demo import write_demo
 from captionbench.datasets.table import read_dataset
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import load_encoder
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.features import cache
-from captionbench.features.cache import FeatureCache, write_cache
+from captionbench.features.cache import write_cache
 
 
 def batch(count, value=1.0):

@@ -2,8 +2,8 @@ import h5py
 import numpy as np
 import pytest
 
-from captionbench.core.errors import UserError
-from captionbench.features.cache import FeatureCache, write_cache
+from captionbench import FeatureCache, UserError
+from captionbench.features.cache import write_cache
 from captionbench.features.import_settings import ImportSettings
 from captionbench.features.importing import import_features
 

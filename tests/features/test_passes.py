@@ -7,10 +7,8 @@ from torch import nn
 
 import captionbench as cb
 from captionbench.core.runtime import AUTO_PRECISION, RuntimeSettings
-from captionbench.datasets.demo import write_demo
 from captionbench.encoders.loading import load_encoder
 from captionbench.encoders.registry import ENCODERS
-from captionbench.features.cache import FeatureCache
 from captionbench.features.extraction import extract_with
 from data_folders import read
 
@@ -33,7 +31,7 @@ class Counting(nn.Sequential):
 @pytest.fixture(scope="module")
 def photos(tmp_path_factory):
     folder = tmp_path_factory.mktemp("passes")
-    write_demo(folder, {"train": 10, "val": 2, "test": 2})
+    cb.write_demo(folder, {"train": 10, "val": 2, "test": 2})
     return folder, read(folder).images
 
 
@@ -49,7 +47,7 @@ def extract(photos, tmp_path, monkeypatch):
         SEEN.clear()
         wanted = images[: 10 + len(files)]
         extract_with(encoder, root, wanted, path, precision, RuntimeSettings("cpu"), None, files)
-        files.append(FeatureCache(path))
+        files.append(cb.FeatureCache(path))
         return files[-1]
 
     with ENCODERS.undone_afterwards():

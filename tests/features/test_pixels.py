@@ -9,16 +9,13 @@ from PIL import Image
 
 import captionbench as cb
 from captionbench.core.storage import file_digest
-from captionbench.datasets.demo import write_demo
 from captionbench.datasets.prepared import ImageFile
 from captionbench.datasets.views import with_views
-from captionbench.encoders.preprocessing import Preprocessing
 from captionbench.features import pixels
-from captionbench.features.cache import FeatureCache
 from captionbench.features.pixels import PixelReader
 from projects import FIRST, NO_JAVA
 
-USUAL = Preprocessing(32)
+USUAL = cb.Preprocessing(32)
 
 
 @pytest.fixture
@@ -78,14 +75,14 @@ def test_a_run_shares_them_between_encoders_and_its_features_stay_the_same(tmp_p
             train={"epochs": 1},
             score={"metrics": "cider"},
         )
-        cache = FeatureCache(tmp_path / out / "data/compare/features/coarse.h5")
+        cache = cb.FeatureCache(tmp_path / out / "data/compare/features/coarse.h5")
         return len(decoded), cache.row_digests()
 
     decoded, decode = [], PixelReader._decoded
     monkeypatch.setattr(PixelReader, "_decoded", lambda *a: decoded.append(a) or decode(*a))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv(*next(iter(NO_JAVA.items())))
-    write_demo(tmp_path / "photos", {"train": 8, "val": 2, "test": 2})
+    cb.write_demo(tmp_path / "photos", {"train": 8, "val": 2, "test": 2})
     times, features = run("small")
     monkeypatch.setattr(pixels, "LEAST_FILE_BYTES_PER_PIXEL", 0)
     assert run("large") == (times - 12, features)

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from builders import RECORD
+from captionbench import FeatureCache
 from captionbench.datasets.prepared import ImageFile
-from captionbench.features.cache import FeatureCache
 from captionbench.features.reuse import Reuse
 from captionbench.features.writing import CacheWriter
 

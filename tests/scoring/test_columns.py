@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 from typer.testing import CliRunner
 
+from captionbench import UserError
 from captionbench.cli import app
-from captionbench.core.errors import UserError
 from captionbench.scoring import api, tools
 from data_folders import CAPTIONS, NAMES, as_coco, as_csv, write_files
 

@@ -1,10 +1,9 @@
 import pytest
 
-from captionbench.scoring.api import summary_of
-from captionbench.scoring.scorer import Scorer
-from captionbench.scoring.tools import Tools, parser_version
+import captionbench as cb
+from captionbench.scoring import tools
 
-pytestmark = pytest.mark.skipif(not parser_version(), reason="needs the spaCy model")
+pytestmark = pytest.mark.skipif(not tools.parser_version(), reason="needs the spaCy model")
 REFERENCES = [
     "Two boys sit on a sofa with their dogs.",
     "A boy in a tee-shirt holds a tennis ball.",
@@ -20,10 +19,13 @@ MADE_UP = {
 }
 
 
-def test_things_that_no_reference_names_are_counted_and_listed():
-    with Scorer(tools=Tools(None, parser_version()), metrics="made_up") as scorer:
-        scores = scorer.score(dict.fromkeys(MADE_UP, REFERENCES), {text: text for text in MADE_UP})
-    assert scores.findings["made_up"] == list(MADE_UP.values())
-    assert scores.corpus == {"made_up": pytest.approx(200 / 7)}
-    commonest = summary_of(scores, with_findings=True)["findings"]["made_up"]
+def test_things_that_no_reference_names_are_counted_and_listed(monkeypatch):
+    without_java = tools.Tools(None, tools.parser_version())
+    monkeypatch.setattr(tools, "available_tools", lambda: without_java)
+    given = dict.fromkeys(MADE_UP, REFERENCES), {text: text for text in MADE_UP}
+    scores = cb.score(*given, metrics="made_up", per_image=True)
+    each = {text: own["made_up"] for text, own in scores["per_image"].items()}
+    assert each == {text: 100 if things else 0 for text, things in MADE_UP.items()}
+    assert scores["made_up"] == pytest.approx(200 / 7)
+    commonest = scores["findings"]["made_up"]
     assert list(commonest.items()) == [("frisbee", 2), ("girl", 1), ("building", 1)]

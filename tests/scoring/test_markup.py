@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from captionbench.datasets.markup import bare_caption
-from captionbench.scoring import api, tools
+import captionbench as cb
+from captionbench.scoring import tools
 from data_folders import CAPTIONS, NAMES, as_csv, write_files
 
 RESULTS = {name: f"a dog runs with toy {n}" for n, name in enumerate(NAMES)}
@@ -47,11 +47,37 @@ FORMS = [
     "{}<｜end▁of▁sentence｜>",
     '<p class="a"><b>{}</b>&nbsp;</p><br/>',
 ]
+PLUGIN = """
+import captionbench as cb
+
+@cb.register_metric("seen")
+class Seen(cb.Metric):
+    def statistics(self, captions):
+        return [0]
+
+    def findings(self, captions):
+        return [captions.candidates]
+"""
+
+
+@pytest.fixture(scope="module")
+def scored(tmp_path_factory):
+    """From a result to the text that a metric is given for it."""
+    (plugin := tmp_path_factory.mktemp("metric") / "seen.py").write_text(PLUGIN)
+
+    def seen(text):
+        scores = cb.score({1: "a dog"}, {1: text}, metrics="seen", plugins=plugin, tokenizer="ptb")
+        (found,) = scores["findings"]["seen"]
+        return found
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tools, "available_tools", lambda: tools.Tools(None, None))
+        yield seen
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_only_the_caption_is_left(form):
-    assert bare_caption(form.format("A dog runs.")) == "A dog runs."
+def test_only_the_caption_is_left(scored, form):
+    assert scored(form.format("A dog runs.")) == "A dog runs."
 
 
 @pytest.mark.parametrize(
@@ -64,18 +90,18 @@ def test_only_the_caption_is_left(form):
         "A button marked [stop]",
     ],
 )
-def test_a_caption_keeps_its_own_words(text):
-    assert bare_caption(text) == text
+def test_a_caption_keeps_its_own_words(scored, text):
+    assert scored(text) == text
 
 
 @pytest.mark.parametrize("text", ["<think>A cat? Or", "<|channel|>analysis<|message|>A cat? Or"])
-def test_reasoning_that_was_cut_short_is_no_caption(text):
-    assert bare_caption(text) == ""
+def test_reasoning_that_was_cut_short_is_no_caption(scored, text):
+    assert scored(text) == ""
 
 
 @given(st.text("ab .,\n", min_size=1).filter(str.strip), st.sampled_from(FORMS))
-def test_any_plain_caption_comes_back(text, form):
-    assert bare_caption(form.format(text)) == text.strip()
+def test_any_plain_caption_comes_back(scored, text, form):
+    assert scored(form.format(text)) == text.strip()
 
 
 @pytest.mark.parametrize(
@@ -91,6 +117,6 @@ def test_references_and_results_in_python_and_in_files(form, tmp_path, monkeypat
     listed = [{"image_id": name, "caption": text} for name, text in results.items()]
     table = as_csv([("image", "prediction"), *results.items()])
     write_files(tmp_path, {"refs.json": references, "a.json": listed, "a.csv": table})
-    right = api.score(CAPTIONS, RESULTS)
+    right = cb.score(CAPTIONS, RESULTS)
     for pair in [(references, results), ("refs.json", "a.json"), (references, "a.csv")]:
-        assert api.score(*pair) == right
+        assert cb.score(*pair) == right

@@ -4,8 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from captionbench import Captions
-from captionbench.core.errors import UserError
+from captionbench import Captions, UserError
 from captionbench.scoring.meteor import Meteor
 
 # More than a pipe holds, so that writing blocks unless the JVM reads.

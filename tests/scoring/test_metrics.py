@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 
-from captionbench import Metric, UserError, register_metric
+from captionbench import Metric, Scorer, UserError, register_metric
 from captionbench.core.plugins import plugins_loaded
 from captionbench.scoring.cider import CiderD
 from captionbench.scoring.lines import read_lines, write_lines
-from captionbench.scoring.scorer import Scorer, Scores
+from captionbench.scoring.scorer import Scores
 from captionbench.scoring.tools import Tools
 
 REFERENCES = {7: ["A brown Dog.", "It runs."], "cat": ["A cat."], 2: ["Two men."]}

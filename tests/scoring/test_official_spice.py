@@ -6,8 +6,8 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
+from captionbench import UserError
 from captionbench.cli import app
-from captionbench.core.errors import UserError
 from captionbench.scoring import java, official_spice
 from captionbench.scoring.official_spice import JAVA_VERSIONS, OfficialSpice
 

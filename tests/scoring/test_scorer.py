@@ -6,11 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from captionbench.core.errors import UserError
+from captionbench import Scorer, UserError
 from captionbench.scoring import meteor
 from captionbench.scoring.java import jar_path
 from captionbench.scoring.registry import METRICS
-from captionbench.scoring.scorer import Scorer
 from captionbench.scoring.tools import Tools
 from captionbench.scoring.totals import score_of
 

@@ -9,9 +9,9 @@ from statistics import correlation, fmean
 
 import pytest
 
-from captionbench.core.errors import UserError
+from captionbench import SpacySpice, UserError
 from captionbench.scoring import tools
-from captionbench.scoring.spice import SpacySpice, model
+from captionbench.scoring.spice import model
 from captionbench.scoring.spice.matching import f1_score
 from captionbench.scoring.spice.synonyms import Synonyms
 from captionbench.scoring.tokenizers import PtbTokenizer

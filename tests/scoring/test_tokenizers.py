@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from captionbench.core.errors import UserError
+from captionbench import UserError
 from captionbench.scoring.tokenizers import PtbTokenizer, StandInTokenizer
 
 ENGLISH = {

@@ -6,16 +6,14 @@ import pytest
 import torch
 
 from builders import extract_features
-from captionbench.captioning.own_encoder import load_tuned, save_tuned
-from captionbench.core.errors import UserError
+from captionbench import FeatureCache, UserError, load_tuned, write_demo
+from captionbench.captioning.own_encoder import save_tuned
 from captionbench.core.runtime import RuntimeSettings
-from captionbench.datasets.demo import write_demo
 from captionbench.datasets.table import read_dataset
 from captionbench.datasets.vocabulary import build_vocabulary
 from captionbench.decoders.settings import ModelSettings
 from captionbench.encoders.loading import load_encoder
 from captionbench.encoders.settings import ExtractSettings
-from captionbench.features.cache import FeatureCache
 from captionbench.features.extraction import extract_with
 from captionbench.training import epochs
 from captionbench.training.finetuning import PhotoReader, finetune

@@ -5,7 +5,7 @@ import torch
 import torch.nn.functional as F
 
 from builders import make_captions, make_decoder, make_features, make_recipe
-from captionbench.decoders.base import DecoderConfig
+from captionbench import DecoderConfig
 from captionbench.decoders.kernels.cross_entropy import summed_cross_entropy
 from captionbench.decoders.packing import pack_captions
 from captionbench.decoders.registry import decoder_class

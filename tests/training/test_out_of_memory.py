@@ -6,11 +6,11 @@ import pytest
 import torch
 
 from builders import make_training_data
+from captionbench import CaptionSettings, UserError
 from captionbench.captioning.ensemble import Ensemble
-from captionbench.core.errors import UserError
 from captionbench.core.memory import explaining_memory, in_parts_that_fit
 from captionbench.decoders.layers import FeatureNorm
-from captionbench.decoders.settings import CaptionSettings, ModelSettings
+from captionbench.decoders.settings import ModelSettings
 from captionbench.training.loop import train_decoder
 from captionbench.training.self_critical import train_self_critically
 from captionbench.training.settings import SelfCriticalSettings, TrainSettings

@@ -10,8 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from builders import RECORD, make_training_data
+from captionbench import FeatureCache
 from captionbench.decoders.settings import ModelSettings
-from captionbench.features.cache import FeatureCache, write_cache
+from captionbench.features.cache import write_cache
 from captionbench.features.writing import CacheWriter
 from captionbench.training.loop import train_decoder
 from captionbench.training.optimiser import Optimiser

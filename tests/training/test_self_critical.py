@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from pycocoevalcap.cider.cider import Cider
 
 from builders import make_decoder, make_features, make_training_data
+from captionbench import load_model
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.datasets.vocabulary import PAD, SPECIAL_WORDS, START, UNK, Vocabulary
 from captionbench.decoders import search
 from captionbench.decoders.contract import Sampled
-from captionbench.decoders.model import load_model
 from captionbench.decoders.registry import DECODERS
 from captionbench.decoders.settings import ModelSettings
 from captionbench.training.loop import train_decoder

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pycocoevalcap.cider.cider import Cider
 
 from builders import make_decoder, make_recipe, make_training_data
-from captionbench.core.errors import UserError
+from captionbench import UserError
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.datasets.vocabulary import build_vocabulary
 from captionbench.datasets.words import split_words
