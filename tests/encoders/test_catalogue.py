@@ -6,9 +6,8 @@ from captionbench import write_demo
 from captionbench.encoders.catalogue import CATALOGUE, TOP5_ERROR
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import load_encoder
-from captionbench.encoders.registry import origin_of
+from captionbench.encoders.registry import origin_of, source_module
 from captionbench.encoders.settings import ExtractSettings
-from captionbench.encoders.sources import source_module
 
 EVERY_NAME = [
     pytest.param(name, marks=[pytest.mark.slow] if listed.parameters > 30e6 else [])

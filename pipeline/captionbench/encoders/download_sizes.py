@@ -10,9 +10,8 @@ from urllib.request import Request, urlopen
 import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-from captionbench.encoders.registry import check_encoder
+from captionbench.encoders.registry import check_encoder, source_module
 from captionbench.encoders.settings import ExtractSettings
-from captionbench.encoders.sources import source_module
 
 _ON_THE_HUB = re.compile(r"https://huggingface\.co/(.+?/[^/]+)(?:/resolve/main/(.+))?")
 _HUB_FILES = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")

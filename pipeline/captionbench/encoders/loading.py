@@ -20,9 +20,8 @@ from captionbench.core.storage import content_digest, file_digest
 from captionbench.encoders.backbone import Backbone
 from captionbench.encoders.checkpoint_files import main_set, unnamed_set
 from captionbench.encoders.preprocessing import Preprocessing
-from captionbench.encoders.registry import ENCODERS, check_encoder
+from captionbench.encoders.registry import ENCODERS, check_encoder, source_module
 from captionbench.encoders.settings import ExtractSettings, Resize
-from captionbench.encoders.sources import source_module
 from captionbench.encoders.sources.common import BuildRequest, Built
 from captionbench.encoders.weight_files import (
     NoWeights,

@@ -1,5 +1,6 @@
 """Which library an encoder's name belongs to. Free of torch, so that checking a name is quick."""
 
+import importlib
 import json
 import re
 from collections.abc import Callable
@@ -7,6 +8,7 @@ from functools import cache
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple, TypeVar
 
 from captionbench.core.errors import UserError, did_you_mean
@@ -108,3 +110,7 @@ def _sources_by_name(memo_folder: Path | None) -> dict[str, Source]:
     if memo:
         write_json(memo, sources)
     return sources
+
+
+def source_module(source: Source) -> ModuleType:
+    return importlib.import_module(SOURCE_MODULES[source])

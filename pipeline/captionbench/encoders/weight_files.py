@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from captionbench.core.errors import UserError, some_of
-from captionbench.encoders.registry import HUB_PREFIX, check_encoder
+from captionbench.encoders.registry import HUB_PREFIX, check_encoder, source_module
 
 WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
 
@@ -53,8 +53,6 @@ def weight_file_names(found: Path) -> tuple[Path, list[str]]:
 
 
 def how_to_supply(name: str, folder: Path) -> str:
-    from captionbench.encoders.sources import source_module
-
     origin = check_encoder(name)
     address = source_module(origin.source).address(origin.model)
     if origin.source == "transformers":

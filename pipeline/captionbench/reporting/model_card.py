@@ -9,8 +9,7 @@ from captionbench.decoders.model import CaptionModel
 from captionbench.decoders.registry import DECODERS
 from captionbench.decoders.settings import CaptionSettings
 from captionbench.encoders.origins import BETWEEN_PARTS, saw_web_pairs, stated_licence
-from captionbench.encoders.registry import EXTRAS, check_encoder
-from captionbench.encoders.sources import source_module
+from captionbench.encoders.registry import EXTRAS, check_encoder, source_module
 from captionbench.features.back_end import rounds_as_openvino
 from captionbench.features.records import parts_of
 from captionbench.reporting.comparison import score_columns

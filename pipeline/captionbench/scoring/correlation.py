@@ -8,7 +8,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from captionbench.scoring.significance import LEVEL
+from captionbench.scoring.uncertainty import LEVEL
 
 LEAST_POINTS = 5  # with four, not even a perfect order is rarer than 5%
 MOST_POINTS_FOR_ALL_ORDERS, RANDOM_ORDERS = 7, 10_000

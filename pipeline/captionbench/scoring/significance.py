@@ -11,8 +11,7 @@ import numpy as np
 from captionbench.scoring.registry import is_lower_better
 from captionbench.scoring.results import Statistics
 from captionbench.scoring.totals import score_of
-from captionbench.scoring.uncertainty import LEVEL as LEVEL
-from captionbench.scoring.uncertainty import Error, Luck, holm, lucks_of, paired_p
+from captionbench.scoring.uncertainty import LEVEL, Error, Luck, holm, lucks_of, paired_p
 
 RESAMPLES = 4000
 LEAST_UNITS_TO_TRUST = 100  # With fewer, only large gaps show, and intervals are a little narrow.

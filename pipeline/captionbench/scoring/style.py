@@ -8,7 +8,8 @@ from statistics import fmean
 import numpy as np
 
 from captionbench.datasets.subset import shuffled
-from captionbench.scoring.significance import LEVEL, Name, Resampled
+from captionbench.scoring.significance import Name, Resampled
+from captionbench.scoring.uncertainty import LEVEL
 
 LINE_UP = 100  # photos among which a caption must pick out its own
 USUAL_LENGTHS = (0.67, 1.5)
