@@ -4,38 +4,26 @@ import argparse
 import sys
 from collections import defaultdict
 from contextlib import redirect_stdout
-from itertools import pairwise
 from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import Any
 
 from tabulate import tabulate
 
+from captionbench.experiment.forecast import schedule_of
 from captionbench.experiment.params import overridden
 from captionbench.experiment.plan import Plan, planned
-from captionbench.experiment.schedule import STAGES, schedule_of
-from captionbench.experiment.scoring import Scoring
-from captionbench.experiment.store import Step
-from captionbench.runners.in_process import opened
+from captionbench.experiment.run_folder import opened
 from captionbench.runners.stage import tune_process
 
 
 def seconds_taken(plan: Plan) -> dict[tuple[str, str], float]:
-    """By stage and name. A step lasts until the next one starts."""
-    starts: list[tuple[tuple[str, str], float]] = []
-
-    def note(step: Step) -> None:
-        if stage := STAGES.get(step.kind):
-            starts.append(((stage, step.label), perf_counter()))
-
-    plan.store.on_work = note
-    with Scoring(plan) as scoring:
-        for cell in plan.cells():
-            plan.get(plan.train(cell))  # or else it would count as part of its fine-tuning
-            plan.get(scoring.result(cell))
+    """By stage and name."""
     taken = defaultdict[tuple[str, str], float](float)
-    for (step, start), (_, end) in pairwise([*starts, (("", ""), perf_counter())]):
-        taken[step] += end - start
+    for task in plan.tasks:
+        started = perf_counter()
+        task.make()
+        taken[task.stage, task.name] += perf_counter() - started
     return taken
 
 
@@ -51,14 +39,13 @@ def main() -> None:
         opened(options.data, overridden({}, options.S), out) as run,
         planned(*run) as plan,
     ):
-        plan.data  # noqa: B018  # Reading the data is no part of the measuring.
+        plan.prepare.output()  # Reading the data is no part of the measuring.
         started = perf_counter()
         steps = schedule_of(plan)
         planning, taken = perf_counter() - started, seconds_taken(plan)
     rows: list[list[Any]] = [
         [f"{step['stage']} {step['name']}", step["seconds"], taken[step["stage"], step["name"]]]
         for step in steps
-        if step["stage"] != "ensemble"
     ]
     rows.append(["In all", *(sum(row[column] for row in rows) for column in (1, 2))])
     headings = ["Step", "Foreseen, s", "Taken, s", "Ratio"]

@@ -17,12 +17,10 @@ from tabulate import tabulate
 
 import captionbench as cb
 from benchmarks.ranking_methods import METHODS, Sample
+from captionbench.choosing.race import ROUNDS, sample_of
 from captionbench.datasets.prepared import ImageFile
-from captionbench.experiment.inputs import Features
 from captionbench.experiment.plan import Plan, planned
-from captionbench.experiment.race import ROUNDS, sample_of
-from captionbench.features.cache import FeatureCache
-from captionbench.runners.in_process import opened
+from captionbench.experiment.run_folder import opened
 
 CLEAR_GAP = 5
 Scores = Mapping[str, float]
@@ -34,13 +32,13 @@ def trained_rows(files: Sequence[Path]) -> pd.DataFrame:
 
 
 def regions_of(plan: Plan, label: str, images: Sequence[ImageFile]) -> np.ndarray:
-    path = Features.read(plan.get(plan.extract_some(label, images)).folder).path
-    return FeatureCache(path).read("regions", [image.id for image in images])
+    cache = plan.features[label].of_some(images).features().open()
+    return cache.read("regions", [image.id for image in images])
 
 
 def on_equal_photos(plan: Plan, seed: int, photos: int) -> Iterator[tuple[str, Scores]]:
     """The other methods' scores, with no encoder dropped."""
-    data, scores = plan.data, defaultdict[str, dict[str, float]](dict)
+    data, scores = plan.prepare.data, defaultdict[str, dict[str, float]](dict)
     images = sample_of(data, seed)[:photos]
     texts = [data.captions("train")[image.id] for image in images]
     sample = Sample(texts, [list(map(data.vocabulary.split, own)) for own in texts])

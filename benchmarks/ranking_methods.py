@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from captionbench.choosing.predictability import ridge_fit, unit_rows, word_targets
 from captionbench.scoring.cider import CiderD
-from captionbench.scoring.predictability import ridge_fit, unit_rows, word_targets
 
 TEXT_MODELS = (
     "sentence-transformers/all-MiniLM-L6-v2",

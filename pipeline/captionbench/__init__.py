@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from captionbench.captioning.captioner import Captioner as Captioner
     from captionbench.captioning.captioner import load as load
     from captionbench.captioning.own_encoder import load_tuned as load_tuned
+    from captionbench.choosing.ranking import rank as rank
     from captionbench.core.errors import UserError as UserError
     from captionbench.datasets.demo import write_demo as write_demo
     from captionbench.datasets.readers.registry import register_reader as register_reader
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
     from captionbench.runners.cluster import private_cluster as private_cluster
     from captionbench.runners.in_process import Results as Results
     from captionbench.runners.in_process import run as run
-    from captionbench.runners.ranking import rank as rank
     from captionbench.scoring.api import compare as compare
     from captionbench.scoring.api import score as score
     from captionbench.scoring.metrics import Captions as Captions
@@ -70,7 +70,7 @@ _HOMES = {
     "load_model": "decoders.model",
     "load_tuned": "captioning.own_encoder",
     "private_cluster": "runners.cluster",
-    "rank": "runners.ranking",
+    "rank": "choosing.ranking",
     "register_decoder": "decoders.registry",
     "register_encoder": "encoders.registry",
     "register_metric": "scoring.registry",

@@ -163,7 +163,7 @@ def test_a_fine_tuned_models_folder_brings_its_encoder(trained, caption):
 
 
 def test_without_a_model_or_photos_it_says_what_to_give(caption):
-    assert "name a model with --model" in caption("photos", model=None).stderr
+    assert "name a model or a run's folder with --model" in caption("photos", model=None).stderr
     assert "does not exist" in caption("photos", model="gone").stderr
     Path("empty").mkdir()
     assert "empty holds no images" in caption("empty").stderr

@@ -1,5 +1,7 @@
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -146,9 +148,12 @@ def test_a_file_that_was_edited_after_its_import_is_not_taken_for_the_code(tmp_p
 def test_it_is_the_same_in_every_process():
     source = (
         "from captionbench.core.syntax import syntax_digest\n"
-        "from captionbench.experiment.making import prepare\n"
-        "print(syntax_digest(prepare))"
+        "from byte_decoder import ByteDecoder\n"
+        "print(syntax_digest(ByteDecoder))"
     )
-    command = [sys.executable, "-c", source]
-    found = {subprocess.check_output(command, env={"PYTHONHASHSEED": seed}) for seed in "12"}
+    command, here = [sys.executable, "-c", source], Path(__file__).parents[1] / "decoders"
+    found = {
+        subprocess.check_output(command, cwd=here, env={**os.environ, "PYTHONHASHSEED": seed})
+        for seed in "12"
+    }
     assert len(found) == 1

@@ -1,7 +1,9 @@
 import re
 
 import numpy as np
+import pytest
 
+from captionbench import UserError, write_demo
 from captionbench.datasets import demo
 from captionbench.datasets.photos import open_photo
 from captionbench.datasets.table import read_dataset
@@ -37,3 +39,15 @@ def test_it_is_generated_once_and_never_over_other_files(tmp_path, monkeypatch):
     for name in ("own", "new", "new"):
         demo.ensure_demo(tmp_path / name)
     assert written == [tmp_path / "new"]
+
+
+@pytest.mark.parametrize("name", ["captions.txt", "val.txt", "images/train_0001.jpg"])
+def test_it_replaces_an_earlier_demo_and_no_file_of_the_users(tmp_path, name):
+    scenes = {"train": 2, "val": 1}
+    for seed in range(4):
+        write_demo(str(tmp_path / "demo"), scenes, seed)
+    (mine := tmp_path / "mine" / name).parent.mkdir(parents=True)
+    mine.write_text("train_0000.jpg#0\tA brown dog runs.")
+    with pytest.raises(UserError, match=f"would replace .*{mine.name}"):
+        write_demo(tmp_path / "mine", scenes)
+    assert [file for file in (tmp_path / "mine").rglob("*") if file.is_file()] == [mine]

@@ -16,7 +16,7 @@ from captionbench.datasets.frames import write_frame
 from captionbench.datasets.photos import known_together, open_photo
 from captionbench.datasets.prepared import read_images, scales_of, write_images
 from captionbench.datasets.scales import Scale, shared_scales
-from captionbench.experiment.photo_files import PhotoFiles
+from captionbench.experiment.steps.photos import PhotoFiles
 from data_folders import NAMES, SPLIT_OF, as_csv, read, warnings_of, write_photos
 from projects import FIRST, NO_JAVA
 

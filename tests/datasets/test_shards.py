@@ -13,8 +13,8 @@ import pytest
 from PIL import Image
 
 from captionbench.core.errors import UserError
-from captionbench.experiment.photo_files import PhotoFiles
-from captionbench.experiment.store import Store
+from captionbench.experiment.steps.photos import PhotoFiles
+from captionbench.experiment.store.keeping import Store
 from data_folders import (
     CAPTIONS,
     NAMES,

@@ -15,12 +15,10 @@ from captionbench.datasets.demo import write_demo
 from captionbench.decoders.model import load_model
 from captionbench.encoders import loading
 from captionbench.encoders.checkpoint_files import unnamed_set
-from captionbench.experiment import signs
 from captionbench.experiment.layout import Layout
-from captionbench.experiment.params import merged
+from captionbench.experiment.params import default_values, merged
 from captionbench.experiment.plan import planned
-from captionbench.features.cache import FeatureCache
-from captionbench.runners.in_process import default_values
+from captionbench.experiment.steps.extract import Extract
 
 SETTINGS = {
     "compare": [],
@@ -44,10 +42,14 @@ def trained(encoder, **changes):
     """The model's folder, a test photo, and its cached regions."""
     values = merged(merged(default_values(), SETTINGS), {"encoder": encoder, **changes})
     with planned(values, Layout(Path.cwd(), Path.cwd(), Path.cwd())) as plan:
-        model, features = plan.model(plan.cells()[0])
-        image = next(iter(plan.data.captions("test")))
-        regions = FeatureCache(features.path).read("regions", [image])[0]
-        return model.folder, plan.data.photos[image], torch.from_numpy(regions)
+        (model,) = plan.rows[0].models
+        image = next(iter(plan.prepare.data.captions("test")))
+        regions = model.source.features().open().read("regions", [image])[0]
+        return (
+            model.last.output().folder,
+            plan.prepare.data.photos[image],
+            torch.from_numpy(regions),
+        )
 
 
 def assert_reads(captioner, photo, regions):
@@ -145,7 +147,7 @@ def test_what_was_made_of_a_moving_average_keeps_it_and_is_not_used_again(monkey
     extract = {"weights": "best.pth", "size": 64}
     with monkeypatch.context() as patch:
         patch.setattr(loading, "main_set", lambda file, _: unnamed_set(file))
-        patch.setattr(signs, "EXTRACTION_VERSION", 1)
+        patch.setattr(Extract, "version", 1)
         folder, photo, of_average = trained("test_resnet", extract=extract)
     model = load_model(folder / "model.safetensors")
     record = {key: value for key, value in model.feature_record.items() if key != "probe"}

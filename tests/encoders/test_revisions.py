@@ -15,9 +15,8 @@ from captionbench.datasets.demo import write_demo
 from captionbench.decoders.model import load_model
 from captionbench.encoders.loading import load_encoder
 from captionbench.experiment.layout import Layout
-from captionbench.experiment.params import merged
+from captionbench.experiment.params import default_values, merged
 from captionbench.experiment.plan import planned
-from captionbench.runners.in_process import default_values
 from hub_models import VISION, save_model
 from mock_hub import serving
 
@@ -60,7 +59,7 @@ def plan_in(folder):
 
 def trained(folder):
     with plan_in(folder) as plan:
-        return plan.model(plan.cells()[0])[0].folder
+        return plan.rows[0].models[0].last.output().folder
 
 
 def weights_of(captioner):
@@ -107,9 +106,10 @@ def test_only_a_commit_to_the_model_itself_is_new_work(hub, tmp_path, monkeypatc
 def test_the_revision_in_a_key_is_the_one_that_is_loaded(hub, tmp_path):
     first = publish(hub)
     with plan_in(tmp_path) as plan:
-        step = plan.extract(NAME)
+        step = plan.features[NAME]
+        step.key()
         publish(hub, seed=1)
-        assert step.inputs["revision"] == plan.features(NAME).record["revision"] == first
+        assert step.key().inputs["revision"] == step.features().record["revision"] == first
 
     wanted, _ = save_model("clip", tmp_path / "clip")
     hub.publish(tmp_path / "clip")

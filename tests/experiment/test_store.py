@@ -5,10 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from captionbench.core.runtime import RuntimeSettings
 from captionbench.core.storage import write_text
 from captionbench.experiment.layout import Layout
-from captionbench.experiment.signs import file_digests
-from captionbench.experiment.store import Force, Step, Store
+from captionbench.experiment.store.keeping import Force, Key, Store
+from captionbench.experiment.workbench import Workbench
 
 
 @pytest.fixture
@@ -23,21 +24,21 @@ def step(made):
             made.append(text)
             (folder / "result").write_text(text)
 
-        return Step(kind, {"text": text}, make)
+        return Key(kind, {"text": text}), make
 
     return of
 
 
 def test_work_is_done_once_for_its_key(tmp_path, step, made):
     for text in "aaba":
-        assert (Store(tmp_path).get(step(text)).folder / "result").read_text() == text
+        assert (Store(tmp_path).get(*step(text)).folder / "result").read_text() == text
     assert made == ["a", "b"]
 
 
 def test_a_forced_run_does_its_own_kinds_again_and_each_once(tmp_path, step, made):
     for force in (None, Force("1", ["train"]), Force("1", ["train"]), None, Force("2")):
-        Store(tmp_path, force).get(step("a"))
-        Store(tmp_path, force).get(step("b", "extract"))
+        Store(tmp_path, force).get(*step("a"))
+        Store(tmp_path, force).get(*step("b", "extract"))
     assert "".join(made) == "abaab"
 
 
@@ -48,8 +49,8 @@ def test_interrupted_work_is_never_taken_for_whole_but_its_progress_lasts(tmp_pa
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        Store(tmp_path).get(Step("train", {}, interrupted))
-    found = Store(tmp_path).get(Step("train", {}, lambda f, p: shutil.copy(p / "note", f)))
+        Store(tmp_path).get(Key("train", {}), interrupted)
+    found = Store(tmp_path).get(Key("train", {}), lambda f, p: shutil.copy(p / "note", f))
     assert list(found.files) == ["note"]
     assert not found.folder.with_suffix(".progress").exists()
 
@@ -57,17 +58,17 @@ def test_interrupted_work_is_never_taken_for_whole_but_its_progress_lasts(tmp_pa
 @pytest.mark.parametrize("name", ["result", "step.json"])
 @pytest.mark.parametrize("damage", [b"", b"WHOLE", None])
 def test_damaged_work_is_made_again(tmp_path, step, made, name, damage):
-    file = Store(tmp_path).get(step("whole")).folder / name
+    file = Store(tmp_path).get(*step("whole")).folder / name
     time.sleep(0.01)
     file.unlink() if damage is None else file.write_bytes(damage)
-    assert (Store(tmp_path).get(step("whole")).folder / "result").read_text() == "whole"
+    assert (Store(tmp_path).get(*step("whole")).folder / "result").read_text() == "whole"
     assert len(made) == 2
 
 
 def test_a_store_that_was_copied_elsewhere_is_whole(tmp_path, step, made):
-    Store(tmp_path / "a").get(step("a"))
+    Store(tmp_path / "a").get(*step("a"))
     shutil.copytree(tmp_path / "a", tmp_path / "b", copy_function=shutil.copyfile)
-    Store(tmp_path / "b").get(step("a"))
+    Store(tmp_path / "b").get(*step("a"))
     assert made == ["a"]
 
 
@@ -77,7 +78,7 @@ def test_two_runs_at_once_share_one_making(tmp_path, made):
         time.sleep(0.2)
 
     with ThreadPoolExecutor() as pool:
-        first, second = pool.map(Store(tmp_path).get, [Step("train", {}, make)] * 2)
+        first, second = pool.map(Store(tmp_path).get, [Key("train", {})] * 2, [make] * 2)
     assert (first.folder, len(made)) == (second.folder, 1)
 
 
@@ -92,6 +93,8 @@ def test_a_files_content_counts_and_its_time_stamp_does_not(tmp_path):
         (tmp_path / "a.jpg").write_text(text)
         os.utime(tmp_path / "a.jpg", (0, 0))
         time.sleep(0.01)
-        return file_digests(tmp_path, ["a.jpg"], tmp_path / "memos")
+        return Workbench(Layout(tmp_path, tmp_path), RuntimeSettings()).file_digests(
+            tmp_path, ["a.jpg"]
+        )
 
     assert digest("content") == digest("content") != digest("CONTENT")

@@ -10,9 +10,10 @@ import captionbench as cb
 from captionbench.captioning import ready_made
 from captionbench.datasets.demo import write_demo
 from captionbench.datasets.photos import open_photo
-from captionbench.experiment import making
-from captionbench.experiment.photo_files import PhotoFiles
-from captionbench.experiment.store import Store
+from captionbench.experiment.steps.extract import Extract
+from captionbench.experiment.steps.finetune import Finetune
+from captionbench.experiment.steps.photos import PhotoFiles
+from captionbench.experiment.store.keeping import Store
 from captionbench.features import pixels
 from captionbench.features.cache import FeatureCache
 from captionbench.scoring.scorer import Scorer
@@ -72,7 +73,7 @@ def test_extraction_stops_and_then_goes_on_to_the_right_features(splits, monkeyp
 
     monkeypatch.setattr(pixels, "LEAST_FILE_BYTES_PER_PIXEL", 0)
     last = max(photo for own in splits.values() for photo in own)
-    refused(monkeypatch, (making, "extract"), last, splits["val"][0], run)
+    refused(monkeypatch, (Extract, "make"), last, splits["val"][0], run)
     assert run() == run("fresh")
 
 
@@ -80,7 +81,7 @@ def test_fine_tuning_stops(splits, monkeypatch):
     def run():
         cb.run("photos", FIRST, "nic", finetune={"decoders": ["nic"], "epochs": 1}, **TINY)
 
-    refused(monkeypatch, (making, "finetune"), *splits["train"][:2], run)
+    refused(monkeypatch, (Finetune, "make"), *splits["train"][:2], run)
 
 
 @pytest.mark.parametrize("reader", ["captioner", "photo_match:clip", "bytes"])

@@ -11,7 +11,7 @@ import captionbench as cb
 from captionbench.cli import app
 from captionbench.core.registry import Registry
 from captionbench.datasets.demo import write_demo
-from captionbench.experiment import signs
+from captionbench.experiment.steps.extract import Extract
 from captionbench.features import extraction
 from projects import NO_JAVA
 
@@ -93,7 +93,7 @@ def test_a_fine_tuned_encoder_is_checked_too(tmp_path):
 
 def test_work_from_before_the_check_was_recorded_is_kept_without_its_maps(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(signs, "EXTRACTION_VERSION", 1)
+        patch.setattr(Extract, "version", 1)
         patch.setattr(extraction, "_examined", lambda *_: {})
         assert maps_on(cb.run("photos", "turned", "attention", out="out", **SETTINGS))[0] > 0
     results = cb.run("photos", "turned", "attention", out="out", **SETTINGS)

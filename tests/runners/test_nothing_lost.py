@@ -11,8 +11,10 @@ from typer.testing import CliRunner
 import captionbench as cb
 from captionbench.cli import app
 from captionbench.datasets.demo import write_demo
-from captionbench.experiment import making
-from captionbench.experiment.stages import Stages
+from captionbench.experiment import report
+from captionbench.experiment.steps.features import FeatureStep
+from captionbench.experiment.steps.prepare import Prepare
+from captionbench.experiment.steps.score import Score
 from projects import FIRST, NO_JAVA, replace_in, work
 
 pytestmark = pytest.mark.xdist_group("nothing lost")
@@ -102,7 +104,7 @@ def test_a_run_replaces_its_own_files_and_leaves_those_beside_them():
         ({"runtime": {"store": "out/data/outside/store"}}, "runtime.store"),
         (
             {"variants": {"x": {"captions": "out/data/outside/x/seed0/captions.json"}}},
-            "variants.x",
+            "variants.x.captions",
         ),
     ],
 )
@@ -111,15 +113,17 @@ def test_an_input_may_not_lie_in_an_output(settings, name):
         run(**settings)
 
 
-@pytest.mark.parametrize("stage", ["extract", "score", "report"])
-def test_a_second_run_that_is_stopped_leaves_the_first_whole(stage, monkeypatch, capsys):
+@pytest.mark.parametrize(
+    "moment", [(FeatureStep, "put"), (Score, "make"), (report, "write_metrics")]
+)
+def test_a_second_run_that_is_stopped_leaves_the_first_whole(moment, monkeypatch, capsys):
     def stop(*arguments):
         raise KeyboardInterrupt
 
     outputs = ("out/metrics", "out/data/run", "out/data/prepared")
     before, settings = files_in(*outputs), Path("out/params.yaml").read_text()
     with monkeypatch.context() as patch:
-        patch.setattr(Stages, stage, stop)
+        patch.setattr(*moment, stop)
         with pytest.raises(KeyboardInterrupt):
             run(train={"epochs": 3})
     assert "Freed" in command("clean", "out").stdout
@@ -127,7 +131,7 @@ def test_a_second_run_that_is_stopped_leaves_the_first_whole(stage, monkeypatch,
     assert len(cb.load(cb.export("exported", "out")).caption(PHOTO)) == 1
     capsys.readouterr()
     run(train={"epochs": 3})
-    assert len(done(capsys)[1]) == (stage == "extract"), "cleaning keeps the stopped run's work"
+    assert len(done(capsys)[1]) == (FeatureStep in moment), "cleaning keeps the stopped run's work"
 
 
 def test_the_reports_model_is_found_and_kept_when_dvc_has_removed_its_output(monkeypatch):
@@ -158,11 +162,14 @@ def test_cleaning_a_shared_store_frees_only_what_no_other_project_has_used():
 
 
 def test_cleaning_spares_a_run_in_progress_and_files_that_are_not_the_stores(monkeypatch):
-    said, report = [], Stages.report
-    monkeypatch.setattr(
-        Stages, "report", lambda self: said.append(command("clean", "out").stdout) or report(self)
-    )
-    monkeypatch.setattr("captionbench.experiment.store_users.SECONDS_FOR_A_RUN_TO_END", 0)
+    said, write = [], report.write_metrics
+
+    def after_cleaning(*arguments):
+        said.append(command("clean", "out").stdout)
+        return write(*arguments)
+
+    monkeypatch.setattr(report, "write_metrics", after_cleaning)
+    monkeypatch.setattr("captionbench.experiment.store.users.SECONDS_FOR_A_RUN_TO_END", 0)
     (mine := Path("out/data/store/holiday", "a" * 32, "beach.jpg")).parent.mkdir(parents=True)
     mine.write_text("mine")
     assert run(seeds=1).best.caption(PHOTO)
@@ -232,7 +239,7 @@ def test_damage_that_keeps_a_models_size_and_time_is_refused_and_then_mended(par
 
 
 def test_captions_that_change_while_they_are_read_are_not_kept_under_the_old_key(monkeypatch):
-    captions, prepare = Path("photos/captions.txt"), making.prepare
+    captions, prepare = Path("photos/captions.txt"), Prepare.make
     replace_in(captions, "test_0000.jpg#0\t", "test_0000.jpg#0\tFirst: ")
 
     def after_an_edit(*arguments):
@@ -240,7 +247,7 @@ def test_captions_that_change_while_they_are_read_are_not_kept_under_the_old_key
         prepare(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(making, "prepare", after_an_edit)
+        patch.setattr(Prepare, "make", after_an_edit)
         with pytest.raises(cb.UserError, match="changed during the run"):
             run()
     replace_in(captions, "Second: ", "First: ")

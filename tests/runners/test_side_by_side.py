@@ -7,19 +7,17 @@ import pytest
 import torch
 from safetensors.torch import save_file
 from torchvision import models
+from typer.testing import CliRunner
 
 import captionbench as cb
+from captionbench.cli import app
 from captionbench.datasets.demo import write_demo
-from captionbench.experiment.forecast import pending
 from captionbench.experiment.layout import Layout
-from captionbench.experiment.params import merged, parse_params
+from captionbench.experiment.params import default_values, merged, parse_params
 from captionbench.experiment.plan import planned
-from captionbench.experiment.schedule import schedule_of
 from captionbench.features.cache import FeatureCache
 from captionbench.features.joining import side_by_side
-from captionbench.project.cleaning import clean_store
 from captionbench.project.readiness import check_readiness
-from captionbench.runners.in_process import default_values
 from projects import FIRST, NO_JAVA
 
 pytestmark = pytest.mark.xdist_group("side by side")
@@ -106,35 +104,31 @@ def test_the_best_model_finds_its_weights(run):
     )
 
 
-def test_a_plan_extracts_only_what_the_store_lacks(run):
-    folder, _ = run
-    layout = Layout(folder / "out", folder / "out", folder)
+def plan_of(*changes):
+    words = ["plan", "out", "--json", "-Sdecoders=[nic]", *(f"-S{one}" for one in changes)]
+    return json.loads(CliRunner().invoke(app, words, catch_exceptions=False).stdout)
 
-    def extractions(**changes):
-        with planned(values_with(**changes), layout) as plan:
-            return [step.name for step in pending(plan) if step.stage == "extract"]
 
-    assert extractions(compare=[FIRST, "finer"]) == []
-    assert extractions(variants={"both": {"encoders": ["finer", FIRST]}}) == ["both"]
-    other = {"finer": {"extract": {"size": 96}}}
-    assert extractions(variants=other) == ["finer", "both"]
-    with planned(values_with(variants=other), layout) as plan:
-        finer, both, *later = schedule_of(plan)
-        assert both["bytes"] == 28 * 2 * (25 + 1) * (96 + 512) > finer["bytes"]
-        assert all(step["seconds"] for step in later)
-        assert check_readiness(plan.params, layout).feature_bytes > both["bytes"] + finer["bytes"]
+def test_a_plan_extracts_only_what_the_store_lacks(run, monkeypatch):
+    monkeypatch.setattr("captionbench.experiment.trials.SECONDS_OF_A_TRIAL", 0.01)
+    assert plan_of(f"compare=[{FIRST},finer]", "decoders=[rnn]")[0]["stage"] == "train"
+    joined, *later = plan_of(f"variants.both.encoders=[finer,{FIRST}]")
+    assert (joined["name"], later[0]["stage"]) == ("both", "train")
+    finer, both, *later = plan_of("variants.finer.extract.size=96")
+    assert (finer["name"], both["name"], later[0]["stage"]) == ("finer", "both", "train")
+    assert both["bytes"] == 28 * 2 * (25 + 1) * (96 + 512) > finer["bytes"]
+    assert all(step["seconds"] for step in later)
+    layout = Layout(run[0] / "out", run[0] / "out", run[0])
+    with planned(values_with(variants={"finer": {"extract": {"size": 96}}}), layout) as plan:
+        assert check_readiness(plan).feature_bytes > both["bytes"] + finer["bytes"]
 
 
 def test_a_new_test_photo_is_the_only_work_even_after_cleaning(run):
-    folder, _ = run
-    layout = Layout(folder / "out", folder / "out", folder)
-    write_demo(folder / "one more", {"train": 16, "val": 4, "test": 9})
-    with planned(values_with(), layout) as plan:
-        clean_store(plan, dry_run=False)
-    with planned(values_with(data={"dir": "one more"}), layout) as plan:
-        steps = [(step.stage, step.name, step.photos) for step in pending(plan)]
-    extractions = [("extract", name, 1) for name in (FIRST, "finer", "both")]
-    assert steps == [*extractions, ("score", "both nic seed 0", 0)]
+    write_demo(run[0] / "one more", {"train": 16, "val": 4, "test": 9})
+    assert "Freed" in CliRunner().invoke(app, "clean out").stdout
+    steps = [(step["name"], step["why"]) for step in plan_of("data.dir=one more")]
+    assert steps[:2] == [(name, "1 of 29 photos are to be extracted") for name in (FIRST, "finer")]
+    assert [name for name, _ in steps[2:]] == ["both", "both nic seed 0"]
 
 
 def test_it_is_ranked_like_any_encoder(run):

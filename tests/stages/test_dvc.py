@@ -97,7 +97,8 @@ def test_exp_run_metrics_diff_and_moving_encoders(project):
     best, changes = table["val_cider"].idxmax(), diff[str(Path("metrics/scores.json"))]
     assert changes["recommended.name"]["new"] == f"{best} with nic"
     assert changes["recommended.cider"]["new"] == table.loc[best, "cider"]
-    (command,) = re.findall(r"^dvc (exp show [^#\n]*)", (ROOT / "README.md").read_text(), re.M)
+    manual = (ROOT / "docs/pipeline.md").read_text()
+    (command,) = re.findall(r"^dvc (exp show [^#\n]*)", manual, re.M)
     shown = project.dvc(*shlex.split(command))
     assert f"{best} with nic" in shown
     assert max(map(len, shown.splitlines())) <= 100
@@ -181,11 +182,11 @@ def test_a_changed_photo_is_extracted(project):
     assert features.read_bytes() != before
 
 
-def test_changed_code_trains_again_and_gives_the_same_model_if_it_computes_the_same(project):
+def test_a_raised_version_trains_again_and_gives_the_same_model_if_it_computes_the_same(project):
     model = project.root / f"data/run/models/{FIRST}/nic/seed0/model.safetensors"
     before = model.read_bytes()
     source = project.root / "pipeline/captionbench/decoders/nic.py"
-    replace_in(source, "2 * config.hidden_size", "config.hidden_size * 2")
+    replace_in(source, "    reads = ", "    version = 2\n    reads = ")
     assert work(project.dvc("repro", "train")) == (0, [f"train {FIRST} nic"])
     assert model.read_bytes() == before
 

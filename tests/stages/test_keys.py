@@ -26,12 +26,14 @@ def planned(project):
     return {step["stage"]: step["why"] for step in steps}
 
 
-def test_comments_messages_and_a_new_version_run_nothing(project):
+def test_edits_of_the_library_and_a_new_release_run_nothing(project):
     library = project.root / "pipeline/captionbench"
     replace_in(library / "core/errors.py", "# Not every console", "# Few consoles")
     replace_in(library / "training/epochs.py", "the loss is not finite", "the loss is lost")
     replace_in(library / "training/loop.py", "The model as it was", "The model")
-    replace_in(library / "decoders/nic.py", "# Eqs. 4 and 5", "\n")
+    loop = library / "training/loop.py"
+    loop.write_text(loop.read_text().replace("stride", "gap"))
+    replace_in(library / "decoders/nic.py", "2 * config.hidden_size", "config.hidden_size * 2")
     replace_in(library / "__init__.py", '__version__ = "', '__version__ = "1')
     assert stages_run(project.dvc("repro")) == set()
 

@@ -1,11 +1,9 @@
-"""A project that release 0.1 made and ran, with that release's module paths and names."""
+"""Projects that earlier releases made and ran, and the names that their docs showed."""
 
-import importlib
 import io
 import json
 import pkgutil
 import subprocess
-from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
@@ -14,15 +12,19 @@ import pytest
 import captionbench as cb
 from captionbench.core.storage import file_digest
 from captionbench.scoring.tools import available_tools
-from projects import Project, replace_in, stages_run, work
+from projects import Project, captioned, replace_in, work
 
 pytestmark = pytest.mark.xdist_group("released")
-RELEASE = Path(__file__).parents[1] / "stored/release-0.1"
+HERE = Path(__file__).parent
 
 
 class Released(Project):
+    def __init__(self, folder, warm, commit):
+        self.archive = HERE / f"project-{commit}.tar.gz"
+        super().__init__(folder, warm)
+
     def lay_out(self):
-        subprocess.run(["tar", "xzf", RELEASE / "project.tar.gz"], cwd=self.root.parent, check=True)
+        subprocess.run(["tar", "xzf", self.archive], cwd=self.root.parent, check=True)
         self.git("init")
 
     def make_tiny(self):
@@ -37,30 +39,45 @@ class Released(Project):
         return {file: file_digest(file) for file in outputs if "photos" not in file.parts}
 
 
-def test_every_module_and_name_still_imports():
-    assert cb.errors.UserError is cb.UserError
-    for module in (RELEASE / "modules.txt").read_text().split():
-        # That one is a script for another environment, which has py-rattler.
-        assert find_spec(module) if module.endswith("rattler") else importlib.import_module(module)
-    for name in (RELEASE / "names.txt").read_text().split():
-        assert pkgutil.resolve_name(name)
+@pytest.mark.parametrize("name", (HERE / "names.txt").read_text().split())
+def test_a_documented_name_is_where_it_was_and_in_the_package(name):
+    found, short = pkgutil.resolve_name(name), name.partition(":")[2]
+    assert getattr(cb, short) is found if short else callable(found.main)
 
 
-def test_it_runs_as_it_is_and_upgraded_with_nothing_made_again(tmp_path, warm):
+@pytest.fixture
+def with_java():
     if not available_tools().java:
         pytest.skip("needs Java; run `make setup`")
-    project = Released(tmp_path, warm)
+
+
+def test_2171062_runs_as_it_is_with_nothing_made_again(tmp_path, warm, with_java):
+    project = Released(tmp_path, warm, "2171062")
+    files, scores = project.stored(), json.loads(project.read("metrics/scores.json"))
+    assert len(files) == 1 + 5 + 6
+    output = project.dvc("repro", environment={}, HF_HUB_OFFLINE="1")
+    assert (work(output), captioned(output)) == ((0, []), set())
+    assert "To update them, run `captionbench init" in output
+    assert project.stored() == files
+    assert json.loads(project.read("metrics/scores.json")) == scores
+
+    project.run("captionbench", "init", ".")
+    project.run("captionbench", "clean")
+    assert project.run("captionbench", "plan", environment={}).startswith("Nothing would run")
+
+
+def test_d34a59a_is_told_to_upgrade_and_then_makes_nothing_again(tmp_path, warm, with_java):
+    project = Released(tmp_path, warm, "d34a59a")
     files, scores = project.stored(), json.loads(project.read("metrics/scores.json"))
     table, timing = project.read("metrics/comparison.csv"), project.read("metrics/paper/speed.svg")
     assert len(files) == 1 + 5 + 6
-    output = project.dvc("repro", environment={})
-    assert work(output) == (0, [])
-    assert "To update them, run `captionbench init" in output
+    output = project.dvc("repro", succeeds=False, cold=True)
+    assert output.count("Run `captionbench init .`") == 1
 
     assert "stages/run.py" in project.run("captionbench", "init", ".")
     assert [file.name for file in (project.root / "stages").glob("*.py")] == ["run.py"]
-    assert project.run("captionbench", "plan", environment={}).startswith("Nothing would run")
     assert work(project.dvc("repro", environment={})) == (0, [])
+    assert project.run("captionbench", "plan", environment={}).startswith("Nothing would run")
     assert project.stored() == files
     now = json.loads(project.read("metrics/scores.json"))
     assert all(now[row].items() >= own.items() for row, own in scores.items())
@@ -82,23 +99,8 @@ def test_it_runs_as_it_is_and_upgraded_with_nothing_made_again(tmp_path, warm):
 
 
 def test_a_model_of_other_captions_than_the_projects_is_not_adopted(tmp_path, warm):
-    project = Released(tmp_path, warm)
+    project = Released(tmp_path, warm, "d34a59a")
     for file in ("data/photos/captions.txt", "data/prepared/train.json"):
         replace_in(project.root / file, "A large red star", "A big red star")
     steps = json.loads(project.run("captionbench", "plan", "--json"))
     assert sum(step["stage"] == "train" for step in steps) == 5
-
-
-def test_stages_that_a_user_has_edited_run_their_own_code(tmp_path, warm):
-    project = Released(tmp_path, warm)
-    variants = {"short": {"decoder": "nic", "self_critical": {"epochs": 1}}}
-    project.edit_params({"variants": variants | {"both": {"ensemble": "all", "weights": "equal"}}})
-    project.edit_params({"encoder": "test_resnet", "extract.weights": "random", "extract.size": 64})
-    project.edit_params({"decoders": ["nic", "short"], "train.epochs": 1})
-    project.edit_params({"finetune.decoders": ["nic"], "finetune.epochs": 1})
-    replace_in(project.root / "stages/report.py", "The page to look at", "My own page")
-    output = project.dvc("repro")
-    assert "My own page" in output
-    assert "finetune@test_resnet-nic-0" in stages_run(output)
-    assert list(json.loads(project.read("metrics/scores.json")))[:3] == ["nic", "short", "both"]
-    assert "stages/report.py, so it is kept, but" in project.run("captionbench", "init", ".")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from captionbench.core.errors import UserError
 from captionbench.core.settings import cast_value, check_keys
@@ -23,8 +23,10 @@ class Member(NamedTuple):
 
 
 @dataclass(frozen=True)
-class EnsembleRow:
+class EnsembleVariant:
     """Each of `patterns` has some of a member's keys, and stands for all cells that match."""
+
+    listed_in: ClassVar = "ensembles"
 
     patterns: tuple[Mapping[str, Any], ...]
     weights: Weights
@@ -38,7 +40,7 @@ class EnsembleSettings:
     weights: tuple[float, ...] | None
 
 
-def parse_ensemble(variant: Mapping[str, Any], where: str) -> EnsembleRow:
+def parse_ensemble(variant: Mapping[str, Any], where: str) -> EnsembleVariant:
     listed = [{}] if variant["ensemble"] == "all" else variant["ensemble"]
     is_list = isinstance(listed, list | tuple)
     if not (is_list and listed and all(isinstance(item, Mapping) for item in listed)):
@@ -57,7 +59,7 @@ def parse_ensemble(variant: Mapping[str, Any], where: str) -> EnsembleRow:
     weights = cast_value(Weights, variant.get("weights", "fit"), f"{where}.weights")
     if isinstance(weights, tuple):
         shares_of(weights, len(patterns), f"{where}.weights")
-    return EnsembleRow(patterns, weights)
+    return EnsembleVariant(patterns, weights)
 
 
 def shares_of(weights: Sequence[float], members: int, name: str) -> tuple[float, ...]:
@@ -74,11 +76,11 @@ def shares_of(weights: Sequence[float], members: int, name: str) -> tuple[float,
 
 
 def resolve_ensemble(
-    row: EnsembleRow, grid: Mapping[str, Sequence[Any]], where: str
+    variant: EnsembleVariant, grid: Mapping[str, Sequence[Any]], where: str
 ) -> EnsembleSettings:
     """`grid` lists the table's values for each of a member's keys."""
     weights: dict[Member, float] = {}
-    for place, pattern in enumerate(row.patterns):
+    for place, pattern in enumerate(variant.patterns):
         for key, value in pattern.items():
             if value not in grid[key]:
                 raise UserError(
@@ -90,14 +92,16 @@ def resolve_ensemble(
         for member in members:
             if member in weights:
                 raise UserError(f"{where} has {describe(member)} twice. List each model once.")
-            listed = row.weights[place] / len(members) if isinstance(row.weights, tuple) else 1
+            listed = (
+                variant.weights[place] / len(members) if isinstance(variant.weights, tuple) else 1
+            )
             weights[member] = listed
     if len(weights) < 2:
         raise UserError(
             f"{where} has one member. Add an encoder, a decoder or a seed, or take it out."
         )
     shares = shares_of(list(weights.values()), len(weights), where)
-    return EnsembleSettings(tuple(weights), None if row.weights == "fit" else shares)
+    return EnsembleSettings(tuple(weights), None if variant.weights == "fit" else shares)
 
 
 def describe(member: Member) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
-from captionbench.core.errors import UserError
 from captionbench.core.settings import Between
 
 OUTSIDE = "outside"  # stands for the decoder in such a row
@@ -21,17 +20,9 @@ class CaptionFiles:
     parameters: Annotated[int | None, Between(1e-9, 1e15)] = None
     speed: Annotated[float | None, Between(1e-9, 1e15)] = None
 
-    def __post_init__(self) -> None:
-        if not self.files:
-            raise UserError("captions is empty. Name a file with one caption a photo.")
-
     @property
     def files(self) -> tuple[str, ...]:
         return (self.captions,) if isinstance(self.captions, str) else self.captions
-
-    @property
-    def runs(self) -> int:
-        return len(self.files)
 
 
 @dataclass(frozen=True)
@@ -46,13 +37,6 @@ class ReadyMade:
     @property
     def checkpoint(self) -> str:
         return re.sub("^hf[:/]", "", self.captioner)
-
-    @property
-    def runs(self) -> int:
-        return 1
-
-
-OutsideRow = CaptionFiles | ReadyMade
 
 
 def describe_outside(source: str, parameters: int | None, how: Mapping[str, Any]) -> dict[str, Any]:

@@ -23,7 +23,7 @@ def caption(
         list[Path] | None,
         typer.Option(
             metavar="PATH",
-            help="A trained or exported one. By default, the project's best on validation. "
+            help="A trained or exported one, or a run's folder. By default, the best one here. "
             "Several write as an ensemble.",
         ),
     ] = None,
@@ -120,8 +120,7 @@ def caption(
 def _captioner(
     models: list[Path], shares: list[float] | None, weights: Path | None, device: str
 ) -> "Captioner":
-    from captionbench.experiment.best_model import best_model
-    from captionbench.experiment.layout import find_project
+    from captionbench.experiment.best_model import best_model, project_with_models
 
     if weights and not weights.exists():
         raise UserError(
@@ -129,12 +128,8 @@ def _captioner(
             "encoder's weights. To weigh several models, give --share once for each."
         )
     search = None
-    if not models:
-        try:
-            root = find_project(Path.cwd(), or_run=True)
-        except UserError as error:
-            raise UserError(f"{error} Or name a model with --model.") from None
-        best = best_model(root)
+    if not models or (len(models) == 1 and (models[0] / "params.yaml").is_file()):
+        best = best_model(models[0].resolve() if models else project_with_models())
         models, search, weights = [best.folder], best.search, weights or best.weights
         print(f"Model: {best.folder} (validation CIDEr {best.val_cider:.1f})", file=sys.stderr)
 

@@ -16,7 +16,7 @@ def export(
         Path | None,
         typer.Option(
             metavar="PATH",
-            help="A model's or an ensemble's folder. By default, the project's best on validation.",
+            help="A model's or an ensemble's folder, or a run's. By default, the best one here.",
         ),
     ] = None,
     weights: Annotated[

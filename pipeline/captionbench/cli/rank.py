@@ -9,9 +9,9 @@ from typing import Annotated, Any
 
 import typer
 
+from captionbench.choosing.lists import DEFAULT_LIST
 from captionbench.cli.run import Overrides, Plugins
 from captionbench.core.errors import UserError, exit_on_user_error
-from captionbench.encoders.choosing import DEFAULT_LIST
 
 
 def rank(
@@ -47,13 +47,19 @@ def rank(
     ] = False,
 ) -> None:
     """Rank encoders in minutes, by how well their features predict the captions."""
+    from captionbench.choosing.ranking import Request, rank_in, rank_into
     from captionbench.experiment.layout import is_run_folder
     from captionbench.experiment.options import given_twice, refuse_grid, with_overrides
-    from captionbench.experiment.params import merged, overridden, plugins_of, project_here
+    from captionbench.experiment.params import (
+        default_values,
+        merged,
+        overridden,
+        plugins_of,
+        project_here,
+    )
     from captionbench.experiment.path_settings import as_setting
+    from captionbench.experiment.run_folder import DEFAULT_OUT
     from captionbench.reporting.ranking import RANKING
-    from captionbench.runners.in_process import DEFAULT_OUT, default_values
-    from captionbench.runners.ranking import Request, rank_in, rank_into
     from captionbench.runners.stage import tune_process
 
     tune_process()

@@ -68,9 +68,9 @@ def plan(
     ] = False,
 ) -> None:
     """Say what a run would do and why, with each step's time and disk. No output changes."""
+    from captionbench.experiment.forecast import schedule_of, schedule_text
     from captionbench.experiment.params import overridden, read_yaml
     from captionbench.experiment.plan import planned
-    from captionbench.experiment.schedule import schedule_of, schedule_text
     from captionbench.runners.stage import tune_process
 
     tune_process()
@@ -95,12 +95,12 @@ def clean(
     """Say what the store holds, and free this project's work that no present output is."""
     from captionbench.experiment.params import read_yaml
     from captionbench.experiment.plan import planned
-    from captionbench.project.cleaning import clean_store
+    from captionbench.experiment.store.cleaning import clean_store
 
     with exit_on_user_error():
         layout = _layout(folder)
         with planned(read_yaml(layout.root / "params.yaml"), layout) as found:
-            print(clean_store(found, dry_run, all_projects))
+            print(clean_store(found.bench, dry_run, all_projects))
 
 
 def _layout(folder: Path | None) -> "Layout":

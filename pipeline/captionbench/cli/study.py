@@ -8,7 +8,7 @@ import typer
 
 from captionbench.cli.run import Overrides
 from captionbench.cli.spread import SchedulerAddress, WorkerCount
-from captionbench.core.disk import bytes_under, free_bytes, lack_of_room, size_text
+from captionbench.core.disk import free_bytes, lack_of_room, size_text
 from captionbench.core.errors import UserError, exit_on_user_error
 
 if TYPE_CHECKING:
@@ -78,9 +78,8 @@ def study(
 def _check(plan: "Plan", ignore_disk: bool) -> None:
     from captionbench.project.readiness import check_readiness
 
-    params, cache = plan.params, plan.store.root
-    found = check_readiness(params, plan.layout)
-    needed = max(0, found.feature_bytes + found.model_bytes - bytes_under(*plan.layout.sides))
+    params, cache = plan.params, plan.bench.store.root
+    found = check_readiness(plan)
     print(
         f"Grid: {len(params.encoders)} encoder(s) x {len(params.decoders)} decoder(s) x "
         f"{len(params.seeds)} seed(s), on up to {found.images:,} images of {params.data.dir}.\n"
@@ -101,7 +100,7 @@ def _check(plan: "Plan", ignore_disk: bool) -> None:
         "Free some, or lower data.limit, extract.grid or the number of encoders. If other runs "
         "have already cached much of it, add --ignore-disk."
     )
-    if not ignore_disk and (problem := lack_of_room("The study", needed, cache, remedy)):
+    if not ignore_disk and (problem := lack_of_room("The study", found.needed, cache, remedy)):
         problems.append(problem)
     if problems:
         raise UserError("The study was not started.\n" + "\n".join(problems))

@@ -1,4 +1,4 @@
-"""A digest of what some classes and functions compute: their syntax, and that of all they use.
+"""A digest of what a plug-in's code computes: its syntax, and that of all its own that it uses.
 
 Comments, docstrings, annotations, messages, layout and the places of files do not count. The walk
 follows live objects, so it sees one decoder of a file apart from another, and a notebook's code.
@@ -21,16 +21,14 @@ from typing import Any, get_args
 
 from captionbench.core.storage import content_digest
 
-# Plumbing, and the parts of the library whose effect a key holds as values.
-_OPAQUE = re.compile(r"captionbench\.(core\.|features\.|.*\.(registry|settings)$)")
+_LIBRARY = re.compile(r"captionbench\b")  # Keys have its version numbers in place of its code.
 _SAYING = re.compile(r"print|(\w+\.)?(warn|set_postfix_str)|log(ger|ging)?\.(debug|info|warning)")
 _MUTATORS = {"add", "append", "clear", "extend", "pop", "setdefault", "update"}
 
 
-def syntax_digest(*targets: Any, with_library: bool = True) -> str:
-    """Without the library, only a plug-in's own code counts."""
+def syntax_digest(*targets: Any) -> str:
     packages = {"captionbench", *(target.__module__.partition(".")[0] for target in targets)}
-    walk = _Walk(packages, _OPAQUE if with_library else re.compile(r"captionbench\b"))
+    walk = _Walk(packages)
     names = [walk.describe(target) for target in targets]
     walk.visit_all()
     values = {(name, value) for name, value in walk.values if name not in walk.changing}
@@ -40,11 +38,11 @@ def syntax_digest(*targets: Any, with_library: bool = True) -> str:
 class _Walk:
     """`changing` names the variables that the code itself alters, such as counters and caches."""
 
-    def __init__(self, packages: set[str], opaque: re.Pattern[str]) -> None:
+    def __init__(self, packages: set[str]) -> None:
         self.definitions: set[str] = set()
         self.values: set[tuple[str, str]] = set()
         self.changing: set[str] = set()
-        self._packages, self._opaque = packages, opaque
+        self._packages = packages
         self._seen: dict[int, object] = {}
         self._open: list[int] = []
         self._waiting: list[type | FunctionType] = []
@@ -59,7 +57,7 @@ class _Walk:
                 self._visit_function(value)
 
     def describe(self, value: Any) -> str:
-        if id(value) in self._open or self._opaque.match(type(value).__module__):
+        if id(value) in self._open or _LIBRARY.match(type(value).__module__):
             return ""
         self._open.append(id(value))
         try:
@@ -95,7 +93,7 @@ class _Walk:
         wrapped = self.describe(vars(value).get("__wrapped__"))
         is_class = isinstance(value, type)
         module = (value.__module__ if is_class else value.__globals__.get("__name__")) or ""  # type: ignore[union-attr]
-        if self._opaque.match(module):
+        if _LIBRARY.match(module):
             return ""
         if not self._is_own(module):  # Libraries move their names about inside themselves.
             return f"{module.partition('.')[0]}.{value.__name__}" if wrapped == "None" else wrapped
@@ -145,7 +143,7 @@ class _Walk:
     def _note(self, name: str, value: Any, attributes: set[str]) -> None:
         self.values.add((name, self.describe(value)))
         if isinstance(value, ModuleType) and self._is_own(value.__name__):
-            if self._opaque.match(value.__name__):
+            if _LIBRARY.match(value.__name__):
                 return
             for attribute in attributes - {name}:
                 if not attribute.startswith("__") and hasattr(value, attribute):

@@ -2,11 +2,13 @@
 
 import math
 import random
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from PIL import Image, ImageDraw
 
+from captionbench.core.errors import UserError
 from captionbench.core.storage import renamed_when_whole, write_text
 
 SCENES = {"train": 400, "val": 60, "test": 100}
@@ -31,6 +33,7 @@ PLACE_WORDS = {
     "top": ("at the top", "above"),
     "bottom": ("at the bottom", "below"),
 }
+_FIRST_LINE = re.compile(rf"\w+_0000\.jpg#0\tA \w+ ({'|'.join(COLOURS)}) ({'|'.join(SHAPES)}) .*")
 
 
 @dataclass(frozen=True)
@@ -55,10 +58,10 @@ def ensure_demo(folder: Path) -> None:
         write_text(stamp, "finished")
 
 
-def write_demo(folder: Path, scenes: dict[str, int] = SCENES, seed: int = 0) -> None:
-    """Write `scenes[split]` images for each split."""
-    chance = random.Random(seed)
-    lines = []
+def write_demo(folder: Path | str, scenes: dict[str, int] = SCENES, seed: int = 0) -> None:
+    """Write `scenes[split]` images for each split, into a folder that has no other data."""
+    chance, folder, lines = random.Random(seed), Path(folder), list[str]()
+    _refuse_other_data(folder, scenes)
     for split, count in scenes.items():
         names = [f"{split}_{number:04}.jpg" for number in range(count)]
         for name in names:
@@ -69,6 +72,21 @@ def write_demo(folder: Path, scenes: dict[str, int] = SCENES, seed: int = 0) -> 
             lines += [f"{name}#{n}\t{text.capitalize()}." for n, text in enumerate(captions)]
         write_text(folder / f"{split}.txt", "\n".join(names) + "\n")
     write_text(folder / "captions.txt", "\n".join(lines) + "\n")
+
+
+def _refuse_other_data(folder: Path, scenes: dict[str, int]) -> None:
+    """An earlier demo set is told by its stamp, or by the words of its first caption."""
+    captions = folder / "captions.txt"
+    first = captions.read_bytes().partition(b"\n")[0].decode("latin-1") if captions.exists() else ""
+    if (folder / ".generator").exists() or _FIRST_LINE.fullmatch(first):
+        return
+    patterns = [
+        "captions.txt",
+        *(f"{s}.txt" for s in scenes),
+        *(f"images/{s}_*.jpg" for s in scenes),
+    ]
+    if taken := [file for pattern in patterns for file in folder.glob(pattern)]:
+        raise UserError(f"The demo set would replace {taken[0]}. Name a new folder for it.")
 
 
 def _make_scene(chance: random.Random) -> tuple[list[Figure], str]:

@@ -113,7 +113,7 @@ class CaptionModel:
             "training": self.training_record,
         }
         if not (module := type(self.decoder).__module__).startswith("captionbench."):
-            code = syntax_digest(type(self.decoder), with_library=False)
+            code = syntax_digest(type(self.decoder))
             description |= {"plugin": module, "plugin_code": code}
         write_tensors(path, MODEL, description, self.decoder.stored_state())
 
@@ -157,8 +157,6 @@ def load_model(path: Path, device: torch.device | str = "cpu") -> CaptionModel:
                 "the version of that plug-in that trained it, or train it again."
             ) from error
         raise MODEL.unreadable(path, error) from error
-    if (code := description.get("plugin_code")) and code != syntax_digest(
-        type(decoder), with_library=False
-    ):
+    if (code := description.get("plugin_code")) and code != syntax_digest(type(decoder)):
         warn(f"The code of '{name}' has changed since it trained {path}, so captions may differ.")
     return CaptionModel(name, decoder.to(device).eval(), vocabulary, *records)

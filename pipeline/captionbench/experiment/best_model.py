@@ -1,6 +1,5 @@
 """The model of a run that did best on validation."""
 
-import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -8,21 +7,23 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 
 from captionbench.captioning.members import IN_A_CLONE, Member
 from captionbench.core.errors import UserError
-from captionbench.decoders.settings import MODEL_FILE, CaptionSettings
+from captionbench.decoders.settings import CaptionSettings
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.experiment.layout import (
     Layout,
+    find_project,
     is_run_folder,
     layout_of,
     model_folder,
 )
 from captionbench.experiment.outputs import NOT_RUN
 from captionbench.experiment.params import read_yaml
-from captionbench.experiment.store import MODEL_KINDS, Store
+from captionbench.experiment.store.keeping import MODEL_KINDS, Store
+from captionbench.experiment.store.old_keys import model_description
 from captionbench.features.records import is_of_a_file
 from captionbench.reporting.provenance import PROVENANCE
 
@@ -46,6 +47,14 @@ def best_cell(cells: Sequence[Mapping[str, Any]]) -> Mapping[str, Any] | None:
         return fmean(c["scores"]["val_cider"] for c in row), cell["scores"]["val_cider"]
 
     return max(usable, key=merit, default=None)
+
+
+def project_with_models() -> Path:
+    """The project or run that the current folder is in."""
+    try:
+        return find_project(Path.cwd(), or_run=True)
+    except UserError as error:
+        raise UserError(f"{error} Or name a model or a run's folder with --model.") from None
 
 
 def best_model(root: Path) -> BestModel:
@@ -84,8 +93,7 @@ def models_of(cells: Sequence[Mapping[str, Any]], folders: Iterable[Path]) -> It
     wanted = [cell["training"] for cell in cells]
     for folder in folders:
         try:
-            with safe_open(folder / MODEL_FILE, framework="numpy") as file:
-                record = json.loads(file.metadata()["captionbench"])["training"]
+            record = model_description(folder)["training"]
         except (OSError, SafetensorError, KeyError, TypeError, ValueError):
             continue
         if record in wanted:

@@ -15,8 +15,7 @@ from captionbench.core.named_outputs import check_writable
 from captionbench.core.plugins import plugins_loaded
 from captionbench.core.storage import read_json_if_whole, write_text
 from captionbench.decoders.settings import CaptionSettings
-from captionbench.experiment.best_model import best_model
-from captionbench.experiment.layout import find_project
+from captionbench.experiment.best_model import best_model, project_with_models
 from captionbench.reporting.model_card import model_card, plugins_needed
 from captionbench.reporting.phrases import and_list
 from captionbench.reporting.run_record import Scored, scored_in
@@ -36,7 +35,7 @@ def export(
     is for the model card. `weights` and `plugins` are as in `load`.
     """
     _new_folder(out)
-    path = _project_here() if model is None else Path(model).expanduser().resolve()
+    path = project_with_models() if model is None else Path(model).expanduser().resolve()
     if is_export(path):
         raise UserError(f"{path} is an exported model already. Copy the folder as it is.")
     if (path / "params.yaml").is_file():
@@ -83,13 +82,6 @@ def _new_folder(out: PathLike) -> Path:
         raise UserError(f"{out} exists and is not an empty folder. Name a new one, or delete it.")
     check_writable(folder, str(out))
     return folder
-
-
-def _project_here() -> Path:
-    try:
-        return find_project(Path.cwd(), or_run=True)
-    except UserError as error:
-        raise UserError(f"{error} Or name a model with --model.") from None
 
 
 def _as_scored(path: Path, captioner: Captioner) -> Scored | None:

@@ -1,163 +1,104 @@
-"""What a run would do, and why, without doing it."""
+"""What a run would do, why, and at what cost, without doing it."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from captionbench.captioning.members import Member, describe
+from captionbench.core.disk import size_text
 from captionbench.core.errors import some_of
-from captionbench.core.storage import content_digest
-from captionbench.experiment.adoption import adopt
-from captionbench.experiment.inputs import Features
-from captionbench.experiment.plan import Plan
-from captionbench.experiment.rows import JoinedRow, networks_of
-from captionbench.experiment.scoring import Scoring
-from captionbench.experiment.store import Finished, Step
+from captionbench.core.progress import duration
+from captionbench.experiment.plan import Plan, Task, steps_by_task
+from captionbench.experiment.steps.base import Counts, NotMadeError, PlanStep
+from captionbench.experiment.store.restoring import restore
+
+STAGES = ("extract", "train", "finetune", "score", "ensemble", "outside")
+SECONDS_TO_START = 2.0  # of a DVC stage; not measured
 
 
-@dataclass(frozen=True)
-class Pending:
-    """`of` is the stage's arguments: an encoder, a cell, or another row's name.
+@contextmanager
+def pending(plan: Plan) -> Iterator[dict[Task, list[PlanStep]]]:
+    """The tasks that the user is told of and that have work, with the steps that each would make.
 
-    `photos` is how many an extraction lacks.
+    Within the block nothing is made. The data is read before it, and kept in the store.
     """
+    plan.prepare.data  # noqa: B018
+    found: dict[Task, list[PlanStep]] = {}
+    counted: set[PlanStep] = set()
 
-    stage: str
-    of: tuple[Any, ...]
-    why: str
-    photos: int = 0
-
-    @property
-    def name(self) -> str:
-        return describe(self.of) if isinstance(self.of, Member) else self.of[0]
-
-
-class _NotMadeError(Exception):
-    def __init__(self, step: Step) -> None:
-        self.step = step
-
-
-def pending(plan: Plan) -> list[Pending]:
-    """The data is read, and kept in the store. No output changes."""
-    adopt(plan)
-    return list(_Forecast(plan.params, plan.layout).pending())
-
-
-class _Forecast(Plan):
-    def get(self, step: Step) -> Finished:
-        if found := self.store.find(step):
-            return found
-        raise _NotMadeError(step)
-
-    def pending(self) -> Iterator[Pending]:
-        scoring, cells = Scoring(self), self.cells()
-        wanted: list[tuple[str, tuple[Any, ...], Callable[[], Step]]] = []
-        wanted += (("extract", (e,), partial(self.extract, e)) for e in self._to_extract())
-        wanted += (("train", cell, partial(self._training, cell)) for cell in cells)
-        wanted += (("finetune", c, partial(self._tuning, c)) for c in cells if self.is_tuned(c))
-        wanted += (("score", cell, partial(scoring.result, cell)) for cell in cells)
-        wanted += (("ensemble", (e,), partial(scoring.ensemble, e)) for e in self.params.ensembles)
-        wanted += (
-            ("outside", (e,), partial(self._outside, scoring, e)) for e in self.params.outside
-        )
-        for stage, of, step in wanted:
-            try:
-                own = step()
-            except _NotMadeError as first:
-                is_own = stage == "ensemble" and first.step.kind == "weigh"
-                after = f"it follows {first.step.kind} {first.step.label}"
-                yield Pending(stage, of, "its weights are to be fitted" if is_own else after)
-            else:
-                if not self.store.find(own):
-                    earlier = self._earlier(own.label) if stage == "extract" else []
-                    photos = self._lacking(own.label, earlier) if stage == "extract" else 0
-                    yield Pending(stage, of, self._why(own, earlier, photos), photos)
-
-    def _to_extract(self) -> Iterator[str]:
-        """Encoders that are only joined are not needed once the joint file is there."""
-        needed = set(self.params.encoders)
-        for label, row in self.params.encoders.items():
-            if isinstance(row, JoinedRow) and not self.store.find(self.extract(label)):
-                needed |= row.parts.keys()
-        return (label for label in self.params.feature_rows if label in needed)
-
-    def _training(self, cell: Member) -> Step:
-        return self._next(fold.train(cell) for fold in self.folds)
-
-    def _tuning(self, cell: Member) -> Step:
-        steps = (step for fold in self.folds for step in (fold.finetune, fold.extract_tuned))
-        return self._next(step(cell) for step in steps)
-
-    def _outside(self, scoring: Scoring, label: str) -> Step:
-        return self._next(scoring.outside(label, n) for n in range(self.params.outside[label].runs))
-
-    def _next(self, steps: Iterable[Step]) -> Step:
-        """The first that is not done, or else the last."""
+    def undone(steps: Sequence[PlanStep], own: Sequence[PlanStep]) -> Iterator[PlanStep]:
         for step in steps:
-            if not self.store.find(step):
-                break
-        return step
+            if step in own and step not in counted and not step.is_done():
+                counted.add(step)
+                yield step
+                yield from undone(list(step.needs()), own)
 
-    def _features(self, label: str) -> Features:
-        """As they will be, so far as earlier files tell."""
-        if found := self.store.find(step := self.extract(label)):
-            return Features.read(found.folder)
-        if not (earlier := self._earlier(label)):
-            raise _NotMadeError(step)
-        known = _rows_by_photo(earlier)
-        rows = {one.id: known.get(one.sha256, one.sha256) for one in self.extracted(label)}
-        return replace(earlier[0], rows=rows)
+    with plan.bench.only_looking():
+        by_name: dict[tuple[str, str], Task] = {}
+        for task, own in steps_by_task(plan).items():
+            if task.name and task.is_needed() and not all(step.is_done() for step in task.steps):
+                first = by_name.setdefault((task.stage, task.name), task)
+                found.setdefault(first, []).extend(undone(task.steps, own))
+        yield found
 
-    def _earlier(self, label: str) -> list[Features]:
-        row, sign = self.params.feature_rows[label], self.network_sign(label)
-        if not networks_of(row):
-            return []
-        found = []
-        for one in self.store.finished("extract"):
-            inputs = one.step.inputs
-            is_same = content_digest({key: inputs.get(key) for key in sign}) == content_digest(sign)
-            if is_same or ("file" in inputs and _could_be(Features.read(one.folder).record, sign)):
-                found.append(Features.read(one.folder))
-        return found
 
-    def _lacking(self, label: str, earlier: list[Features]) -> int:
-        known = _rows_by_photo(earlier)
-        return sum(image.sha256 not in known for image in self.extracted(label))
+def counts_of(plan: Plan) -> Counts:
+    return plan.prepare.folds[0].data.counts(plan.params.score.split)
 
-    def _why(self, step: Step, earlier: list[Features], new: int) -> str:
-        if self.store.folder_of(step).is_dir():
-            return "its files are damaged"
-        if step.kind == "extract" and "parts" in step.inputs:
-            return "its encoders' features are to be joined"
-        subject, count = next(iter(step.inputs)), ""
-        if step.kind == "extract":
-            count = f"{new:,} of {len(self.extracted(step.label)):,} photos are to be extracted"
-            if earlier:
-                return count
-        alike = [
-            _differences(_flat(found.step.inputs), _flat(step.inputs))
-            for found in self.store.finished(step.kind)
-            if found.step.inputs.get(subject) == step.inputs[subject]
+
+def schedule_of(plan: Plan) -> list[dict[str, Any]]:
+    """Each pending task's `stage`, `name`, `why`, `seconds` and `bytes`. No output changes."""
+    restore(plan.bench)
+    with pending(plan) as tasks:
+        return [
+            {"stage": task.stage, "name": task.name, "why": _why(task), **_cost(plan, tasks[task])}
+            for task in sorted(tasks, key=lambda task: STAGES.index(task.stage))
         ]
-        why = some_of(min(alike, key=len), 4) if alike else "it is new"
-        return f"{why}; {count}" if count else why
 
 
-def _rows_by_photo(files: list[Features]) -> dict[str, str]:
-    return {photo: one.rows[i] for one in reversed(files) for i, photo in one.photos.items()}
+def schedule_text(tasks: Sequence[Mapping[str, Any]]) -> str:
+    if not tasks:
+        return "Nothing would run: all is in the store."
+    width = max(len(task["name"]) for task in tasks)
+    lines = [
+        f"{task['stage']:<10}{task['name']:<{width}}  {duration(task['seconds']) or '?':>7}  "
+        f"{'?' if task['bytes'] is None else size_text(task['bytes']):>9}  {task['why']}"
+        for task in tasks
+    ]
+    seconds, size = (sum(task[key] or 0 for task in tasks) for key in ("seconds", "bytes"))
+    total = f"{duration(seconds)} and {size_text(size)} of disk"
+    if unknown := sum(task["seconds"] is None for task in tasks):
+        total += f", without the {unknown} whose network could not be timed"
+    return "\n".join([*lines, f"\n{len(tasks)} step(s) would run, in about {total}."])
 
 
-def _could_be(record: Mapping[str, Any], sign: Mapping[str, Any]) -> bool:
-    """For a file of release 0.1, which has a record and no key."""
-    made = {**record, **(record.get("preprocessing") or {})}
-    keys = ["encoder", "grid", "resize", *["size"] * (sign.get("size") != "auto")]
-    return (
-        all(made.get(key) == sign.get(key) for key in keys)
-        and sign["precision"].startswith(str(made.get("precision")))
-        and (made["weights"] == "random") == (sign["weights"] == "random")
-    )
+def _cost(plan: Plan, steps: Sequence[PlanStep]) -> dict[str, float | None]:
+    import torch
+
+    try:
+        with torch.random.fork_rng(devices=[]):
+            seconds = SECONDS_TO_START + sum(step.seconds() for step in steps)
+            size = sum(step.size(counts_of(plan)) for step in steps)
+    except Exception:  # as of a plug-in, or of a hub that cannot be reached; the step will say
+        return {"seconds": None, "bytes": None}
+    return {"seconds": round(seconds, 1), "bytes": round(size)}
+
+
+def _why(task: Task) -> str:
+    step = next(step for step in task.steps if not step.is_done())
+    try:
+        key, store = step.key(), step.bench.store
+    except NotMadeError as first:
+        return f"it follows {first.step.kind} {first.step.label}"
+    if store.folder_of(key).is_dir():
+        return "its files are damaged"
+    subject = next(iter(key.inputs))
+    alike = [
+        _differences(_flat(found.key.inputs), _flat(key.inputs))
+        for found in store.finished(key.kind)
+        if found.key.inputs.get(subject) == key.inputs[subject]
+    ]
+    return step.reason(some_of(min(alike, key=len), 4) if alike else "it is new")
 
 
 def _flat(inputs: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

@@ -4,12 +4,12 @@ import json
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from captionbench.captioning.members import Member
 from captionbench.core.errors import UserError
 from captionbench.datasets.settings import DEMO_DIR
-from captionbench.experiment.places import as_path
+from captionbench.experiment.label_paths import as_path
 
 SIDES = ("run", "compare")
 # How params.yaml begins in a folder that `captionbench run` filled.
@@ -125,11 +125,15 @@ def features_file(side: Path, encoder: str) -> Path:
 
 
 def model_folder(side: Path, cell: Member, tuned: bool = False) -> Path:
-    return side / "models" / _cell_path(cell, "-tuned" * tuned)
+    return side / "models" / _cell_path(cell, "-tuned" if tuned else "")
 
 
 def result_folder(side: Path, cell: Member) -> Path:
     return side / "results" / _cell_path(cell)
+
+
+def fold_folder(parent: Path, number: int) -> Path:
+    return parent / f"fold{number + 1}"
 
 
 def lines_folder(side: Path, encoder: str) -> Path:
@@ -143,6 +147,12 @@ def nearest_folder(side: Path, encoder: str) -> Path:
 
 def _cell_path(cell: Member, suffix: str = "") -> Path:
     return Path(as_path(cell.encoder), as_path(cell.decoder), f"seed{cell.seed}{suffix}")
+
+
+def last_name(path: str) -> str:
+    """The demo set's path is the same for all, and tells it from a user's folder named demo."""
+    plain = PurePath(os.path.normpath(path))
+    return DEMO_DIR if plain == PurePath(DEMO_DIR) else plain.name or path
 
 
 def is_run_folder(folder: Path) -> bool:
@@ -167,7 +177,8 @@ def find_project(start: Path, or_run: bool = False) -> Path:
         is_project = (folder / "dvc.yaml").is_file() and (folder / "studies").is_dir()
         if is_project or (or_run and is_run_folder(folder)):
             return folder
+    of_a_run = " or to the --out folder of a run" if or_run else ""
     raise UserError(
         f"{start} is not in a captionbench project, with dvc.yaml and studies/. Change to one"
-        f"{' or to the --out folder of a run' * or_run}, or make one with `captionbench init DIR`."
+        f"{of_a_run}, or make one with `captionbench init DIR`."
     )

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -138,10 +138,10 @@ def refuse_strangers(root: Path, *outputs: Output) -> None:
         )
 
 
-def refuse_inputs_inside(root: Path, inputs: Mapping[str, Path]) -> None:
-    """`inputs` are by the setting that names them."""
+def refuse_inputs_inside(root: Path, inputs: Sequence[tuple[str, Path]]) -> None:
+    """`inputs` have the setting that names each."""
     for folder in filter(None, (output.cleared_folder(root) for output in OF_A_RUN)):
-        for setting, path in inputs.items():
+        for setting, path in inputs:
             if path.resolve().is_relative_to(folder.resolve()):
                 raise UserError(
                     f"{setting} names {path}, but {folder.relative_to(root).as_posix()} is an "

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,13 @@ from ruamel.yaml import YAML, YAMLError
 
 from captionbench.captioning.members import (
     ENSEMBLE,
-    EnsembleRow,
     EnsembleSettings,
+    Member,
     resolve_ensemble,
 )
-from captionbench.captioning.outside import OUTSIDE, CaptionFiles, OutsideRow
+from captionbench.captioning.outside import OUTSIDE
 from captionbench.core.errors import UserError
+from captionbench.core.installation import SOURCE_FILES
 from captionbench.core.plugins import plugins_loaded
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.core.settings import Problems, cast_value, check_keys, check_range, parse_section
@@ -23,19 +25,20 @@ from captionbench.datasets.settings import DataSettings
 from captionbench.datasets.text_files import read_text
 from captionbench.decoders.settings import CaptionSettings, ModelSettings
 from captionbench.encoders.settings import ExtractSettings
+from captionbench.experiment.label_paths import check_apart
 from captionbench.experiment.layout import Layout, find_project, layout_of
-from captionbench.experiment.places import check_apart
-from captionbench.experiment.rows import (
-    DecoderRow,
-    EncoderRow,
-    FeatureRow,
-    JoinedRow,
-    decoder_row,
-    encoder_row,
+from captionbench.experiment.parse_variants import (
+    decoder_variant,
+    encoder_variant,
     parse_model,
     parse_variants,
 )
-from captionbench.features.import_settings import ImportSettings
+from captionbench.experiment.variants import (
+    DecoderVariant,
+    EncoderVariant,
+    OutsideVariant,
+    listed_in,
+)
 from captionbench.scoring.settings import ScoreSettings
 from captionbench.training.settings import FinetuneSettings, TrainSettings
 
@@ -52,10 +55,6 @@ SECTIONS: dict[str, type] = {
 GRID_KEYS = ("encoder", "compare", "decoders", "seeds")
 # As YAML, `007` would be a number and `set #2` would end at the `#`.
 PATH_KEYS = ("data.dir", "extract.weights", "score.corenlp", "score.spice_cache", "runtime.store")
-NOT_TUNABLE: dict[type, str] = {
-    ImportSettings: "imported features, with no network to fine-tune",
-    JoinedRow: "encoders side by side, which cannot be fine-tuned",
-}
 
 
 @dataclass(frozen=True)
@@ -67,8 +66,8 @@ class Params:
     """
 
     encoder: str
-    encoders: dict[str, FeatureRow]
-    decoders: dict[str, DecoderRow]
+    encoders: dict[str, EncoderVariant]
+    decoders: dict[str, DecoderVariant]
     seeds: tuple[int, ...]
     data: DataSettings
     finetune: FinetuneSettings
@@ -77,32 +76,22 @@ class Params:
     runtime: RuntimeSettings
     ensembles: dict[str, EnsembleSettings] = field(default_factory=dict)
     plugins: tuple[str, ...] = ()
-    outside: dict[str, OutsideRow] = field(default_factory=dict)
+    outside: dict[str, OutsideVariant] = field(default_factory=dict)
     idle_encoders: tuple[str, ...] = ()
     given: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     judges: Mapping[str, str] = field(default_factory=dict)
 
     @property
-    def feature_rows(self) -> dict[str, FeatureRow]:
+    def encoders_and_parts(self) -> dict[str, EncoderVariant]:
         """All that has a feature file: `encoders`, each after those that it joins."""
-        rows: dict[str, FeatureRow] = {}
-        for label, row in self.encoders.items():
-            rows |= {**(row.parts if isinstance(row, JoinedRow) else {}), label: row}
-        return rows
+        found: dict[str, EncoderVariant] = {}
+        for label, variant in self.encoders.items():
+            found |= {**variant.parts, label: variant}
+        return found
 
     @property
-    def paths(self) -> dict[str, str]:
-        """Of the user's files and folders that a run reads or keeps, by what names them."""
-        paths = {"data.dir": self.data.dir, "runtime.store": self.runtime.store}
-        for label, row in self.feature_rows.items():
-            if isinstance(row, ImportSettings):
-                paths[f"variants.{label}.features"] = row.features
-            elif isinstance(row, EncoderRow):
-                paths[f"extract.weights of {label}"] = row.extract.weights
-        for label, own in self.outside.items():
-            files = own.files if isinstance(own, CaptionFiles) else ()
-            paths |= {f"File {n} of variants.{label}": file for n, file in enumerate(files, 1)}
-        return paths
+    def cells(self) -> list[Member]:
+        return [Member(*cell) for cell in product(self.encoders, self.decoders, self.seeds)]
 
 
 def read_yaml(path: Path) -> Any:
@@ -111,6 +100,10 @@ def read_yaml(path: Path) -> Any:
         return YAML(typ="safe").load(read_text(path))
     except YAMLError as error:
         raise UserError(f"{path} is not valid YAML. Mend it here: {error}") from error
+
+
+def default_values() -> dict[str, Any]:
+    return read_yaml(SOURCE_FILES / "params.yaml")
 
 
 def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -180,8 +173,7 @@ def parse_params(values: object, memo_folder: Path | None = None) -> Params:
         with problems.noted():
             lists[key] = _grid_list(given, key)
     variants = parse_variants(given, memo_folder, problems)
-    ensembles = {label: row for label, row in variants.items() if isinstance(row, EnsembleRow)}
-    outside = {label: row for label, row in variants.items() if isinstance(row, OutsideRow)}
+    ensembles, outside = listed_in("ensembles", variants), listed_in("outside", variants)
     listed = tuple(dict.fromkeys([*lists["encoder"], *lists["compare"]]))
     for labels, table, noun in (
         (ensembles, ENSEMBLE, "an ensemble"),
@@ -200,9 +192,9 @@ def parse_params(values: object, memo_folder: Path | None = None) -> Params:
         for label in (label for label in lists[setting] if label not in refused):
             with problems.noted():
                 if setting == "decoders":
-                    decoders[label] = decoder_row(label, given, variants)
+                    decoders[label] = decoder_variant(label, given, variants)
                 else:
-                    encoders[label] = encoder_row(
+                    encoders[label] = encoder_variant(
                         label, setting, sections["extract"], variants, memo_folder
                     )
     problems.refuse()
@@ -251,8 +243,8 @@ def _check_finetuning(params: Params) -> None:
                 f"finetune.decoders names '{label}', whose self-critical phase fine-tuning would "
                 "undo. Take it out of finetune.decoders."
             )
-    for label, row in params.encoders.items():
-        if params.finetune.decoders and (what := NOT_TUNABLE.get(type(row))):
+    for label, variant in params.encoders.items():
+        if params.finetune.decoders and (what := variant.why_not_tunable):
             raise UserError(
                 f"{label} is {what}. Take it out of the table, or set finetune.decoders to []."
             )

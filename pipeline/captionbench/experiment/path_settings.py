@@ -11,16 +11,15 @@ from typing import Any
 
 from captionbench.core.errors import UserError
 from captionbench.core.git import keep_out_of_git
-from captionbench.datasets.settings import DEMO_DIR
 from captionbench.encoders.registry import HUB_NAME, HUB_PREFIX
-from captionbench.experiment.layout import Layout
+from captionbench.experiment.layout import Layout, last_name
 from captionbench.experiment.params import Params, overridden
 from captionbench.scoring.registry import judge_of
 
 # In a section or a variant. A word in the place of a path, such as `auto`, is its own last name.
 OF_BULKY_FILES = ("dir", "weights", "features", "captioner", "metrics", "store", "spice_cache")
 PATH_KEYS = (*OF_BULKY_FILES, "ids", "captions", "corenlp", "plugins")
-Change = Callable[[str, str], str]  # of a key and its path
+Change = Callable[[str, str], str]  # of a setting and its path
 
 
 def as_setting(path: Path, project: Path) -> str:
@@ -33,12 +32,6 @@ def as_setting(path: Path, project: Path) -> str:
             if own.is_relative_to(start):
                 return (name / own.relative_to(start)).as_posix()
     return whole.as_posix()
-
-
-def last_name(path: str) -> str:
-    """The demo set's path is the same for all, and tells it from a user's folder named demo."""
-    plain = PurePath(os.path.normpath(path))
-    return DEMO_DIR if plain == PurePath(DEMO_DIR) else plain.name or path
 
 
 def with_last_names(values: Mapping[str, Any], layout: Layout) -> dict[str, Any]:
@@ -80,12 +73,13 @@ def command_with_last_names(words: Sequence[str], layout: Layout) -> list[str]:
 
 def paths_in(
     values: Mapping[str, Any], layout: Layout, keys: tuple[str, ...] = PATH_KEYS
-) -> list[Path]:
+) -> list[tuple[str, Path]]:
+    """Each with the setting that names it."""
     found = []
 
-    def note(key: str, path: str) -> str:
-        if key in keys:
-            found.append(layout.resolve(path))
+    def note(setting: str, path: str) -> str:
+        if setting.rpartition(".")[2] in keys:
+            found.append((setting, layout.resolve(path)))
         return path
 
     _changed(values, "", note, layout)
@@ -94,7 +88,7 @@ def paths_in(
 
 def keep_inputs_out_of_git(values: Mapping[str, Any], layout: Layout) -> None:
     """The photos, weights and stores that lie in a project, and all that a run's folder keeps."""
-    paths = [path for path in paths_in(values, layout, OF_BULKY_FILES) if path.exists()]
+    paths = [path for _, path in paths_in(values, layout, OF_BULKY_FILES) if path.exists()]
     runtime = values.get("runtime")  # `init` has not checked it.
     paths.append(
         layout.store(str(runtime.get("store", "auto") if isinstance(runtime, Mapping) else "auto"))
@@ -108,18 +102,22 @@ def keep_inputs_out_of_git(values: Mapping[str, Any], layout: Layout) -> None:
 
 def without_folders(message: str, values: Mapping[str, Any], layout: Layout) -> str:
     """The folders that the settings lead to are cut first, since their names may hold spaces."""
-    folders = {path.parent for path in paths_in(values, layout)} | {layout.home, Path.home()}
+    folders = {path.parent for _, path in paths_in(values, layout)} | {layout.home, Path.home()}
     for folder in sorted(folders, reverse=True):  # each before those that it lies in
         if folder.name:
             message = message.replace(f"{folder}{os.sep}", "")
     return re.sub(r"(?<![\w:/])/([^\s/]+/)+", "", message)
 
 
-def _changed(value: Any, key: str, change: Change, layout: Layout) -> Any:
+def _changed(value: Any, setting: str, change: Change, layout: Layout) -> Any:
     if isinstance(value, Mapping):
-        return {name: _changed(own, name, change, layout) for name, own in value.items()}
+        prefix = f"{setting}." if setting else ""
+        return {
+            name: _changed(own, f"{prefix}{name}", change, layout) for name, own in value.items()
+        }
     if isinstance(value, list | tuple):
-        return [_changed(own, key, change, layout) for own in value]
+        return [_changed(own, setting, change, layout) for own in value]
+    key = setting.rpartition(".")[2]
     if not isinstance(value, str) or key == "prompt":
         return value
 
@@ -127,7 +125,7 @@ def _changed(value: Any, key: str, change: Change, layout: Layout) -> Any:
         """It is a folder, or a name on the hub."""
         place = re.sub("^hf[:/]", "", name)
         is_folder = layout.resolve(place).is_dir() or not HUB_NAME.fullmatch(HUB_PREFIX + place)
-        return name.removesuffix(place) + change(key, place) if is_folder else name
+        return name.removesuffix(place) + change(setting, place) if is_folder else name
 
     if key == "captioner":
         return checkpoint(value)
@@ -137,4 +135,4 @@ def _changed(value: Any, key: str, change: Change, layout: Layout) -> Any:
         return value.removesuffix(judges) + "+".join(map(checkpoint, judges.split("+", 1)))
     # Such as data.annotations, or a plug-in's own setting.
     leads_away = PurePath(value).is_absolute() or value.startswith(("~", ".."))
-    return change(key, value) if key in PATH_KEYS or leads_away else value
+    return change(setting, value) if key in PATH_KEYS or leads_away else value

@@ -10,8 +10,8 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
-from captionbench.core.installation import SOURCE_FILES, as_command
-from captionbench.experiment.params import merged, read_yaml
+from captionbench.core.installation import as_command
+from captionbench.experiment.params import default_values, merged
 from captionbench.experiment.path_settings import with_last_names
 from captionbench.experiment.plan import Plan
 from captionbench.reporting.evidence import Repeat
@@ -21,8 +21,8 @@ SEEDS_TO_SETTLE = 3
 
 def repeat_of(plan: Plan) -> Repeat:
     """Paths are cut to their last part, since the page is for passing on."""
-    params, defaults = plan.params, read_yaml(SOURCE_FILES / "params.yaml")
-    values = with_last_names(merged(defaults, params.given), plan.layout)
+    params, defaults = plan.params, default_values()
+    values = with_last_names(merged(defaults, params.given), plan.bench.layout)
     values["caption"]["beam"] = params.caption.beam  # which a study changes
     del values["runtime"]
     text, yaml = io.StringIO(), YAML()
@@ -36,9 +36,9 @@ def repeat_of(plan: Plan) -> Repeat:
     unused = (seed for seed in range(2 * SEEDS_TO_SETTLE) if seed not in params.seeds)
     seeds = [*params.seeds, *unused][: max(SEEDS_TO_SETTLE, len(params.seeds))]
     with_seeds, commit = command({**values, "seeds": seeds}), ""
-    if plan.layout.base is None:  # in a project
-        commit = _commit(plan.layout.home)
-        if plan.layout.root.joinpath("dvc.yaml").is_file():
+    if plan.bench.layout.base is None:  # in a project
+        commit = _commit(plan.bench.layout.home)
+        if plan.bench.layout.root.joinpath("dvc.yaml").is_file():
             with_seeds = as_command("dvc", "exp", "run", "-S", f"seeds={_as_value(seeds)}")
     return Repeat(command(values), with_seeds, text.getvalue(), commit, date.today().isoformat())
 

@@ -51,6 +51,15 @@ def import_features(
         write_cache(path, image_ids, record, images())
 
 
+def shapes_in(settings: ImportSettings) -> tuple[int, int, int]:
+    """The first image's number of regions, their width, and that of its pooled vector."""
+    with _opened(settings) as stored:
+        if not stored.names:
+            raise _unreadable(Path(settings.features), "it has no arrays")
+        regions, pooled = next(_read_images(stored, stored.names[:1], Path(settings.features)))
+    return regions.shape[1], regions.shape[2], pooled.shape[1]
+
+
 @contextmanager
 def _opened(settings: ImportSettings) -> Iterator[_Stored]:
     with ExitStack() as open_files:

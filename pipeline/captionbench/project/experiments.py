@@ -11,8 +11,8 @@ from captionbench.captioning.members import Member
 from captionbench.captioning.outside import OUTSIDE
 from captionbench.core.errors import UserError, warn
 from captionbench.core.storage import content_digest
+from captionbench.experiment.label_paths import as_path
 from captionbench.experiment.layout import Layout, result_folder
-from captionbench.experiment.places import as_path
 from captionbench.reporting.rows import Row, row_of
 
 WORKSPACE = "workspace"

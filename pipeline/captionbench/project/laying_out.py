@@ -111,7 +111,7 @@ def _check(root: Path, data: Path | None) -> None:
             "Name a folder beside that one."
         )
     if data:
-        refuse_inputs_inside(root, {"--data": data})
+        refuse_inputs_inside(root, [("--data", data)])
 
 
 def _lock_as_empty(root: Path) -> None:

@@ -20,11 +20,12 @@ from captionbench.core.storage import content_digest, write_json
 from captionbench.experiment.forecast import pending
 from captionbench.experiment.layout import Layout
 from captionbench.experiment.plan import Plan, planned
-from captionbench.experiment.rows import JoinedRow, networks_of
+from captionbench.experiment.steps.base import PlanStep
+from captionbench.experiment.store.restoring import restore
+from captionbench.experiment.workbench import Workbench
 from captionbench.runners.cluster import connected
 from captionbench.runners.jobs import Job, Workers, run_job
 
-# Each reads from the one before it.
 SPREAD = ("extract", "train", "finetune")
 ASK_PRECISION = """
 import sys
@@ -76,37 +77,35 @@ def reproduce(root: Path) -> None:
 
 
 def _jobs(plan: Plan, values: Mapping[str, Any]) -> list[Job]:
-    layout, jobs = plan.layout, dict[tuple[Any, ...], Job]()
+    layout, jobs, makers = plan.bench.layout, [], dict[PlanStep, str]()
     # A copy, so that an edit of params.yaml does not reach the jobs that have yet to start.
     params_file = layout.work / "logs" / f"params-{content_digest(values)[:16]}.json"
     write_json(params_file, values)
-    for step in (step for step in pending(plan) if step.stage in SPREAD):
-        words, name = list(map(str, step.of)), f"{step.stage}@{'-'.join(map(str, step.of))}"
-        row = plan.params.feature_rows[step.of[0]]
-        read = [*(row.parts if isinstance(row, JoinedRow) else ()), step.of[0]]
-        earlier = map(jobs.get, [*(("extract", label) for label in read), ("train", *step.of)])
-        command = ("-P", "-m", "captionbench.runners.worker", str(params_file), str(layout.home))
-        jobs[step.stage, *step.of] = Job(
-            name,
-            layout.home,
-            (*command, step.stage, *words),
-            tuple(job.name for job in earlier if job),
-            params_file.with_name(f"{quote(name, safe='@')}.log"),
-        )
-    return list(jobs.values())
+    command = ("-P", "-m", "captionbench.runners.worker", str(params_file), str(layout.home))
+    restore(plan.bench)
+    with pending(plan) as tasks:
+        for task, steps in tasks.items():
+            if task.stage in SPREAD and steps:
+                name = f"{task.stage}@{'-'.join(task.arguments)}"
+                after = {makers[n]: None for step in steps for n in step.needs() if n in makers}
+                arguments = (*command, task.stage, *task.arguments)
+                log = params_file.with_name(f"{quote(name, safe='@')}.log")
+                jobs.append(Job(name, layout.home, arguments, tuple(after), log))
+                makers |= dict.fromkeys(steps, name)
+    return jobs
 
 
 def _agree_on_precision(plan: Plan, client: Client) -> None:
     """A key holds what `auto` chose, which may differ between a cluster and this machine."""
     params = plan.params
     asked: list[str] = [row.train.precision for row in params.decoders.values()]
-    asked += (n.extract.precision for row in params.encoders.values() for n in networks_of(row))
+    asked += (n.extract.precision for row in params.encoders.values() for n in row.networks)
     if "auto" not in asked or AUTO_PRECISION in os.environ:
         return
     if not client.nthreads():
         print("Waiting for the cluster to start a worker.", flush=True)
     theirs = client.submit(_native_precision, params.runtime.device, pure=False).result()
-    if theirs != (ours := Plan(params, plan.layout).signs.precision("auto")):
+    if theirs != (ours := Workbench(plan.bench.layout, params.runtime).precision("auto")):
         warn(
             f"`auto` is {theirs} on the workers and {ours} here, so a plain `dvc repro` here would "
             f"repeat their work. To keep it, set extract.precision and train.precision to "
@@ -137,7 +136,6 @@ def run_jobs(client: Client, jobs: Sequence[Job], variables: Mapping[str, str]) 
     futures: dict[str, Future] = {}
     for place, job in enumerate(jobs):
         earlier = [futures[name] for name in job.after]
-        # In the order listed: a self-critical job that starts beside its first phase only waits.
         futures[job.name] = client.submit(
             run_job, job, variables, *earlier, pure=False, priority=-place
         )

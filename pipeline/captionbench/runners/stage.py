@@ -13,7 +13,7 @@ import psutil
 
 from captionbench.core.errors import exit_on_user_error
 from captionbench.core.runtime import reuse_freed_memory
-from captionbench.runners.resident import Work, run_in_resident
+from captionbench.runners.stage_server import Work, run_in_server
 
 _FORCE = re.compile(r"--force(-downstream)?|-[iPpRsqv]*f[iPpRsqv]*")
 
@@ -23,7 +23,7 @@ def main(checkout: Path, home: Path, arguments: Sequence[str]) -> None:
     dvc = _dvc_process()
     start = partial(_ready_for_stages, checkout, home, _force_token(dvc))
     with exit_on_user_error():
-        status = run_in_resident(dvc, checkout, start, arguments) if dvc else None
+        status = run_in_server(dvc, checkout, start, arguments) if dvc else None
     if status is None:
         with start() as work:
             work(arguments)
@@ -36,11 +36,10 @@ def _ready_for_stages(checkout: Path, home: Path, force_token: str | None) -> It
     tune_process()
     # Here, so that a stage that only hands its work over starts quickly.
     from captionbench.experiment.layout import Layout
-    from captionbench.experiment.scoring import Scorers
-    from captionbench.runners.stage_work import run_stage
+    from captionbench.runners.stage_work import Stages
 
-    with Scorers() as scorers:
-        yield partial(run_stage, Layout(checkout, home), force_token, scorers)
+    with Stages(Layout(checkout, home), force_token) as stages:
+        yield stages.run
 
 
 def tune_process() -> None:

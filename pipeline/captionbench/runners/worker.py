@@ -9,14 +9,13 @@ from pathlib import Path
 
 import psutil
 
-from captionbench.captioning.members import Member
 from captionbench.core.errors import exit_on_user_error
 from captionbench.experiment.layout import Layout
 from captionbench.experiment.params import read_yaml
 from captionbench.experiment.plan import planned
 from captionbench.runners.jobs import WORKER_PID
-from captionbench.runners.resident import is_running
 from captionbench.runners.stage import tune_process
+from captionbench.runners.stage_server import is_running
 
 
 def main(params_file: str, home: str, stage: str, *of: str) -> None:
@@ -24,12 +23,8 @@ def main(params_file: str, home: str, stage: str, *of: str) -> None:
     tune_process()
     layout = Layout(Path(home), Path(home))
     with exit_on_user_error(), planned(read_yaml(Path(params_file)), layout) as plan:
-        if stage == "extract":
-            plan.features(*of)
-        else:
-            cell = Member(of[0], of[1], int(of[2]))
-            for fold in plan.folds:
-                fold.get(fold.train(cell) if stage == "train" else fold.extract_tuned(cell))
+        own = (task for task in plan.tasks if task.stage == stage and task.arguments == of)
+        next(own).make()
 
 
 def _exit_with_the_worker() -> None:

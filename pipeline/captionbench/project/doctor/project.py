@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
-from captionbench.core.disk import bytes_under, free_bytes, size_text
+from captionbench.core.disk import free_bytes, size_text
 from captionbench.core.errors import UserError
 from captionbench.core.installation import as_command
 from captionbench.experiment.layout import Layout, find_project
 from captionbench.experiment.params import Params, read_yaml
-from captionbench.experiment.plan import planned
+from captionbench.experiment.plan import Plan, planned
 from captionbench.project.doctor.machine import Check
 from captionbench.runners.template import is_outdated, update_command
 from captionbench.scoring.official_spice import OfficialSpice
@@ -36,7 +36,7 @@ def check_project(start: Path) -> Iterator[Check]:
             return
         sizes = f"{len(params.encoders)} encoder(s), {len(params.decoders)} decoder(s)"
         yield Check("Settings", True, sizes)
-        yield from _inputs(params, layout)
+        yield from _inputs(plan)
 
 
 def _layout(root: Path) -> Check:
@@ -59,11 +59,12 @@ def _check_tools_named_in(params: Params, layout: Layout) -> None:
         OfficialSpice(score.corenlp, score.spice_cache)
 
 
-def _inputs(params: Params, layout: Layout) -> Iterator[Check]:
+def _inputs(plan: Plan) -> Iterator[Check]:
     from captionbench.project.readiness import check_readiness
 
+    params, layout = plan.params, plan.bench.layout
     try:
-        found = check_readiness(params, layout)
+        found = check_readiness(plan)
     except UserError as error:
         yield Check(
             "Data",
@@ -80,8 +81,7 @@ def _inputs(params: Params, layout: Layout) -> Iterator[Check]:
     for label in params.encoders:
         problem = found.missing.get(label)
         yield Check("Weights", not problem, f"{label}: {problem}" if problem else label)
-    needed = max(0, found.feature_bytes + found.model_bytes - bytes_under(*layout.sides))
-    free = free_bytes(layout.root)
+    needed, free = found.needed, free_bytes(layout.root)
     finding = f"{size_text(free)} free, and these settings need about {size_text(needed)} more"
     if needed <= free:
         yield Check("Disk", True, finding)

@@ -17,13 +17,14 @@ from captionbench.core.errors import UserError
 from captionbench.core.storage import read_json_if_whole, write_text
 from captionbench.datasets.prepared import read_captions, read_image_groups, read_images
 from captionbench.datasets.subset import shuffled
-from captionbench.experiment.adoption import adopt
 from captionbench.experiment.layout import Layout, result_folder
 from captionbench.experiment.outputs import refuse_strangers, study_output
 from captionbench.experiment.params import Params
 from captionbench.experiment.path_settings import with_last_names
-from captionbench.experiment.photo_files import PhotoFiles
 from captionbench.experiment.plan import Plan, planned
+from captionbench.experiment.steps.photos import PhotoFiles
+from captionbench.experiment.store.restoring import restore
+from captionbench.experiment.workbench import Workbench
 from captionbench.project.studies.definition import Study
 from captionbench.project.studies.paper_figures import beside, read_figures
 from captionbench.project.studies.tables import (
@@ -63,13 +64,14 @@ def run_study(
     try:
         with FileLock(layout.root / "study.lock", timeout=0), planned(values, layout) as first:
             params, runs, tables = first.params, [], []
-            adopt(Plan(params, Layout(layout.home, layout.home)))
+            restore(Workbench(Layout(layout.home, layout.home), params.runtime))
             if workers:  # Their work is the same for every beam.
                 from captionbench.runners.spreading import work_ahead
 
                 work_ahead(values, layout, workers)
             for beam in study.beams or [params.caption.beam]:
-                walk(Plan(replace(params, caption=replace(params.caption, beam=beam)), layout))
+                own = replace(params, caption=replace(params.caption, beam=beam))
+                walk(Plan(own, Workbench(layout, params.runtime)))
                 runs.append(PROVENANCE.read_json(layout.metrics / "provenance.json"))
                 tables.append(_table(runs[-1], layout).assign(beam=beam))
             scores = pd.concat(tables, ignore_index=True)
@@ -151,7 +153,9 @@ def _examples(
     prepared = layout.prepared
     references = read_captions(prepared / f"{params.score.split}.json")
     root = layout.resolve(params.data.dir)
-    paths = PhotoFiles(read_images(prepared / "images.json"), root, Plan(params, layout).store)
+    paths = PhotoFiles(
+        read_images(prepared / "images.json"), root, Workbench(layout, params.runtime).store
+    )
     # Copies beside the study's models, since a link to the data would tell where that is.
     copies, photos = layout.root / "examples", {}
     copies.mkdir(exist_ok=True)

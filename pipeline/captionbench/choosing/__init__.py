@@ -1,0 +1,1 @@
+"""Which models are worth training. It only proposes ordinary steps."""

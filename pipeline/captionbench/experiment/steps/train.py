@@ -1,0 +1,160 @@
+"""Train a decoder on cached features, with cross-entropy."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from captionbench.core.storage import content_digest
+from captionbench.datasets.views import ids_with_views
+from captionbench.decoders.registry import DECODERS, DecoderFacts, decoder_class, unused_settings
+from captionbench.decoders.settings import MODEL_FILE, ModelSettings
+from captionbench.experiment.steps.base import Counts, Inputs, PlanStep, remembered
+from captionbench.experiment.steps.features import Features, FeatureStep
+from captionbench.experiment.steps.prepare import Data, Fold
+from captionbench.experiment.workbench import plugin_code
+from captionbench.features.records import decisive
+from captionbench.training.curves import write_curve
+from captionbench.training.recipe import DataSizes, Setup, choose_setup
+from captionbench.training.settings import TrainSettings
+
+if TYPE_CHECKING:
+    from captionbench.experiment.trials import DecoderTrial
+    from captionbench.training.loop import TrainingData
+
+CURVE_FILE = "curve.csv"
+FORWARD_SHARE = 1 / 3  # of an update, which also goes backward
+
+
+@dataclass(frozen=True)
+class DecoderChoice:
+    """`own` has the values of a plug-in's own settings."""
+
+    name: str
+    model: ModelSettings
+    train: TrainSettings
+    own: Mapping[str, Any]
+
+
+@dataclass(eq=False, repr=False)
+class Phase(PlanStep):
+    """Any step that writes a model. `title` is for its progress bar."""
+
+    title: str
+
+    def curves(self) -> tuple[Path, dict[str, Path]]:
+        """That of the model's first phase, and those of later ones by their names."""
+        return self.output().folder / CURVE_FILE, {}
+
+
+@dataclass(eq=False, repr=False)
+class Train(Phase):
+    kind = "train"
+
+    fold: Fold
+    source: FeatureStep
+    decoder: DecoderChoice
+    seed: int
+
+    def read_settings(self) -> Inputs:
+        given = self.decoder
+        return {
+            "decoder": asdict(self.facts) | self.identity,
+            "model": _without_unused(asdict(given.model), given.name),
+            "own": given.own,
+            "train": asdict(given.train)
+            | {"precision": self.bench.precision(given.train.precision)},
+        }
+
+    def inputs(self, settings: Inputs) -> Inputs:
+        known = training_inputs(self.fold.data, self.source.features(), self.setup(), self.seed)
+        return known | self.identity
+
+    def make(self, folder: Path, progress: Path) -> None:
+        from captionbench.training.loop import train_to_setup
+
+        setup, data, runtime = self.setup(), self.training_data(), self.bench.runtime
+        if DECODERS[self.decoder.name].plugin:
+            _check_plugin(setup, data)
+        model, curve = train_to_setup(setup, data, self.seed, runtime, self.title, progress)
+        model.save(folder / MODEL_FILE)
+        write_curve(folder / CURVE_FILE, curve)
+
+    @remembered
+    def setup(self) -> Setup:
+        """Its settings, with every `auto` resolved."""
+        widths = self.source.features().widths
+        return self._setup_for(self.fold.data.counts("val"), widths["regions"], widths["pooled"])
+
+    @cached_property
+    def facts(self) -> DecoderFacts:
+        return self.bench.decoder_facts(self.decoder.name, self.decoder.own)
+
+    @cached_property
+    def identity(self) -> Inputs:
+        """What stands for the decoder's code in a key."""
+        return {"decoder version": self.facts.version, **plugin_code(DECODERS[self.decoder.name])}
+
+    def training_data(self) -> "TrainingData":
+        from captionbench.training.loop import TrainingData
+
+        data, cache = self.fold.data, self.source.features().open()
+        return TrainingData(cache, data.vocabulary, data.captions("train"), data.captions("val"))
+
+    def size(self, counts: Counts) -> float:
+        from captionbench.experiment.trials import parameters_of
+
+        shapes = self.source.shapes
+        return 4 * parameters_of(self._setup_for(counts, shapes.width, shapes.pooled_width))
+
+    def seconds(self) -> float:
+        return self.trial.setup.recipe.epochs * self.epoch_seconds(self.trial.to_teach())
+
+    def epoch_seconds(self, update: float) -> float:
+        """With its validation, if training on one photo takes `update` seconds."""
+        train, val = (len(self.fold.data.captions(split)) for split in ("train", "val"))
+        validation = FORWARD_SHARE * self.trial.to_teach() + self.trial.to_search()
+        return train * update + val * validation
+
+    @cached_property
+    def trial(self) -> "DecoderTrial":
+        from captionbench.experiment.trials import DecoderTrial
+
+        shapes, data = self.source.shapes, self.fold.prepare.folds[0].data
+        setup = self._setup_for(data.counts("val"), shapes.width, shapes.pooled_width)
+        return DecoderTrial(self.bench, setup, shapes.regions, data, self.identity)
+
+    def _setup_for(self, counts: Counts, region_width: int, pooled_width: int) -> Setup:
+        of_data = counts.training_photos, counts.training_captions, counts.words
+        sizes = DataSizes(*of_data, region_width, pooled_width)
+        given, precision = self.decoder, self.bench.precision(self.decoder.train.precision)
+        return choose_setup(self.facts, given.model, given.train, given.own, sizes, precision)
+
+
+def training_inputs(data: Data, features: Features, setup: Setup, seed: int) -> Inputs:
+    """Nothing of the test split is among them."""
+    captions = [list(data.captions(split).values()) for split in ("train", "val")]
+    return {
+        "cell": content_digest([decisive(features.record), setup.decoder, seed]),
+        "features": features.digest(ids_with_views(data.learnt_from, features.rows)),
+        "captions": content_digest(captions),
+        "vocabulary": content_digest(asdict(data.vocabulary)),
+        "model": _without_unused(setup.config.stored(), setup.decoder),
+        "train": {**asdict(setup.recipe), "precision": setup.precision},
+    }
+
+
+def _without_unused(values: Mapping[str, Any], decoder: str) -> Inputs:
+    unused = unused_settings(decoder)
+    return {key: value for key, value in values.items() if key not in unused}
+
+
+def _check_plugin(setup: Setup, data: "TrainingData") -> None:
+    import torch
+
+    from captionbench.decoders.checks import check_contract
+
+    decoder = decoder_class(setup.decoder)(setup.config)
+    sample = data.cache.read(decoder.reads, [*data.train, *data.val][:2])
+    check_contract(setup.decoder, decoder, torch.from_numpy(sample))
