@@ -157,6 +157,8 @@ def test_a_run_into_another_folder_shares_nothing_and_ends_the_same(results, fol
         ("photos", {"trian": {}, "seeds": []}, "(?s)Did you mean 'train'.*seeds is empty"),
         ("photos", {"decoders": [cb.Decoder]}, "register a class"),
         ("absent", {}, "absent does not exist"),
+        ("a\0", {}, "is no path"),
+        ("photos", {"out": "a\0"}, "is no path"),
         (None, {}, "There is no data"),
         (pd.DataFrame({"caption": ["a"]}), {}, "no column of photos"),
         (pd.DataFrame({"a": ["a.jpg"], "b": ["b.jpg"]}), {}, "photos in a, b"),

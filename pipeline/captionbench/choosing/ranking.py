@@ -1,6 +1,5 @@
 """A shortlist of encoders, before any decoder is trained."""
 
-import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -17,9 +16,9 @@ from captionbench.core.errors import UserError, some_of
 from captionbench.core.installation import as_command
 from captionbench.core.settings import check_range
 from captionbench.experiment.layout import Layout
-from captionbench.experiment.options import refuse_grid
+from captionbench.experiment.options import as_overrides, refuse_grid
 from captionbench.experiment.outputs import RANKING, refuse_strangers
-from captionbench.experiment.params import Params, default_values, parse_params, without_ensembles
+from captionbench.experiment.params import Params, parse_params, without_ensembles
 from captionbench.experiment.path_settings import command_with_last_names, without_folders
 from captionbench.experiment.plan import Plan, planned
 from captionbench.experiment.run_folder import (
@@ -91,8 +90,7 @@ def rank_into(
             words += (word for name in top for word in ("--encoder", name))
             if out != Path(DEFAULT_OUT):
                 words += ["--out", str(out)]
-            own = {**values, "data": {**values["data"], "dir": None}}
-            return [*words, *_overrides(default_values(), own)]
+            return [*words, *as_overrides(values)]
 
         write_params_unless_run(values, layout)
         if found := rank_in(layout, values, request, command, dry_run):
@@ -173,14 +171,3 @@ def _tell_downloads(params: Params) -> list[str]:
     print(f"To download: {', and '.join(parts) or 'nothing'}.", flush=True)
     lacking = [rows[label] for label in sizes]
     return [k for k, row in params.encoders.items() if any(n in lacking for n in row.networks)]
-
-
-def _overrides(base: Mapping[str, Any], values: Mapping[str, Any], prefix: str = "") -> list[str]:
-    """The `-S` options that make `values` of `base`."""
-    words = []
-    for key, value in values.items():
-        if isinstance(value, Mapping) and isinstance(base.get(key), Mapping):
-            words += _overrides(base[key], value, f"{prefix}{key}.")
-        elif value is not None and value != base.get(key):
-            words += ["-S", f"{prefix}{key}={json.dumps(value, ensure_ascii=False)}"]
-    return words

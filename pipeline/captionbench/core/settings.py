@@ -82,6 +82,15 @@ def check_keys(values: object, valid: Iterable[str], section: str = "") -> Mappi
     return values
 
 
+def dotted(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings by keys such as `train.epochs`."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        name = f"{prefix}{key}"
+        flat |= dotted(value, f"{name}.") if isinstance(value, Mapping) else {name: value}
+    return flat
+
+
 def field_names(kind: Any) -> list[str]:
     return [field.name for field in dataclasses.fields(kind)]
 

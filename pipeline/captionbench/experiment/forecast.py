@@ -1,5 +1,6 @@
 """What a run would do, why, and at what cost, without doing it."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from typing import Any
 from captionbench.core.disk import size_text
 from captionbench.core.errors import some_of
 from captionbench.core.progress import duration
+from captionbench.core.settings import dotted
 from captionbench.experiment.plan import Plan, Task, steps_by_task
 from captionbench.experiment.steps.base import Counts, NotMadeError, PlanStep
 from captionbench.experiment.store.restoring import restore
@@ -101,14 +103,10 @@ def _why(task: Task) -> str:
     return step.reason(some_of(min(alike, key=len), 4) if alike else "it is new")
 
 
-def _flat(inputs: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in inputs.items():
-        if isinstance(value, Mapping):
-            flat |= _flat(value, prefix if key == "own" else f"{prefix}{key}.")
-        else:
-            flat[prefix + key] = list(value) if isinstance(value, tuple) else value
-    return flat
+def _flat(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """By the keys that the user knows, and as they are stored."""
+    stored = json.loads(json.dumps(inputs))
+    return {key.replace(".own.", "."): value for key, value in dotted(stored).items()}
 
 
 def _differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:

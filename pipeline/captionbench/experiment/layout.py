@@ -8,6 +8,7 @@ from pathlib import Path, PurePath
 
 from captionbench.captioning.members import Member
 from captionbench.core.errors import UserError
+from captionbench.core.storage import checked_path
 from captionbench.datasets.settings import DEMO_DIR
 from captionbench.experiment.label_paths import as_path
 
@@ -35,7 +36,7 @@ class Layout:
 
         If a run's folder has been moved or copied, what came along with it goes first.
         """
-        path = ((self.base or self.home) / Path(setting).expanduser()).resolve()
+        path = ((self.base or self.home) / checked_path(setting).expanduser()).resolve()
         if not self.filled_at or self.filled_at.anchor != path.anchor:
             return path
         moved = (self.root / os.path.relpath(path, self.filled_at)).resolve()

@@ -1,11 +1,14 @@
 """Options that stand for settings, such as --encoder. Neither may drop the other."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ruamel.yaml import YAML
+
 from captionbench.core.errors import UserError
-from captionbench.core.settings import cast_value
-from captionbench.experiment.params import overridden, plugins_of
+from captionbench.core.settings import cast_value, dotted
+from captionbench.experiment.params import default_values, overridden, plugins_of
 
 
 def given_twice(what: str, one: object, other: object) -> UserError:
@@ -40,3 +43,20 @@ def refuse_grid(changes: Mapping[str, Any]) -> None:
                 f"A ranking does not use the setting {key}. Name its encoders with --encoder (in "
                 "Python, encoders=)."
             )
+
+
+def as_overrides(values: Mapping[str, Any]) -> list[str]:
+    """The `-S` options that make `values` of the defaults, apart from `data.dir`."""
+    defaults = dotted(default_values())
+    changed = (
+        f"{key}={as_value(value)}"
+        for key, value in dotted(values).items()
+        if key != "data.dir" and (key not in defaults or value != defaults[key])
+    )
+    return [word for change in changed for word in ("-S", change)]
+
+
+def as_value(value: object) -> str:
+    if isinstance(value, str) and value.isidentifier() and YAML(typ="safe").load(value) == value:
+        return value
+    return json.dumps(value, ensure_ascii=False, separators=(",", ": "))

@@ -27,14 +27,14 @@ from captionbench.experiment.layout import (
 from captionbench.experiment.params import Params, parse_params, plugins_of
 from captionbench.experiment.path_settings import with_judges_named
 from captionbench.experiment.steps.base import PlanStep
-from captionbench.experiment.steps.caption import Caption, CaptionSource, Model
+from captionbench.experiment.steps.caption import CaptionAlone, CaptionSource, Model
 from captionbench.experiment.steps.ensemble import CaptionTogether, ScoreTogether, Weigh
 from captionbench.experiment.steps.features import FEATURES_FILE, FeatureStep
 from captionbench.experiment.steps.finetune import finetuned
-from captionbench.experiment.steps.lines import Lines, Nearest
+from captionbench.experiment.steps.lines import ScoreLines, ScoreNearest
 from captionbench.experiment.steps.prepare import Fold, Prepare
 from captionbench.experiment.steps.score import Score
-from captionbench.experiment.steps.self_critical import SelfCritical
+from captionbench.experiment.steps.self_critical import TrainSelfCritically
 from captionbench.experiment.steps.train import Train
 from captionbench.experiment.steps.yardstick import Yardstick
 from captionbench.experiment.store.keeping import Force
@@ -93,23 +93,23 @@ class Plan:
         self.params, self.bench = params, bench
         self.prepare = Prepare(bench, params.data.dir, params.data)
         self.yardstick = Yardstick(self.prepare, params.score, params.judges)
-        self.lines = Lines(bench, params.score.split, self.yardstick)
+        self.lines = ScoreLines(bench, params.score.split, self.yardstick)
         self.features: dict[str, FeatureStep] = {}
         for label, variant in params.encoders_and_parts.items():
             self.features[label] = variant.step(label, self.prepare, self.features)
         self.nearest = {
-            label: Nearest(bench, label, self.yardstick, self.features[label])
+            label: ScoreNearest(bench, label, self.yardstick, self.features[label])
             for label in params.encoders
         }
         self.first_phases: dict[str, Train] = {}
-        self.models = {cell: ModelRow(self, cell) for cell in params.cells}
-        ensembles = [EnsembleRow(self, label) for label in params.ensembles]
+        self.models = {cell: PlannedModel(self, cell) for cell in params.cells}
+        ensembles = [PlannedEnsemble(self, label) for label in params.ensembles]
         outside = [
-            OutsideRow(self, number, captions)
+            PlannedOutside(self, number, captions)
             for label, variant in params.outside.items()
             for number, captions in enumerate(variant.runs(label, self.prepare, params.score.split))
         ]
-        self.rows: list[Row] = [*self.models.values(), *ensembles, *outside]
+        self.rows: list[PlannedRow] = [*self.models.values(), *ensembles, *outside]
         self.tasks = [
             Task("prepare", fingerprint="prepare", outputs={PLACES.prepared: self.prepare}),
             # Early, as a file's faults are quick to find.
@@ -152,7 +152,7 @@ class Plan:
         yield Task("score", (encoder,), fingerprint="score", outputs=outputs)
 
 
-class Row:
+class PlannedRow:
     """It yields captions, and knows which steps that takes. The report lists it as `cell`."""
 
     cell: Member
@@ -164,7 +164,7 @@ class Row:
         return self.score.captions["val"][0].speed()
 
 
-class ModelRow(Row):
+class PlannedModel(PlannedRow):
     """An encoder with a decoder and a seed. It has a model for each fold."""
 
     def __init__(self, plan: Plan, cell: Member) -> None:
@@ -183,7 +183,7 @@ class ModelRow(Row):
                 tuned |= {place: model.last, place / FEATURES_FILE: model.source}
             self.tasks += [Task("finetune", cell, name, f"finetune/{cell.decoder}", outputs=tuned)]
         captions = plan.by_split(
-            lambda fold, split: Caption(plan.bench, name, self.models[fold], split, search)
+            lambda fold, split: CaptionAlone(plan.bench, name, self.models[fold], split, search)
         )
         self.score = Score(plan.bench, name, captions, plan.yardstick, search)
         choices, scored = [cell.decoder, cell.seed, is_tuned], result_folder(side, cell)
@@ -203,11 +203,11 @@ class ModelRow(Row):
         first = plan.first_phases.setdefault(alike, first)
         if not own.self_critical:
             return Model(cell, title, first, first, source)
-        second = SelfCritical(plan.bench, name, title, first, own.self_critical)
+        second = TrainSelfCritically(plan.bench, name, title, first, own.self_critical)
         return Model(cell, title, first, second, source)
 
 
-class EnsembleRow(Row):
+class PlannedEnsemble(PlannedRow):
     """Each fold has weights of its own."""
 
     def __init__(self, plan: Plan, label: str) -> None:
@@ -231,7 +231,7 @@ class EnsembleRow(Row):
         self.tasks = [Task("ensemble", (label,), label, "ensembles", label, outputs, before=fitted)]
 
 
-class OutsideRow(Row):
+class PlannedOutside(PlannedRow):
     """One run of a captioner that is not trained here."""
 
     def __init__(self, plan: Plan, number: int, captions: CaptionSource) -> None:
@@ -243,7 +243,7 @@ class OutsideRow(Row):
         self.tasks = [Task("outside", (label, number), label, "outside", [label, number], outputs)]
 
 
-def _named_rows(stage: str, folder: Path, rows: Sequence[Row]) -> list[Task]:
+def _named_rows(stage: str, folder: Path, rows: Sequence[PlannedRow]) -> list[Task]:
     """With a list of their names, or else DVC would warn of an empty folder."""
     names = json.dumps(list(dict.fromkeys(row.cell.encoder for row in rows)), indent=1)
     listing = Task(stage, fingerprint=folder.name, texts={folder / "names.json": f"{names}\n"})

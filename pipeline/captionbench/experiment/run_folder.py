@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from ruamel.yaml import YAML
 
 from captionbench.core.errors import UserError
-from captionbench.core.storage import renamed_when_whole, write_text
+from captionbench.core.storage import checked_path, renamed_when_whole, write_text
 from captionbench.experiment.layout import PLACE_MARK, RUN_MARK, Layout, is_run_folder
 from captionbench.experiment.options import given_twice
 from captionbench.experiment.params import default_values, merged, plugins_of
@@ -42,7 +42,7 @@ def opened(
     values = merged(default_values(), _plain(changes))
     if not isinstance(values["data"], dict):
         raise UserError("The data is given twice. `data=` takes settings, such as {'limit': 100}.")
-    root = Path(out).expanduser().resolve()
+    root = checked_path(out).expanduser().resolve()
     layout = Layout(root, root, Path.cwd())
     if isinstance(source, str | os.PathLike):
         named = str(values["data"]["dir"]) if "dir" in changes.get("data", {}) else None

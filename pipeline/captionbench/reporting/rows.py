@@ -43,7 +43,7 @@ class Row(_Names):
         return f"its first phase, {start.decoder}"
 
 
-class Ensemble(Row):
+class EnsembleRow(Row):
     """Its own name stands in the encoder's place."""
 
     column_title = "Ensemble"
@@ -60,7 +60,7 @@ class Ensemble(Row):
         return f"its best member on validation, {start.name}{mean}"
 
 
-class Outside(Row):
+class OutsideRow(Row):
     """A file of captions or a ready-made captioner. Its own name stands in the encoder's place."""
 
     column_title = "Captioner"
@@ -76,8 +76,8 @@ class Outside(Row):
 def row_of(encoder: str, decoder: str, model: Mapping[str, Any]) -> Row:
     """By the `model` that its result records, since a user's decoder may have any name."""
     if model.get("members"):
-        return Ensemble(encoder, decoder)
-    return (Outside if model.get("decoder") == OUTSIDE else Row)(encoder, decoder)
+        return EnsembleRow(encoder, decoder)
+    return (OutsideRow if model.get("decoder") == OUTSIDE else Row)(encoder, decoder)
 
 
 def encoder_label(

@@ -11,7 +11,7 @@ from captionbench.decoders.settings import MODEL_FILE, CaptionSettings
 from captionbench.experiment.steps.base import Inputs, PlanStep
 from captionbench.experiment.steps.features import FeatureStep
 from captionbench.experiment.steps.prepare import Fold
-from captionbench.experiment.steps.train import Phase, Train
+from captionbench.experiment.steps.train import ModelStep, Train
 from captionbench.features.records import Speed
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ class Model(NamedTuple):
     cell: Member
     title: str
     first: Train
-    last: Phase
+    last: ModelStep
     source: FeatureStep
 
     @property
@@ -63,7 +63,7 @@ class CaptionSource(PlanStep):
 
 
 @dataclass(eq=False, repr=False)
-class Caption(CaptionSource):
+class CaptionAlone(CaptionSource):
     kind = "caption"
 
     model: Model

@@ -15,7 +15,7 @@ from captionbench.experiment.steps.caption import Model
 from captionbench.experiment.steps.extract import Extract
 from captionbench.experiment.steps.features import Features, Shapes
 from captionbench.experiment.steps.prepare import Data
-from captionbench.experiment.steps.train import CURVE_FILE, Phase, Train
+from captionbench.experiment.steps.train import CURVE_FILE, ModelStep, Train
 from captionbench.training.curves import write_curve
 from captionbench.training.settings import FinetuneSettings
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(eq=False, repr=False)
-class Finetune(Phase):
+class Finetune(ModelStep):
     kind = "finetune"
 
     first: Train

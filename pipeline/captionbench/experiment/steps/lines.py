@@ -10,7 +10,7 @@ from captionbench.experiment.steps.yardstick import Yardstick
 
 
 @dataclass(eq=False, repr=False)
-class Lines(PlanStep):
+class ScoreLines(PlanStep):
     kind = "lines"
 
     yardstick: Yardstick
@@ -31,7 +31,7 @@ class Lines(PlanStep):
 
 
 @dataclass(eq=False, repr=False)
-class Nearest(PlanStep):
+class ScoreNearest(PlanStep):
     """It copies from the training photo that is nearest by these features."""
 
     kind = "lines"

@@ -6,7 +6,7 @@ from pathlib import Path
 from captionbench.core.storage import link_or_copy
 from captionbench.decoders.settings import MODEL_FILE
 from captionbench.experiment.steps.base import Counts, Inputs
-from captionbench.experiment.steps.train import CURVE_FILE, Phase, Train
+from captionbench.experiment.steps.train import CURVE_FILE, ModelStep, Train
 from captionbench.training.curves import write_curve
 from captionbench.training.settings import SelfCriticalSettings
 
@@ -14,7 +14,7 @@ SECOND_CURVE_FILE = "self_critical.csv"
 
 
 @dataclass(eq=False, repr=False)
-class SelfCritical(Phase):
+class TrainSelfCritically(ModelStep):
     kind = "self_critical"
 
     first: Train

@@ -38,7 +38,7 @@ class DecoderChoice:
 
 
 @dataclass(eq=False, repr=False)
-class Phase(PlanStep):
+class ModelStep(PlanStep):
     """Any step that writes a model. `title` is for its progress bar."""
 
     title: str
@@ -49,7 +49,7 @@ class Phase(PlanStep):
 
 
 @dataclass(eq=False, repr=False)
-class Train(Phase):
+class Train(ModelStep):
     kind = "train"
 
     fold: Fold

@@ -9,6 +9,7 @@ from urllib.parse import quote
 import numpy as np
 import pandas as pd
 
+from captionbench.core.settings import dotted
 from captionbench.project.studies.definition import Study
 from captionbench.reporting.comparison import Cell
 from captionbench.reporting.markdown import as_text, bullets, document, markdown_table, section
@@ -129,11 +130,11 @@ def notes_on_settings(study: Study, values: Mapping[str, Any]) -> list[str]:
     """What the variants are, and where `values`, the run's parameters, leave the study's recipe."""
     listed = [values["encoder"], *values["compare"], *values["decoders"]]
     notes = [
-        f"{as_text(label)}: {_in_words(_by_dotted_key(variant))}."
+        f"{as_text(label)}: {_in_words(dotted(variant))}."
         for label, variant in values["variants"].items()
         if label in listed
     ]
-    recipe, used = _by_dotted_key(study.recipe), _by_dotted_key(values)
+    recipe, used = dotted(study.recipe), dotted(values)
     if recipe.get("finetune.decoders") == "all":
         recipe["finetune.decoders"] = values["decoders"]
     if study.beams:
@@ -141,14 +142,6 @@ def notes_on_settings(study: Study, values: Mapping[str, Any]) -> list[str]:
     if departures := {key: used.get(key) for key in recipe if used.get(key) != recipe[key]}:
         notes.append(f"Not as in the study's recipe: {_in_words(departures)}.")
     return notes
-
-
-def _by_dotted_key(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in values.items():
-        name = f"{prefix}{key}"
-        flat |= _by_dotted_key(value, f"{name}.") if isinstance(value, Mapping) else {name: value}
-    return flat
 
 
 def _in_words(settings: Mapping[str, Any]) -> str:
