@@ -22,7 +22,7 @@ def seconds_taken(plan: Plan) -> dict[tuple[str, str], float]:
     taken = defaultdict[tuple[str, str], float](float)
     for task in plan.tasks:
         started = perf_counter()
-        task.make()
+        task.do()
         taken[task.stage, task.name] += perf_counter() - started
     return taken
 

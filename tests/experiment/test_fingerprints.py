@@ -95,7 +95,7 @@ def test_dvc_yaml_lists_what_the_plans_tasks_read_and_write(tmp_path):
             for task, steps in steps_by_task(plan).items():
                 if not task.outputs:
                     continue
-                name = f"compare_{task.stage}" if task.of[:1] == ("both",) else task.stage
+                name = f"compare_{task.stage}" if task.subject[:1] == ("both",) else task.stage
                 deps, outs = (paths_of(stages[name], key, task) for key in ("deps", "outs"))
                 assert plan.bench.layout.fingerprint(task.fingerprint).relative_to(tmp_path) in deps
                 assert all(any(map(place.is_relative_to, outs)) for place in task.outputs)
@@ -112,7 +112,7 @@ def paths_of(stage, key, task):
     paths = []
     for entry in stage[key]:
         path = entry if isinstance(entry, str) else next(iter(entry))
-        for name, value in zip(("encoder", "decoder", "seed"), task.of, strict=False):
+        for name, value in zip(("encoder", "decoder", "seed"), task.subject, strict=False):
             path = path.replace(f"${{item.{name}}}", str(value))
         paths.append(Path(os.path.normpath(Path(stage.get("wdir", "."), path))))
     return paths

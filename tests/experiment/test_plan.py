@@ -34,7 +34,7 @@ class CountWords(PlanStep):
 
 
 def test_a_new_kind_of_step_is_foreseen_fingerprinted_stored_and_cleaned(tmp_path):
-    cb.write_demo(tmp_path / "photos", {"train": 4, "val": 1, "test": 1})
+    cb.write_demo(tmp_path / "photos", {"train": 4, "val": 2, "test": 2})
     values = merged(default_values(), {"data": {"dir": "photos"}, "score": {"metrics": "cider"}})
     with planned(values, Layout(tmp_path, tmp_path)) as plan:
 
@@ -45,7 +45,7 @@ def test_a_new_kind_of_step_is_foreseen_fingerprinted_stored_and_cleaned(tmp_pat
 
         assert foreseen(1000) == [("it is new", 42)]
         before = fingerprints(plan)["words"]
-        plan.tasks[0].make()
+        plan.tasks[0].do()
         (file,) = tmp_path.glob("data/store/count_words/*/count")
         assert (file.read_text(), foreseen(1000)) == ("1000", [])
         assert foreseen(2) == [("least is 2 (was 1000)", 42)]

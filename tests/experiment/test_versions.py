@@ -27,7 +27,7 @@ RECORD = Path(__file__).with_name("versions.json")
 # Other processors round differently, which a few updates do not magnify beyond this.
 TOLERANCE = 1e-3
 # Rounding can also turn a search to another word, so only the steadiest decoders' captions count.
-UNSTEADY = re.compile(r"(caption|score) test_resnet (?!nic |attention )")
+UNSTEADY = re.compile(r"(caption|score) (?!test_resnet (nic|attention) |theirs|together)")
 SETTINGS = {
     "extract": {"weights": "random", "size": 64, "precision": "fp32"},
     "model": {"hidden_size": 16},
@@ -48,6 +48,10 @@ SETTINGS = {
         "together": {"ensemble": [{"decoder": "nic"}, {"decoder": "attention"}]},
         "theirs": {"captions": "theirs.csv"},
     },
+}
+OTHER_FEATURES = {
+    "joined": {"encoders": ["test_resnet", "test_convnext"]},
+    "imported": {"features": "made.npy"},
 }
 
 
@@ -81,6 +85,9 @@ def measured():
     cb.write_demo(Path("photos"), {"train": 12, "val": 3, "test": 3})
     rows = (f"test_{number:04}.jpg,A red star.\n" for number in range(3))
     Path("theirs.csv").write_text("image,caption\n" + "".join(rows))
+    names = sorted(file.name for file in Path("photos/images").iterdir())
+    np.save("made.npy", np.random.default_rng(0).random((len(names), 4, 8)))
+    Path("made.txt").write_text("\n".join(names))
     found, output = {}, PlanStep.output
 
     def noting(step):
@@ -101,6 +108,8 @@ def measured():
         torch.set_num_threads(1)
         try:
             cb.run("photos", "test_resnet", [*DECODERS, "rewarded"], **SETTINGS)
+            others = {"finetune": {}, "variants": OTHER_FEATURES}
+            cb.run("photos", list(OTHER_FEATURES), "nic", **SETTINGS | others)
         finally:
             torch.set_num_threads(threads)
     return found

@@ -172,11 +172,14 @@ def test_cleaning_spares_a_run_in_progress_and_files_that_are_not_the_stores(mon
     monkeypatch.setattr("captionbench.experiment.store.users.SECONDS_FOR_A_RUN_TO_END", 0)
     (mine := Path("out/data/store/holiday", "a" * 32, "beach.jpg")).parent.mkdir(parents=True)
     mine.write_text("mine")
+    mine.parent.with_suffix(".progress").touch()
+    backup = files_in(shutil.copytree("out/data/store/train", "out/data/store/backup"))
     assert run(seeds=1).best.caption(PHOTO)
     assert "while a run uses the store" in said[0]
     assert len(models_in("out/data/store")) == 2
     command("clean", "out")
     assert (len(models_in("out/data/store")), mine.read_text()) == (1, "mine")
+    assert files_in("out/data/store/backup") == backup
 
 
 @pytest.mark.parametrize(

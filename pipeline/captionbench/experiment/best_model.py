@@ -22,8 +22,8 @@ from captionbench.experiment.layout import (
 )
 from captionbench.experiment.outputs import NOT_RUN
 from captionbench.experiment.params import read_yaml
-from captionbench.experiment.store.keeping import MODEL_KINDS, Store
-from captionbench.experiment.store.old_keys import model_description
+from captionbench.experiment.store.keeping import Store
+from captionbench.experiment.store.old_keys import MODEL_KINDS, model_description
 from captionbench.features.records import is_of_a_file
 from captionbench.reporting.provenance import PROVENANCE
 

@@ -1,5 +1,7 @@
 """Tell a long run's user how much is left, by the rates of the tasks that it has finished."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from time import monotonic
@@ -22,11 +24,6 @@ class Progress:
     run: str
     left: list[dict[str, Any]]
     done: list[dict[str, Any]] = field(default_factory=list)
-
-    def find(self, task: Task) -> dict[str, Any] | None:
-        return next(
-            (t for t in self.left if (t["stage"], t["name"]) == (task.stage, task.name)), None
-        )
 
     def seconds_for(self, task: dict[str, Any]) -> float | None:
         """By the tasks of its stage, and by those of its decoder if there were any."""
@@ -59,13 +56,14 @@ class Countdown:
         self._plan, self._file = plan, plan.bench.layout.work / "countdown.json"
         self._started: tuple[Progress, dict[str, Any], float] | None = None
 
-    def make(self, task: Task) -> None:
-        """`task.make`, counted if it has any work to do."""
+    @contextmanager
+    def at(self, task: Task) -> Iterator[None]:
+        """The task is done within the block. It is counted only if it has any work."""
         bench, start = self._plan.bench, partial(self._start, task)
         if task.name and not bench.store.force:
             bench.before_work.append(start)
         had_scorer = self._plan.yardstick.has_scorer
-        task.make()
+        yield
         if start in bench.before_work:
             bench.before_work.remove(start)
         if self._started:
@@ -80,9 +78,10 @@ class Countdown:
         run = content_digest([repr(self._plan.params), self._plan.prepare.key().digest])
         stored = read_json_if_whole(self._file)
         progress = Progress(**stored) if stored else Progress("", [])
-        if progress.run != run or not progress.find(task):
+        goes_on = progress.left and _find(task, progress.done[-1:])  # with another of its files
+        if progress.run != run or not (goes_on or _find(task, progress.left)):
             progress = Progress(run, self._foreseen())
-        if own := progress.find(task):
+        if own := _find(task, progress.left):
             if line := progress.line(task):
                 print(line, flush=True)
             self._started = progress, own, monotonic()
@@ -98,9 +97,13 @@ class Countdown:
                 {
                     "stage": task.stage,
                     "name": task.name,
-                    "decoder": getattr(task.of, "decoder", None),
+                    "decoder": getattr(task.subject, "decoder", None),
                     "amount": sum(step.amount() for step in steps),
                 }
                 for task, steps in tasks.items()
                 if steps
             ]
+
+
+def _find(task: Task, noted: list[dict[str, Any]]) -> dict[str, Any] | None:
+    return next((t for t in noted if (t["stage"], t["name"]) == (task.stage, task.name)), None)

@@ -6,7 +6,8 @@ It is made once, from the parameters alone. Running, showing and spreading it on
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -46,22 +47,23 @@ PLACES = Layout(Path(), Path())  # from the root of any project
 
 @dataclass(eq=False)
 class Task:
-    """Some of the work of a `stage` of dvc.yaml, whose arguments begin `of`.
+    """Some of the work of a `stage` of dvc.yaml, whose arguments begin its `subject`.
 
     `outputs` and `texts` are by their place. `name` is for the user, who is not told of a task
-    without one. DVC starts the stage when the settings of its steps or its `choices` change, which
-    the file `fingerprint` holds.
+    without one. DVC starts the stage when the file `fingerprint` changes, which holds the settings
+    of the task's steps, and `also_depends_on`.
     """
 
     stage: str
-    of: tuple[Any, ...] = ()
+    subject: tuple[Any, ...] = ()
     name: str = ""
-    fingerprint: str = ""
-    choices: object = None
+    _: KW_ONLY
     outputs: Mapping[Path, PlanStep] = field(default_factory=dict)
     texts: Mapping[Path, str] = field(default_factory=dict)
     before: Sequence[PlanStep] = ()  # steps that have no place
-    only_for: PlanStep | None = None  # Once that is done, this task is needless.
+    needless_after: PlanStep | None = None
+    fingerprint: str = ""
+    also_depends_on: object = None
 
     @property
     def steps(self) -> list[PlanStep]:
@@ -69,13 +71,13 @@ class Task:
 
     @property
     def arguments(self) -> tuple[str, ...]:
-        return tuple(map(str, self.of))
+        return tuple(map(str, self.subject))
 
     def is_needed(self) -> bool:
-        return not (self.only_for and self.only_for.is_done())
+        return not (self.needless_after and self.needless_after.is_done())
 
-    def make(self) -> None:
-        """Whatever the store lacks."""
+    def do(self) -> None:
+        """A step's `output` calls its `make`, unless the store has that work."""
         for step in self.steps if self.is_needed() else ():
             step.output()
 
@@ -131,9 +133,11 @@ class Plan:
         side, features = self.side(encoder), self.features[encoder]
         for part in self.params.encoders[encoder].parts:
             before = [self.features[part]]
-            yield Task("extract", (encoder, part), part, before=before, only_for=features)
+            yield Task("extract", (encoder, part), part, before=before, needless_after=features)
         outputs: dict[Path, PlanStep] = {features_file(side, encoder): features}
-        yield Task("extract", (encoder,), encoder, features.fingerprint, outputs=outputs)
+        yield Task(
+            "extract", (encoder,), encoder, fingerprint=features.fingerprint, outputs=outputs
+        )
         rows = (row for cell, row in self.models.items() if cell.encoder == encoder)
         tasks = (task for row in rows for task in row.tasks)
         yield from sorted(tasks, key=lambda task: task.stage == "score")
@@ -174,20 +178,21 @@ class PlannedModel(PlannedRow):
         self.place = model_folder(side, cell, is_tuned)
         self.models = [self._trained(plan, fold) for fold in plan.prepare.folds]
         trained = {m.fold.place_in(model_folder(side, cell)): m.last for m in self.models}
-        self.tasks = [Task("train", cell, name, f"decoders/{cell.decoder}", outputs=trained)]
+        task = partial(Task, subject=cell, name=name)
+        self.tasks = [task("train", outputs=trained, fingerprint=f"decoders/{cell.decoder}")]
         if is_tuned:
             self.models = [finetuned(model, plan.params.finetune) for model in self.models]
             tuned: dict[Path, PlanStep] = {}
             for model in self.models:
                 place = model.fold.place_in(self.place)
                 tuned |= {place: model.last, place / FEATURES_FILE: model.source}
-            self.tasks += [Task("finetune", cell, name, f"finetune/{cell.decoder}", outputs=tuned)]
+            self.tasks += [task("finetune", outputs=tuned, fingerprint=f"finetune/{cell.decoder}")]
         captions = plan.by_split(
             lambda fold, split: CaptionAlone(plan.bench, name, self.models[fold], split, search)
         )
         self.score = Score(plan.bench, name, captions, plan.yardstick, search)
-        choices, scored = [cell.decoder, cell.seed, is_tuned], result_folder(side, cell)
-        self.tasks += [Task("score", cell, name, "score", choices, {scored: self.score})]
+        scored, which = {result_folder(side, cell): self.score}, [cell.decoder, cell.seed, is_tuned]
+        self.tasks += [task("score", outputs=scored, fingerprint="score", also_depends_on=which)]
         self._features = plan.features[cell.encoder]
 
     def speed(self) -> Speed | None:
@@ -228,7 +233,8 @@ class PlannedEnsemble(PlannedRow):
         outputs: dict[Path, PlanStep] = {place: self.score}
         if fitted:
             outputs[place / "fitted"] = fitted[0]
-        self.tasks = [Task("ensemble", (label,), label, "ensembles", label, outputs, before=fitted)]
+        task = Task("ensemble", (label,), label, outputs=outputs, before=fitted)
+        self.tasks = [replace(task, fingerprint="ensembles", also_depends_on=label)]
 
 
 class PlannedOutside(PlannedRow):
@@ -240,7 +246,8 @@ class PlannedOutside(PlannedRow):
         self.score = Score(plan.bench, label, by_split, plan.yardstick, plan.params.caption)
         place = PLACES.outside / as_path(label) / f"seed{number}"
         outputs = {place: self.score, place / "written": captions}
-        self.tasks = [Task("outside", (label, number), label, "outside", [label, number], outputs)]
+        task = Task("outside", (label, number), label, outputs=outputs)
+        self.tasks = [replace(task, fingerprint="outside", also_depends_on=task.subject)]
 
 
 def _named_rows(stage: str, folder: Path, rows: Sequence[PlannedRow]) -> list[Task]:

@@ -20,6 +20,8 @@ from captionbench.experiment.path_settings import keep_inputs_out_of_git, paths_
 from captionbench.experiment.plan import Plan, steps_by_task
 from captionbench.experiment.store.restoring import restore
 
+USED_BY_THE_REPORT = ("reporting", "captioning", "scoring", "features", "encoders", "datasets")
+
 
 def check_outputs(plan: Plan) -> None:
     """Refuse a run that could destroy a file of the user's."""
@@ -28,15 +30,21 @@ def check_outputs(plan: Plan) -> None:
     refuse_strangers(layout.root, *OF_A_RUN)
 
 
-def preflight(plan: Plan, into: Layout) -> None:
-    bench, params = plan.bench, plan.params
+def check_before_work(plan: Plan) -> None:
+    """All that is quick, so that a missing tool is no surprise hours later."""
+    bench = plan.bench
+    check_outputs(plan)
     Thread(target=lambda: bench.tools).start()  # It waits for a JVM.
-    score = params.score.located(bench.layout.resolve)
-    if "spice" in score.keys:  # so that a missing tool is no surprise hours later
+    if "spice" in (score := plan.params.score.located(bench.layout.resolve)).keys:
         from captionbench.scoring.official_spice import OfficialSpice
 
         OfficialSpice(score.corenlp, score.spice_cache)
-    keep_inputs_out_of_git(params.given, bench.layout)
+    keep_inputs_out_of_git(plan.params.given, bench.layout)
+
+
+def preflight(plan: Plan, into: Layout) -> None:
+    """Take in the outputs that are there, and read every step's settings."""
+    bench, params, score = plan.bench, plan.params, plan.params.score
     restore(bench)
     for side, encoder in product(into.sides, params.idle_encoders):  # DVC asks for these.
         (side / "models" / as_path(encoder)).mkdir(parents=True, exist_ok=True)
@@ -54,7 +62,7 @@ def fingerprints(plan: Plan) -> dict[str, Any]:
     for task, steps in steps_by_task(plan).items():
         if task.fingerprint:
             own = [{"kind": s.kind, "version": s.version, "settings": s.settings} for s in steps]
-            noted = {"choices": task.choices, "steps": own}
+            noted = {"also": task.also_depends_on, "steps": own}
             # Once for all encoders and seeds, so that a new one starts no stage of the others.
             found.setdefault(task.fingerprint, {})[content_digest(noted)] = noted
     by_name = {name: {"tasks": list(tasks.values())} for name, tasks in found.items()}
@@ -64,7 +72,7 @@ def fingerprints(plan: Plan) -> dict[str, Any]:
 def _of_the_report(plan: Plan) -> dict[str, Any]:
     """It is quick and is not stored, so any change in its code may write it again."""
     params, ranking = plan.params, plan.bench.layout.home / "metrics" / "ranking.json"
-    code = sorted((LIBRARY / "reporting").rglob("*"))
+    code = sorted(file for name in USED_BY_THE_REPORT for file in (LIBRARY / name).rglob("*"))
     code = [file for file in code if file.suffix in (".py", ".html", ".css", ".js")]
     return {
         "code": content_digest([file.read_text(encoding="utf-8") for file in code]),

@@ -72,9 +72,13 @@ class Workbench:
         return self._native_precision if requested == "auto" else requested
 
     def decoder_facts(self, name: str, own: Mapping[str, Any]) -> DecoderFacts:
-        if DECODERS[name].plugin:
-            return decoder_facts(name, own)
-        return DecoderFacts(**self._memo([name, own], lambda: asdict(decoder_facts(name, own))))
+        if not DECODERS[name].plugin:
+            known = DecoderFacts(
+                **self._memo([name, own], lambda: asdict(decoder_facts(name, own)))
+            )
+            if not known.base:  # whose revision may have changed since
+                return known
+        return decoder_facts(name, own)
 
     def measured(self, question: object, measure: Callable[[], Any]) -> Any:
         """A speed of this machine. It is measured anew each hour, as the machine's load changes."""

@@ -16,7 +16,7 @@ from captionbench.experiment.layout import Layout
 from captionbench.experiment.options import with_encoders
 from captionbench.experiment.outputs import OF_A_RUN
 from captionbench.experiment.plan import Plan, planned
-from captionbench.experiment.preflight import check_outputs, preflight
+from captionbench.experiment.preflight import check_before_work, check_outputs, preflight
 from captionbench.experiment.run_folder import (
     DEFAULT_OUT,
     PathLike,
@@ -117,7 +117,7 @@ def walk(plan: Plan) -> str:
     Returns the tables' text.
     """
     root, unfinished = plan.bench.layout.root, plan.bench.layout.unfinished
-    check_outputs(plan)
+    check_before_work(plan)
     _remove_outputs(unfinished)
     prepare, *later = plan.tasks
     prepare.put(unfinished.root.joinpath)  # first, as it tells the user what the data holds
@@ -125,7 +125,8 @@ def walk(plan: Plan) -> str:
     countdown = Countdown(plan)
     with plan.bench.scorers:
         for task in later:
-            countdown.make(task)
+            with countdown.at(task):
+                task.do()
             task.put(unfinished.root.joinpath)
         from captionbench.experiment.report import write_metrics
 

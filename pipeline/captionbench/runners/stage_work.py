@@ -13,7 +13,7 @@ from captionbench.experiment.layout import Layout
 from captionbench.experiment.outputs import FOLDERS_BY_STAGE
 from captionbench.experiment.params import read_yaml
 from captionbench.experiment.plan import Plan, planned, steps_by_task
-from captionbench.experiment.preflight import check_outputs, preflight
+from captionbench.experiment.preflight import check_before_work, check_outputs, preflight
 from captionbench.experiment.store.keeping import Force
 from captionbench.experiment.store.restoring import restore
 from captionbench.reporting.provenance import baseline_warning
@@ -37,11 +37,13 @@ class Stages(ExitStack):
             if stage == "preflight":
                 _check_project(layout.home)
             plan = self._plan_for(stage)
+            if stage == "preflight":
+                check_before_work(plan)
+                preflight(plan, layout)
+                return
             if side is None:  # DVC leaves these stages' outputs to us, and may run one alone.
                 check_outputs(plan)
-            if stage == "preflight":
-                preflight(plan, layout)
-            elif stage == "report":
+            if stage == "report":
                 _report(plan)
             else:
                 self._run_tasks(plan, stage, tuple(arguments[2::2]), side)
@@ -68,7 +70,8 @@ class Stages(ExitStack):
             kinds = {step.kind for task in own for step in steps[task]}
             plan.bench.store.force = Force(self._force_token, {*kinds, "metric"})
         for task in own:
-            countdown.make(task)
+            with countdown.at(task):
+                task.do()
         if stage in FOLDERS_BY_STAGE:
             FOLDERS_BY_STAGE[stage].remove(root)
         for task in own:

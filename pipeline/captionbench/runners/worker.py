@@ -24,7 +24,7 @@ def main(params_file: str, home: str, stage: str, *of: str) -> None:
     layout = Layout(Path(home), Path(home))
     with exit_on_user_error(), planned(read_yaml(Path(params_file)), layout) as plan:
         own = (task for task in plan.tasks if task.stage == stage and task.arguments == of)
-        next(own).make()
+        next(own).do()
 
 
 def _exit_with_the_worker() -> None:

@@ -71,7 +71,7 @@ class CaptionAlone(CaptionSource):
     search: CaptionSettings
 
     def read_settings(self) -> Inputs:
-        return {"caption": asdict(self.search), "decoder": self.model.first.identity}
+        return {"caption": asdict(self.search), "decoder": self.model.first.facts.version}
 
     def inputs(self, settings: Inputs) -> Inputs:
         return captioning_inputs([self.model], self.split, self.search)
@@ -101,9 +101,6 @@ def captioning_inputs(models: Sequence[Model], split: str, search: CaptionSettin
         "model": content_digest(files),
         "photos": content_digest([images, *features]),
         "caption": asdict(search),
-        **decoders_in_key([model.first.identity for model in models]),
+        # A plug-in's code is in its model's file.
+        "decoder versions": sorted({model.first.facts.version for model in models}),
     }
-
-
-def decoders_in_key(identities: Sequence[Inputs]) -> Inputs:
-    return {"decoders": content_digest(sorted(set(map(content_digest, identities))))}

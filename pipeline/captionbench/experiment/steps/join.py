@@ -24,7 +24,8 @@ class Join(FeatureStep):
     def read_settings(self) -> Inputs:
         return {
             "encoder": [part.settings["encoder"] for part in self.parts],
-            "parts": content_digest([[part.settings, part.version] for part in self.parts]),
+            "parts": content_digest([part.settings for part in self.parts]),
+            "parts version": max(part.version for part in self.parts),
         }
 
     def inputs(self, settings: Inputs) -> Inputs:

@@ -8,8 +8,10 @@ from tabulate import tabulate
 from captionbench.core.disk import size_text
 from captionbench.core.storage import remove_folder
 from captionbench.experiment.best_model import models_of, reported_cells
+from captionbench.experiment.steps.base import PlanStep
 from captionbench.experiment.steps.features import FEATURE_KINDS, Features
-from captionbench.experiment.store.keeping import MODEL_KINDS, Finished, Store
+from captionbench.experiment.store.keeping import Finished, Store
+from captionbench.experiment.store.old_keys import MODEL_KINDS
 from captionbench.experiment.store.restoring import restore
 from captionbench.experiment.workbench import Workbench
 
@@ -27,7 +29,7 @@ def clean_store(bench: Workbench, dry_run: bool, of_all_projects: bool = False) 
     store, user = bench.store, bench.store.user
     with user.alone() as is_alone:
         kept = _in_use(bench)
-        unused = {path.with_suffix("") for path in store.paths()} - kept
+        unused = {path.with_suffix("") for path in _paths(store)} - kept
         spare = {
             folder
             for folder in unused
@@ -69,8 +71,15 @@ def _in_use(bench: Workbench) -> set[Path]:
     return {*reported, *(one.folder for one in (*outputs, *_joined_into(outputs, bench.store)))}
 
 
+def _paths(store: Store) -> list[Path]:
+    kinds, classes = {*TITLES, "metric"}, PlanStep.__subclasses__()
+    for step in classes:  # which grows as it is read
+        classes += step.__subclasses__()
+    return store.paths(kinds | {step.kind for step in classes if hasattr(step, "kind")})
+
+
 def _contents(store: Store, spare: Collection[Path]) -> str:
-    held = [path for path in store.paths() if path.is_dir()]
+    held = [path for path in _paths(store) if path.is_dir()]
     unused, rows = _folders(store, spare), []
     for title in dict.fromkeys([*TITLES.values(), OF_OTHER_KINDS]):
         own, free = (
@@ -84,7 +93,7 @@ def _contents(store: Store, spare: Collection[Path]) -> str:
 
 def _folders(store: Store, steps: Collection[Path]) -> list[Path]:
     """Those of these steps' finished and unfinished work."""
-    return [path for path in store.paths() if path.is_dir() and path.with_suffix("") in steps]
+    return [path for path in _paths(store) if path.is_dir() and path.with_suffix("") in steps]
 
 
 def _joined_into(outputs: Iterable[Finished], store: Store) -> Iterator[Finished]:

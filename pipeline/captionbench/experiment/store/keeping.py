@@ -4,7 +4,7 @@ import re
 import stat
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,6 @@ from typing import Any
 from captionbench.core.errors import UserError, warn
 from captionbench.core.storage import (
     StoredFormat,
-    carries_a_format,
     content_digest,
     file_digest,
     link_or_copy,
@@ -20,10 +19,10 @@ from captionbench.core.storage import (
     remove_folder,
     write_json,
 )
+from captionbench.experiment.store.old_keys import KINDS_WITH_OLD_KEYS, inputs_today
 from captionbench.experiment.store.users import StoreUser
 
 STEP, STEP_FILE = StoredFormat("step", 1), "step.json"
-MODEL_KINDS = ("train", "self_critical", "finetune")
 _NAMED_BY_KEY = re.compile(r"[0-9a-f]{32}(\.(json|lock|old|progress|unfinished))?")
 
 
@@ -74,6 +73,7 @@ class Store:
     def __init__(self, root: Path, force: Force | None = None, home: Path | None = None) -> None:
         self.root, self.force, self._home = root, force, home or root
         self.user = StoreUser(root, self._home)
+        self.old_folders: dict[str, dict[str, Path]] = {}  # by kind and today's digest
 
     def unforced(self) -> "Store":
         return Store(self.root, home=self._home)
@@ -85,7 +85,7 @@ class Store:
         return bool(self.force and (self.force.kinds is None or kind in self.force.kinds))
 
     def find(self, key: Key) -> Finished | None:
-        found = self.whole(folder := self.folder_of(key))
+        found = self.whole(folder := self.folder_of(key)) or self._under_old_key(key)
         if self.force and self.forces(key.kind):
             return found if _note(folder).get("run") == self.force.token else None
         return found
@@ -95,9 +95,10 @@ class Store:
 
         `make` fills the first folder. The second outlasts a stop, for work that can go on.
         """
-        self.user.note_use(folder := self.folder_of(key))
         if found := self.find(key):
+            self.user.note_use(found.folder)
             return found
+        self.user.note_use(folder := self.folder_of(key))
         with self._locked(folder, name := f"{key.kind} {label}".strip()):
             if found := self.find(key):
                 return found
@@ -139,11 +140,16 @@ class Store:
         return None if damaged else found
 
     def finished(self, *kinds: str) -> list[Finished]:
-        """All of these kinds that is whole, from the newest back."""
+        """All of these kinds that is whole, from the newest back, with the keys of today."""
         paths = (path for kind in kinds for path in self.root.glob(f"{kind}/*"))
         folders = [path for path in paths if not path.suffix]
         folders.sort(key=lambda folder: folder.stat().st_mtime_ns, reverse=True)
-        return list(filter(None, map(self.whole, folders)))
+        return [
+            replace(
+                one, key=Key(one.key.kind, inputs_today(one.key.kind, one.key.inputs, one.folder))
+            )
+            for one in filter(None, map(self.whole, folders))
+        ]
 
     def remove(self, folder: Path) -> None:
         """With its unfinished work. Call it only while no run uses the store."""
@@ -153,16 +159,18 @@ class Store:
         for suffix in (".json", ".lock"):
             folder.with_suffix(suffix).unlink(missing_ok=True)
 
-    def paths(self) -> list[Path]:
-        """Only those of our work, since `runtime.store` may name any folder."""
-        named = [path for path in self.root.glob("*/*") if _NAMED_BY_KEY.fullmatch(path.name)]
-        ours = (
-            path
-            for path in named
-            if path.suffix in (".unfinished", ".progress") or carries_a_format(path / STEP_FILE)
-        )
-        kinds = {path.parent for path in ours} | {self.root / "pixels"}
-        return [path for path in named if path.parent in kinds]
+    def paths(self, kinds: Collection[str]) -> list[Path]:
+        """Only those that are named by a key, since `runtime.store` may name any folder."""
+        paths = (path for kind in kinds for path in self.root.glob(f"{kind}/*"))
+        return [path for path in paths if _NAMED_BY_KEY.fullmatch(path.name)]
+
+    def _under_old_key(self, key: Key) -> Finished | None:
+        if key.kind in KINDS_WITH_OLD_KEYS and key.kind not in self.old_folders:
+            stored = reversed(self.finished(key.kind))
+            old = (one for one in stored if one.key.digest != one.folder.name)
+            self.old_folders[key.kind] = {one.key.digest: one.folder for one in old}
+        folder = self.old_folders.get(key.kind, {}).get(key.digest)
+        return self.whole(folder) if folder else None
 
     def _finish(self, key: Key, unfinished: Path) -> Finished:
         folder = self.folder_of(key)

@@ -22,7 +22,7 @@ from captionbench.experiment.steps.finetune import finetuning_inputs
 from captionbench.experiment.steps.prepare import Data
 from captionbench.experiment.steps.train import training_inputs
 from captionbench.experiment.store.keeping import Finished, Key, Store, distrust
-from captionbench.experiment.store.old_keys import model_description, model_key
+from captionbench.experiment.store.old_keys import model_description, of_a_first_model
 from captionbench.training.recipe import Setup, recorded_recipe
 
 Stage = Mapping[str, Any]
@@ -88,9 +88,9 @@ def _key_of(
         results = ("best", "frozen_epochs", "decoders")
         settings = {key: value for key, value in record[kind].items() if key not in results}
         if kind == "finetune":
-            return model_key(kind, finetuning_inputs(first, data, settings))
-        return model_key(kind, {**first, kind: settings})
-    return model_key("train", first)
+            return Key(kind, of_a_first_model(kind, finetuning_inputs(first, data, settings)))
+        return Key(kind, of_a_first_model(kind, {**first, kind: settings}))
+    return Key("train", of_a_first_model("train", first))
 
 
 def timing_of(layout: Layout, file: Path) -> Path | None:

@@ -19,14 +19,13 @@ from captionbench.experiment.steps.features import (
     Features,
 )
 from captionbench.experiment.store.keeping import (
-    MODEL_KINDS,
     STEP_FILE,
     Finished,
     Key,
     Store,
     distrust,
 )
-from captionbench.experiment.store.old_keys import KINDS_WITH_OLD_KEYS, new_key
+from captionbench.experiment.store.old_keys import MODEL_KINDS
 from captionbench.experiment.store.release_0_1 import restore_models, timing_of
 from captionbench.experiment.workbench import Workbench
 
@@ -54,22 +53,10 @@ def restore(bench: Workbench) -> list[Finished]:
     files = [one.files[FEATURES_FILE] for one in features.values() if one]
     found += (one for one in known if one.files[FEATURES_FILE] in files)
     outputs = [one for one in (*found, *features.values()) if one]
-    rekeyed = _under_new_keys(store)
-    outputs += [rekeyed[one.folder] for one in outputs if one.folder in rekeyed]
+    bench.store.old_folders.clear()  # Some may have been taken in.
     for one in outputs:
         store.user.note_use(one.folder)
     return outputs
-
-
-def _under_new_keys(store: Store) -> dict[Path, Finished]:
-    """By the old folder, which stays for projects that have not upgraded, until it is cleaned."""
-    found = {}
-    for old in store.finished(*KINDS_WITH_OLD_KEYS):
-        if key := new_key(old):
-            with suppress(OSError):  # A store that others share may be read-only.
-                files = {name: old.folder / name for name in old.files}
-                found[old.folder] = store.find(key) or store.take_in(key, files)
-    return found
 
 
 def _folder(bench: Workbench, store: Store, folder: Path) -> Finished | None:
