@@ -157,14 +157,19 @@ class Plan:
 
 
 class PlannedRow:
-    """It yields captions, and knows which steps that takes. The report lists it as `cell`."""
+    """It yields captions, and knows which steps that takes.
 
-    cell: Member
+    `label` names what looks at the photos. `stored_as` is its entry in the columns `encoder`,
+    `decoder` and `seed`, which the stored tables have for rows of every kind.
+    """
+
+    label: str
+    stored_as: tuple[str, str, int]
     score: Score
     tasks: list[Task]
 
     def speed(self) -> Speed | None:
-        """Of the part that looks at the photos."""
+        """Of what `label` names."""
         return self.score.captions["val"][0].speed()
 
 
@@ -172,11 +177,11 @@ class PlannedModel(PlannedRow):
     """An encoder with a decoder and a seed. It has a model for each fold."""
 
     def __init__(self, plan: Plan, cell: Member) -> None:
-        self.cell, name, side = cell, describe(cell), plan.side(cell.encoder)
-        search = plan.params.caption
+        self.label, self.stored_as = cell.encoder, cell
+        name, side, search = describe(cell), plan.side(cell.encoder), plan.params.caption
         is_tuned = cell.decoder in plan.params.finetune.decoders
         self.place = model_folder(side, cell, is_tuned)
-        self.models = [self._trained(plan, fold) for fold in plan.prepare.folds]
+        self.models = [self._trained(plan, cell, fold) for fold in plan.prepare.folds]
         trained = {m.fold.place_in(model_folder(side, cell)): m.last for m in self.models}
         task = partial(Task, subject=cell, name=name)
         self.tasks = [task("train", outputs=trained, fingerprint=f"decoders/{cell.decoder}")]
@@ -198,8 +203,8 @@ class PlannedModel(PlannedRow):
     def speed(self) -> Speed | None:
         return self._features.speed()
 
-    def _trained(self, plan: Plan, fold: Fold) -> Model:
-        cell, source = self.cell, plan.features[self.cell.encoder]
+    def _trained(self, plan: Plan, cell: Member, fold: Fold) -> Model:
+        source = plan.features[cell.encoder]
         name, title = describe(cell), fold.title(f"{cell.encoder} {cell.decoder}")
         own = plan.params.decoders[cell.decoder]
         first = Train(plan.bench, name, title, fold, source, own, cell.seed)
@@ -227,7 +232,7 @@ class PlannedEnsemble(PlannedRow):
             )
         )
         places = {cell: row.place for cell, row in members.items()}
-        self.cell = Member(label, ENSEMBLE, plan.params.seeds[0])
+        self.label, self.stored_as = label, (label, ENSEMBLE, plan.params.seeds[0])
         self.score = ScoreTogether(bench, label, captions, plan.yardstick, search, places)
         place = PLACES.ensembles / as_path(label)
         outputs: dict[Path, PlanStep] = {place: self.score}
@@ -242,7 +247,7 @@ class PlannedOutside(PlannedRow):
 
     def __init__(self, plan: Plan, number: int, captions: CaptionSource) -> None:
         label, by_split = captions.label, {s: [captions] for s in ("val", plan.yardstick.split)}
-        self.cell = Member(label, OUTSIDE, number)
+        self.label, self.stored_as = label, (label, OUTSIDE, number)
         self.score = Score(plan.bench, label, by_split, plan.yardstick, plan.params.caption)
         place = PLACES.outside / as_path(label) / f"seed{number}"
         outputs = {place: self.score, place / "written": captions}
@@ -252,7 +257,7 @@ class PlannedOutside(PlannedRow):
 
 def _named_rows(stage: str, folder: Path, rows: Sequence[PlannedRow]) -> list[Task]:
     """With a list of their names, or else DVC would warn of an empty folder."""
-    names = json.dumps(list(dict.fromkeys(row.cell.encoder for row in rows)), indent=1)
+    names = json.dumps(list(dict.fromkeys(row.label for row in rows)), indent=1)
     listing = Task(stage, fingerprint=folder.name, texts={folder / "names.json": f"{names}\n"})
     return [listing, *(task for row in rows for task in row.tasks)]
 

@@ -79,7 +79,7 @@ def _of_the_report(plan: Plan) -> dict[str, Any]:
         "ranking": file_digest(ranking) if ranking.is_file() else None,
         "data_dir": last_name(params.data.dir),
         "encoder": params.encoder,
-        "rows": [row.cell for row in plan.rows],
+        "rows": [row.stored_as for row in plan.rows],
         "finetuned": params.finetune.decoders,
         "outside": {label: asdict(variant) for label, variant in params.outside.items()},
     }

@@ -33,7 +33,7 @@ SEEDS_TO_SETTLE = 3
 def write_metrics(plan: Plan, metrics: Path) -> str:
     """Returns the tables' text."""
     params, data, split = plan.params, plan.prepare.data, plan.params.score.split
-    scores = {Cell(*row.cell): row.score for row in plan.rows}
+    scores = {Cell(*row.stored_as): row.score for row in plan.rows}
     models = {Cell(*cell): row.models[0] for cell, row in plan.models.items()}
     nearest = {label: step.output().folder for label, step in plan.nearest.items()}
     folds = [fold.data for fold in plan.prepare.folds]
@@ -46,7 +46,7 @@ def write_metrics(plan: Plan, metrics: Path) -> str:
         data.captions("train"),
         data.vocabulary,
         data.photos,
-        {row.cell.encoder: speed for row in plan.rows if (speed := row.speed())},
+        {row.label: speed for row in plan.rows if (speed := row.speed())},
         ranking if ranking and ranking.data == data.training_digest else None,
         nearest={label: read_statistics(own / STATISTICS_FILE) for label, own in nearest.items()},
         slices=SLICES.read_json(data.folder / SLICES_FILE)["columns"],
