@@ -10,8 +10,10 @@ from typer.testing import CliRunner
 
 import captionbench as cb
 from captionbench.cli import app
+from captionbench.core.named_outputs import EMPTIED_BY_RUNS
 from captionbench.datasets.demo import write_demo
 from captionbench.experiment import report
+from captionbench.experiment.outputs import OF_A_RUN
 from captionbench.experiment.steps.features import FeatureStep
 from captionbench.experiment.steps.prepare import Prepare
 from captionbench.experiment.steps.score import Score
@@ -217,6 +219,19 @@ def test_a_command_replaces_only_what_it_wrote_unless_told_to(words, file):
 )
 def test_an_output_that_cannot_be_written_is_refused_before_any_input_is_read(words):
     assert "test_0000.jpg, as it is no folder" in command(*words).stderr
+
+
+def test_no_command_writes_where_a_run_would_replace_it():
+    emptied = {output.cleared_folder(Path("out")) for output in OF_A_RUN}
+    assert emptied == {Path("out", name) for name in EMPTIED_BY_RUNS}
+    for words in (
+        ["export", Path(MODEL).with_name("exported"), "--model", "out"],
+        ["caption", PHOTO, "--model", "out", "--coco", "out/data/prepared/mine.json"],
+        ["caption", PHOTO, "--model", "out", "--attention", "out/metrics/paper"],
+        ["run", "photos", "--out", "out/data/outside/mine"],
+    ):
+        assert "which a run replaces" in command(*words).stderr
+    assert command("caption", PHOTO, "--model", "out", "--coco", "out/data/a.json").exit_code == 0
 
 
 def test_a_ranking_leaves_a_file_of_the_users_that_has_its_name():

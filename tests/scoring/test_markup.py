@@ -44,6 +44,16 @@ FORMS = [
     "<start_token> {} <end_token>",
     "User: Describe it.<end_of_utterance>\nAssistant: {}",
     "<start_of_text>{}<end_of_text>",
+    "user\n\n\nDescribe the image.\nmodel\n{}",
+    "Thinking...\nA cat? No.\n...done thinking.\n\n{}",
+    "<unused94>thought\nA cat?<unused95>{}",
+    "START_ {} _END",
+    "_START_ {} _END_",
+    "< start > {} < end >",
+    "&lt;start&gt; {} &lt;end&gt;",
+    "<BEG> {} <END>",
+    "<start> {} <end> dog dog <pad>",
+    "```text\n{}\n```",
     "{}<｜end▁of▁sentence｜>",
     '<p class="a"><b>{}</b>&nbsp;</p><br/>',
 ]
@@ -88,6 +98,9 @@ def test_only_the_caption_is_left(scored, form):
         "A chest X-ray [analysis pending] with a mass <3 cm and >1 cm",
         "a <unk> with R&D on it ",
         "A button marked [stop]",
+        "A man sits thinking...",
+        "A scale\nmodel\nof a ship, with WEST_END on its side",
+        "{A dog} in braces",
     ],
 )
 def test_a_caption_keeps_its_own_words(scored, text):
@@ -97,6 +110,16 @@ def test_a_caption_keeps_its_own_words(scored, text):
 @pytest.mark.parametrize("text", ["<think>A cat? Or", "<|channel|>analysis<|message|>A cat? Or"])
 def test_reasoning_that_was_cut_short_is_no_caption(scored, text):
     assert scored(text) == ""
+
+
+@pytest.mark.parametrize("form", ["{}", "```json\n{}\n```", "<think>A cat?</think>{}"])
+def test_a_record_in_a_captions_place_is_refused(scored, form, tmp_path):
+    record = form.format('{"caption": "A dog runs.", "tags": "dog"}')
+    with pytest.raises(cb.UserError, match="a record, and not text"):
+        scored(record)
+    write_files(tmp_path, {"refs.csv": as_csv([("image", "caption"), ("a.jpg", f"<s>{record}")])})
+    with pytest.raises(cb.UserError, match="a record, and not text"):
+        cb.score(tmp_path / "refs.csv", {"a.jpg": "a dog"})
 
 
 @given(st.text("ab .,\n", min_size=1).filter(str.strip), st.sampled_from(FORMS))

@@ -14,6 +14,13 @@ from platformdirs import user_cache_path
 from captionbench.core.errors import UserError
 from captionbench.core.storage import checked_path, content_digest, file_digest, renamed_when_whole
 
+# In a project or a run's folder.
+EMPTIED_BY_RUNS = (
+    *(f"data/{name}" for name in ("fingerprints", "prepared", "ensembles", "outside")),
+    *(f"data/{s}/{kind}" for s in ("run", "compare") for kind in ("features", "models", "results")),
+    "metrics/paper",
+)
+
 
 @dataclass(frozen=True)
 class NamedOutput:
@@ -62,6 +69,11 @@ def check_named_outputs(outputs: Iterable[NamedOutput | None], inputs: Iterable[
 
 def check_writable(folder: Path, given: str) -> None:
     """It need not exist yet. `given` is how the user named the output."""
+    for root in (one for one in folder.parents if (one / "params.yaml").is_file()):
+        for name in (name for name in EMPTIED_BY_RUNS if folder.is_relative_to(root / name)):
+            raise UserError(
+                f"{given} would lie in {root / name}, which a run replaces. Choose another folder."
+            )
     nearest = next(place for place in (folder, *folder.parents) if os.path.lexists(place))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
         cause = "you may not write there" if nearest.is_dir() else "it is no folder"

@@ -54,7 +54,8 @@ def missing_plugin(path: Path, noun: str, name: str, plugin: str | None) -> User
     source = f"the plug-in {plugin}" if plugin else "a plug-in"
     return UserError(
         f"{path} needs the {noun} '{name}', from {source}. "
-        "Give it with --plugin (in Python, plugins=), or list it under plugins in params.yaml."
+        "Give it with --plugin (in Python, plugins=), or run this in a project whose params.yaml "
+        "lists it under plugins."
     )
 
 

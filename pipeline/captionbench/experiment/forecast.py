@@ -95,12 +95,16 @@ def _why(task: Task) -> str:
     if store.folder_of(key).is_dir():
         return "its files are damaged"
     subject = next(iter(key.inputs))
-    alike = [
-        _differences(_flat(found.key.inputs), _flat(key.inputs))
-        for found in store.finished(key.kind)
-        if found.key.inputs.get(subject) == key.inputs[subject]
+    stored = (found.key.inputs for found in store.finished(key.kind))
+    alike = [inputs for inputs in stored if inputs.get(subject) == key.inputs[subject]]
+    changes = [
+        _differences(_flat(inputs), _flat(key.inputs))
+        for inputs in alike
+        if f"{key.kind} version" in inputs
     ]
-    return step.reason(some_of(min(alike, key=len), 4) if alike else "it is new")
+    if changes:
+        return step.reason(some_of(min(changes, key=len), 4))
+    return step.reason("an earlier release made it" if alike else "it is new")
 
 
 def _flat(inputs: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from captionbench.core.errors import UserError, some_of
+from captionbench.core.named_outputs import EMPTIED_BY_RUNS
 from captionbench.core.storage import carries_a_format, link_or_copy, remove_file
 
 _RESULT = (
@@ -140,13 +141,13 @@ def refuse_strangers(root: Path, *outputs: Output) -> None:
 
 def refuse_inputs_inside(root: Path, inputs: Sequence[tuple[str, Path]]) -> None:
     """`inputs` have the setting that names each."""
-    for folder in filter(None, (output.cleared_folder(root) for output in OF_A_RUN)):
+    for folder in (root / name for name in EMPTIED_BY_RUNS):
         for setting, path in inputs:
             if path.resolve().is_relative_to(folder.resolve()):
                 raise UserError(
                     f"{setting} names {path}, but {folder.relative_to(root).as_posix()} is an "
-                    "output, which a run replaces. Nothing was changed. Move your files to another "
-                    f"folder, such as {root / 'data' / 'mine'}, and name that."
+                    "output, which a run replaces. Keep your files in another folder, such as "
+                    f"{root / 'data' / 'mine'}, and name that."
                 )
 
 

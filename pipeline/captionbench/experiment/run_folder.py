@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from ruamel.yaml import YAML
 
 from captionbench.core.errors import UserError
+from captionbench.core.named_outputs import check_writable
 from captionbench.core.storage import checked_path, renamed_when_whole, write_text
 from captionbench.experiment.layout import PLACE_MARK, RUN_MARK, Layout, is_run_folder
 from captionbench.experiment.options import given_twice
@@ -70,6 +71,7 @@ def _claim(layout: Layout, data: Path | None) -> None:
             f"The output folder {root} would lie inside the data, and its files be taken for "
             "captions. Name another with --out (in Python, out=)."
         )
+    check_writable(root.parent if root.is_file() else root, f"The output folder {root}")
     ours = (root / name for name in ("params.yaml", "data", "metrics"))
     taken = [root] if root.is_file() else [path for path in ours if path.exists()]
     if taken and not is_run_folder(root):

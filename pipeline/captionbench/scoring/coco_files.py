@@ -168,8 +168,6 @@ def read_references(source: Source, columns: DataSettings = _ANY_COLUMNS) -> Ref
             ids_by_file_name[name].add(image)
     pairs = _captions(path, annotations, "annotation", _REFERENCES_FORM)
     for (image, caption), found in zip(pairs, annotations_in(file, content, images), strict=True):
-        if looks_structured(caption):
-            raise UserError(f"{path}: {found.place} holds a record. Keep only its text.")
         if not found.is_rejected:
             captions.setdefault(image, []).append(caption)
     file.refuse_errors()
@@ -497,7 +495,9 @@ def _captions(path: Path | str, entries: list[Any], noun: str, form: str) -> lis
                 f"{where} (image {printable(image)}) has the caption {shown(caption)}, which is "
                 "not text. Give it one string, or remove the entry."
             )
-        if len(caption := bare_caption(caption)) > CAPTION_CHARACTERS:
+        if looks_structured(caption := bare_caption(caption)):
+            raise UserError(f"{where} holds a record, and not text. Keep only its text.")
+        if len(caption) > CAPTION_CHARACTERS:
             raise UserError(
                 f"{where} (image {printable(image)}) has {len(caption):,} characters, and the "
                 f"limit is {CAPTION_CHARACTERS:,}. Shorten it."

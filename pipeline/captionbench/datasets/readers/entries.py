@@ -112,6 +112,7 @@ class CaptionFile:
         for item in _items(value):
             if item is None or item != item:  # NaN is how pandas writes an empty cell
                 continue
+            item = bare_caption(item) if isinstance(item, str) else item
             if isinstance(item, dict) or looks_structured(item):
                 self.error(
                     place,
@@ -120,7 +121,7 @@ class CaptionFile:
                 )
             elif not isinstance(item, str):
                 self.error(place, f"The caption {shown(item)} is not text. Mend or remove it.")
-            elif len(item := bare_caption(item)) > CAPTION_CHARACTERS:
+            elif len(item) > CAPTION_CHARACTERS:
                 self.error(
                     place,
                     f"The caption has {len(item):,} characters, and the limit is "

@@ -43,7 +43,8 @@ def clean_store(bench: Workbench, dry_run: bool, of_all_projects: bool = False) 
             return "\n".join(lines)
         freed = _folders(store, spare) + older
         lines.append(f"{'Would free' if dry_run else 'Freed'} {_size(freed, links=1)}.")
-        if any(file.stat().st_nlink > 1 for folder in freed for file in _files(folder)):
+        is_linked = any(file.stat().st_nlink > 1 for folder in freed for file in _files(folder))
+        if is_linked and (bench.layout.home / ".dvc").is_dir():
             lines.append(
                 "The rest is also linked from elsewhere, such as DVC's cache, from which "
                 "`dvc gc -w` drops all that the present settings do not use."
