@@ -144,10 +144,12 @@ def refuse_inputs_inside(root: Path, inputs: Sequence[tuple[str, Path]]) -> None
     for folder in (root / name for name in EMPTIED_BY_RUNS):
         for setting, path in inputs:
             if path.resolve().is_relative_to(folder.resolve()):
+                # In a clone, `dvc exp run` deletes the folder before any stage starts.
+                state = "Nothing was changed." if path.exists() else "It is not there now."
                 raise UserError(
                     f"{setting} names {path}, but {folder.relative_to(root).as_posix()} is an "
-                    "output, which a run replaces. Keep your files in another folder, such as "
-                    f"{root / 'data' / 'mine'}, and name that."
+                    f"output, which a run replaces. {state} Keep your files in another folder, "
+                    f"such as {root / 'data' / 'mine'}, and name that."
                 )
 
 
