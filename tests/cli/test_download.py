@@ -160,5 +160,4 @@ def test_a_missing_file_and_a_misspelt_name_are_explained(server):
 
 
 def test_the_help_names_every_data_set():
-    words = CliRunner().invoke(app, ["download", "--help"]).stdout.split()
-    assert ", ".join(PUBLIC_DATA) in " ".join(words)
+    assert ", ".join(PUBLIC_DATA) in CliRunner().invoke(app, ["download", "--help"]).stdout

@@ -97,7 +97,8 @@ class Params:
 def read_yaml(path: Path) -> Any:
     """As YAML 1.2, like DVC: YAML 1.1 takes 1e-05 for text."""
     try:
-        return YAML(typ="safe").load(read_text(path))
+        # The parser in C refuses the escapes of a path that is no UTF-8.
+        return YAML(typ="safe", pure=True).load(read_text(path))
     except YAMLError as error:
         raise UserError(f"{path} is not valid YAML. Mend it here: {error}") from error
 
