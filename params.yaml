@@ -46,6 +46,9 @@ model:
   recurrent: true
   layers: 2
   deep_output: true
+  # The decoder lora, which tunes the encoder's own language model, reads only these two.
+  prompt: Describe the image in one short sentence.
+  lora_rank: 16
 
 train:
   epochs: auto

@@ -187,7 +187,7 @@ def test_validation_cider_equals_pycocoevalcaps(images):
 
 def setup_for(name, images, model=None, **train):
     """With five captions a photo."""
-    sizes = DataSizes(images, 5 * images, words=100, region_width=8, pooled_width=12)
+    sizes = DataSizes(images, 5 * images, words=100, widths={"regions": 8, "pooled": 12})
     model, train = model or ModelSettings(), TrainSettings(**train)
     return choose_setup(decoder_facts(name, {}), model, train, {}, sizes, "fp32")
 

@@ -84,7 +84,7 @@ class Viewer:
 
     @explaining_memory("extract.size")
     def features(self, pixels: Tensor) -> list[Tensor]:
-        """Regions and pooled vectors, in half precision as the cache has them."""
+        """Regions, pooled vectors and any image tokens, in half precision as in the cache."""
         if self._fast is None:
             self._fast = FastEncoder(
                 self._encoder, pixels, self._device, self._precision, self._openvino, check=False
@@ -188,7 +188,7 @@ class Captioner:
         }
         members = zip(self._viewer_names, self.ensemble.models, strict=True)
         features = [
-            _as_read(model.decoder.reads, *side_by_side([made[name] for name in names]))
+            _as_read(model.decoder.reads, [made[name] for name in names])
             for names, model in members
         ]
         rows = zip(photos, self.ensemble.caption(features, self.search), features[0], strict=True)
@@ -223,7 +223,7 @@ def load(
     given = Path(weights) if weights else None
     with plugins_loaded(plugins):
         for file, _, saved in files:
-            member = load_for_photos(file)
+            member = load_for_photos(file, pick_device(device), saved[0] if saved else given)
             if members:
                 check_members([(str(files[0][0]), members[0][0]), (str(file), member)])
             names, records = encoder_keys(member), parts_of(member.feature_record)
@@ -239,7 +239,10 @@ def load(
     return Captioner(*members[0], search, device, members[1:], [share for _, share, _ in files])
 
 
-def _as_read(kind: FeatureKind, regions: Tensor, pooled: Tensor) -> Tensor:
+def _as_read(kind: FeatureKind, parts: Sequence[Sequence[Tensor]]) -> Tensor:
+    if kind == "tokens":
+        return parts[0][2]
+    regions, pooled = side_by_side([part[:2] for part in parts])
     if kind == "region_mean":
         return regions.float().mean(dim=1).half()
     return regions if kind == "regions" else pooled

@@ -98,7 +98,8 @@ def resolve_ensemble(
             weights[member] = listed
     if len(weights) < 2:
         raise UserError(
-            f"{where} has one member. Add an encoder, a decoder or a seed, or take it out."
+            f"{where} has {'one member' if weights else 'no members'}. Add an encoder, a "
+            "decoder other than lora, or a seed, or take it out."
         )
     shares = shares_of(list(weights.values()), len(weights), where)
     return EnsembleSettings(tuple(weights), None if variant.weights == "fit" else shares)

@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from captionbench.captioning.members import IN_A_CLONE
 from captionbench.core.errors import UserError
 from captionbench.core.plugins import missing_plugin
@@ -20,7 +22,7 @@ from captionbench.encoders.weight_files import NoWeights, how_to_supply
 from captionbench.features.records import parts_of
 
 
-def load_for_photos(path: Path) -> CaptionModel:
+def load_for_photos(path: Path, device: torch.device, weights: Path | None) -> CaptionModel:
     """A model whose encoder can be built here."""
     if not path.is_file():
         raise UserError(
@@ -28,7 +30,7 @@ def load_for_photos(path: Path) -> CaptionModel:
             "them in data/run/models for `encoder`, data/compare/models for `compare`, and "
             f"data/ensembles; so has a run. {IN_A_CLONE}"
         )
-    model = load_model(path)
+    model = load_model(path, device, weights)
     record = model.feature_record
     for part in parts_of(record):
         if "plugin" in part and part["encoder"] not in ENCODERS:

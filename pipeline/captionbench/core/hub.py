@@ -3,7 +3,7 @@
 import filecmp
 import importlib.util
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from textwrap import shorten
@@ -81,6 +81,16 @@ def _snapshots(repository: str) -> Path:
     from huggingface_hub.constants import HF_HUB_CACHE
 
     return Path(HF_HUB_CACHE, f"models--{repository.replace('/', '--')}", "snapshots")
+
+
+def has_language_model(config: Mapping[str, Any]) -> bool:
+    """Whether the model of this config.json puts image tokens into a language model's text."""
+    has_placeholder = any(config.get(f"image_token_{key}") is not None for key in ("id", "index"))
+    # A model with query tokens, such as BLIP-2, has a placeholder but no plain connector.
+    is_other = config.get("is_encoder_decoder") or "qformer_config" in config
+    # Qwen3-VL adds more of the photo in later layers.
+    is_deep = (config.get("vision_config") or {}).get("deepstack_visual_indexes")
+    return has_placeholder and not is_other and not is_deep
 
 
 def require_transformers(user: str) -> None:

@@ -15,6 +15,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 from torch import Tensor, nn
 
+from captionbench.core.settings import Precision
 from captionbench.datasets.vocabulary import Vocabulary
 from captionbench.decoders.settings import WIDEST, CaptionSettings, DecoderConfig
 from captionbench.features.cache import FeatureKind
@@ -41,7 +42,7 @@ class SummedLoss(NamedTuple):
 
 class Written(NamedTuple):
     text: str
-    log_probability: float
+    log_probability: float | None = None
 
 
 class Sampled(NamedTuple):
@@ -100,6 +101,9 @@ class AbstractDecoder(nn.Module, ABC):
         due = self.stored_state()
         base = {name: value for name, value in self.state_dict().items() if name not in due}
         self.load_state_dict({**base, **stored})
+
+    def set_precision(self, precision: Precision) -> None:
+        """For frozen weights, which autocast would convert anew at each use."""
 
     # Training
 

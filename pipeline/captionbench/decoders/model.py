@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from captionbench.core.errors import UserError, warn
+from captionbench.core.hardware import pick_precision
 from captionbench.core.memory import explaining_memory, in_parts_that_fit
 from captionbench.core.plugins import missing_plugin
 from captionbench.core.storage import StoredFormat
@@ -19,7 +20,7 @@ from captionbench.decoders.contract import AbstractDecoder, WordWeights, Written
 from captionbench.decoders.registry import DECODERS, decoder_class
 from captionbench.decoders.settings import CaptionSettings, DecoderConfig
 from captionbench.features.cache import FeatureCache
-from captionbench.features.records import decisive
+from captionbench.features.records import decisive, located
 from captionbench.features.streaming import Features, StreamedFeatures
 
 MODEL = StoredFormat("model", 4)
@@ -104,10 +105,11 @@ class CaptionModel:
             )
         return StreamedFeatures(cache, self.decoder.reads, image_ids)
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, config: DecoderConfig | None = None) -> None:
+        """`config` stands in for the decoder's own."""
         description = {
             "decoder": self.name,
-            "config": self.decoder.config.stored(),
+            "config": (config or self.decoder.config).stored(),
             "vocabulary": asdict(self.vocabulary),
             "features": self.feature_record,
             "training": self.training_record,
@@ -136,8 +138,13 @@ def caption_in_batches(
 
 
 @explaining_memory("model.hidden_size")
-def load_model(path: Path, device: torch.device | str = "cpu") -> CaptionModel:
-    """Read a model. The file holds only numbers and JSON, so no code in it can run."""
+def load_model(
+    path: Path, device: torch.device | str = "cpu", weights: Path | None = None
+) -> CaptionModel:
+    """Read a model. The file holds only numbers and JSON, so no code in it can run.
+
+    `weights` is where its encoder's lie, if they are on disk.
+    """
     description, tensors = read_tensors(path, MODEL)
     try:
         name, config = description["decoder"], DecoderConfig.from_stored(description["config"])
@@ -148,7 +155,7 @@ def load_model(path: Path, device: torch.device | str = "cpu") -> CaptionModel:
     if name not in DECODERS:
         raise missing_plugin(path, "decoder", name, description.get("plugin"))
     try:
-        decoder = decoder_class(name).untrained(config, vocabulary, records[0])
+        decoder = decoder_class(name).untrained(config, vocabulary, located(records[0], weights))
         decoder.load_stored_state(tensors)
     except (TypeError, ValueError, RuntimeError) as error:
         if plugin := DECODERS[name].plugin:
@@ -159,4 +166,7 @@ def load_model(path: Path, device: torch.device | str = "cpu") -> CaptionModel:
         raise MODEL.unreadable(path, error) from error
     if (code := description.get("plugin_code")) and code != syntax_digest(type(decoder)):
         warn(f"The code of '{name}' has changed since it trained {path}, so captions may differ.")
+    # That of its training, unless this device would only emulate it.
+    native = pick_precision(torch.device(device))
+    decoder.set_precision(native if records[1].get("precision") == native else "fp32")
     return CaptionModel(name, decoder.to(device).eval(), vocabulary, *records)

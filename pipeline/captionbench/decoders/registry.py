@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from captionbench.core.errors import UserError, did_you_mean, some_of
 from captionbench.core.registry import Registration, Registry
 from captionbench.core.settings import field_names
-from captionbench.decoders.settings import ModelSettings
+from captionbench.decoders.settings import LoraSettings, ModelSettings
 
 if TYPE_CHECKING:
     from captionbench.decoders.contract import AbstractDecoder
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 Kind = TypeVar("Kind", bound="type[AbstractDecoder]")
 ATTENTION = ("attention_penalty", "deep_output")
 LANGUAGE_CNN = ("window", "kernels", "activation", "pooling", "alignment", "recurrent")
+LORA = "lora"
 DECODERS = Registry("decoder")
 DECODERS.update(
     nic=Registration("captionbench.decoders.nic:Nic", ()),
@@ -30,6 +31,7 @@ DECODERS.update(
     cnnl_gru=Registration("captionbench.decoders.cnnl:CnnlGru", LANGUAGE_CNN),
     cnnl_rhn=Registration("captionbench.decoders.cnnl:CnnlRhn", LANGUAGE_CNN),
     transformer=Registration("captionbench.decoders.transformer:Transformer", ("layers",)),
+    lora=Registration("captionbench.decoders.pretrained.lora:Lora", ()),
 )
 
 
@@ -87,15 +89,17 @@ def unknown_decoder(name: str, setting: str, variants: tuple[str, ...] = ()) -> 
 
 def unused_settings(name: str) -> set[str]:
     """The keys of `model` that only other decoders read. A plug-in may read any."""
+    if name == LORA:
+        return set(field_names(ModelSettings))
     if (own := DECODERS[name].own_settings) is None:
         return set()
     return {key for entry in DECODERS.values() for key in entry.own_settings or ()} - set(own)
 
 
-def plugin_settings() -> dict[str, type]:
-    """The `Settings` of each plug-in that has them."""
+def own_settings() -> dict[str, type]:
+    """The `Settings` of each decoder that has them."""
     kinds = {name: entry.load().Settings for name, entry in DECODERS.plugins().items()}
-    return {name: settings for name, settings in kinds.items() if settings}
+    return {LORA: LoraSettings} | {name: settings for name, settings in kinds.items() if settings}
 
 
 def _fault_of(kind: "type[AbstractDecoder]") -> str:

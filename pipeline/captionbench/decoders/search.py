@@ -145,7 +145,7 @@ def sample_words(
         for place in range(max_words + 1):
             logits, state, _ = writer.step(memory, rows, state, words)
             logits = writable(logits)
-            chosen = logits.argmax(dim=1) if greedy else _draw(logits)
+            chosen = logits.argmax(dim=1) if greedy else draw(logits)
             written[rows.slots, place] = words = chosen.masked_fill_(words == END, END)
             if (place + 1) % _steps_between_drops(device) == 0:
                 going_on = (words != END).nonzero()[:, 0]
@@ -165,7 +165,7 @@ def writable(logits: Tensor) -> Tensor:
     return logits + ruled_out
 
 
-def _draw(logits: Tensor) -> Tensor:
+def draw(logits: Tensor) -> Tensor:
     """One random number a row. `multinomial` draws one a word, which takes a CPU longer."""
     totals = logits.softmax(dim=1).cumsum_(dim=1)
     # In (0, total], so that a word without a chance is never drawn.

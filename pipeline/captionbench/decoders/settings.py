@@ -46,10 +46,18 @@ class ModelSettings:
 
 
 @dataclass(frozen=True)
+class LoraSettings:
+    """The keys of `model` that `lora` reads."""
+
+    prompt: str = "Describe the image in one short sentence."
+    lora_rank: Annotated[int, Between(1, 1024)] = 16
+
+
+@dataclass(frozen=True)
 class DecoderConfig:
     """All that it takes to build a decoder: `ModelSettings` resolved, and the data's sizes.
 
-    `own` has the values of a plug-in's `Settings`. `base` names the pretrained weights that the
+    `own` has the values of a decoder's `Settings`. `base` names the pretrained weights that the
     decoder is built on and does not store, if there are any.
     """
 

@@ -14,19 +14,24 @@ from torch import Tensor, nn
 
 
 class Backbone(nn.Module, ABC):
+    token_shape: tuple[int, ...] = ()  # the count and width of a photo's image tokens
+
     def __init__(self, network: Any, grid: int) -> None:
         super().__init__()
         self.network = network
         self.grid = grid
 
     @abstractmethod
-    def map_and_pooled(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The last feature map (N, D, height, width), and the classifier's input (N, P)."""
+    def map_and_pooled(self, images: Tensor) -> tuple[Tensor, ...]:
+        """The last feature map (N, D, height, width), and the classifier's input (N, P).
 
-    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """Regions (N, R, D), row by row, and the pooled vector (N, P)."""
-        feature_map, pooled = self.map_and_pooled(images)
-        return self._on_grid(feature_map.float()).flatten(2).transpose(1, 2), pooled.float()
+        A network with a language model also gives the image tokens that it would feed to that.
+        """
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        """Regions (N, R, D), row by row, the pooled vector (N, P), and any image tokens."""
+        feature_map, *others = (part.float() for part in self.map_and_pooled(images))
+        return self._on_grid(feature_map).flatten(2).transpose(1, 2), *others
 
     def counted_parameters(self) -> int:
         """Those of the whole classifier, as in Katiyar and Borgohain."""

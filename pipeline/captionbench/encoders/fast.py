@@ -60,8 +60,8 @@ class FastEncoder:
             self.record["openvino"] = version("openvino")
 
     @torch.no_grad()
-    def __call__(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """Regions and pooled features of N × H × W × 3 bytes."""
+    def __call__(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        """What the backbone gives for N × H × W × 3 bytes."""
         return self._network(pixels)
 
 
@@ -141,7 +141,7 @@ class _Trials:
         parts = zip(*map(network, self._photos), strict=True)
         return [torch.cat(part).flatten(1) for part in parts]
 
-    def _in_fp32(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+    def _in_fp32(self, pixels: Tensor) -> tuple[Tensor, ...]:
         return self._exact(self._normalise(pixels))
 
     def _normalise(self, pixels: Tensor) -> Tensor:
@@ -172,7 +172,7 @@ class _TorchNetwork:
                 # Else PyTorch copies this matrix for every token: a third of SigLIP's time.
                 module.requires_grad_(self._cast)
 
-    def __call__(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+    def __call__(self, pixels: Tensor) -> tuple[Tensor, ...]:
         images = self._preprocessing.normalise(moved(pixels, self._device))
         if self._cast:
             return self._network(images.to(DTYPES[self._precision]))

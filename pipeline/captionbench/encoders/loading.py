@@ -110,6 +110,7 @@ def _load(
         "top5_error": built.top5_error if weights == "pretrained" else None,
         "preprocessing": asdict(preprocessing),
         "grid": grid,
+        **({"image_tokens": list(backbone.token_shape)} if backbone.token_shape else {}),
         **({"revision": revision} if revision else {}),
         origin.source: plugin or version(origin.source),
         "torch": str(torch.__version__),

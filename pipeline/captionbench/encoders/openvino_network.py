@@ -15,7 +15,7 @@ from captionbench.core.errors import UserError
 from captionbench.core.hardware import cpu_is_x86
 from captionbench.core.installation import extra_command
 
-Network = Callable[[Tensor], tuple[Tensor, Tensor]]
+Network = Callable[[Tensor], tuple[Tensor, ...]]
 
 
 def can_run_on(device: torch.device) -> bool:
@@ -65,13 +65,12 @@ class OpenVinoNetwork:
         self._queue = openvino.AsyncInferQueue(compiled, threads)
         self._queue.set_callback(_keep_outputs)
 
-    def __call__(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+    def __call__(self, pixels: Tensor) -> tuple[Tensor, ...]:
         outputs: list[list[np.ndarray]] = [[] for _ in pixels]
         for photo, own in zip(pixels.contiguous().numpy(), outputs, strict=True):
             self._queue.start_async(photo[None], own)
         self._queue.wait_all()
-        regions, pooled = map(np.concatenate, zip(*outputs, strict=True))
-        return torch.from_numpy(regions), torch.from_numpy(pooled)
+        return tuple(torch.from_numpy(np.concatenate(own)) for own in zip(*outputs, strict=True))
 
 
 def _keep_outputs(request: Any, kept: list[np.ndarray]) -> None:

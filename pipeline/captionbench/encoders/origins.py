@@ -10,8 +10,8 @@ from captionbench.encoders.registry import check_encoder
 BETWEEN_PARTS = " + "  # in the names of encoders that stand side by side, and of their weights
 # Families and weight tags that were trained on photos with their text from the web.
 _WEB_PAIRS = re.compile(
-    r"clip(?!s)|siglip|vlm|(?<![a-z])(blip|align(?!e)|aimv2|llava|paligemma|florence|laion|webli"
-    r"|datacomp|dfn\d|openai|pe[_-](core|lang|spatial))"
+    r"clip(?!s)|siglip|vlm|gemma|(?<![a-z])(blip|align(?!e)|aimv2|llava|florence|laion|webli"
+    r"|datacomp|dfn\d|openai|pe[_-](core|lang|spatial)|vl(?![a-z])|internvl|idefics|aya-vision)"
 )
 
 

@@ -23,7 +23,7 @@ def probe(encoder: Encoder) -> list[float]:
     with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
         torch.manual_seed(0)
         pixels = encoder.preprocessing.load(_photo())[None].to(device)
-        regions, pooled = encoder.backbone(encoder.preprocessing.normalise(pixels))
+        regions, pooled, *_ = encoder.backbone(encoder.preprocessing.normalise(pixels))
     features = torch.cat([regions.flatten(), pooled.flatten()]).nan_to_num().cpu().numpy()
     # Random directions keep distances. NumPy promises the same numbers of this generator for good.
     random = np.random.RandomState(0)

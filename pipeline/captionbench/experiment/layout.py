@@ -146,6 +146,10 @@ def nearest_folder(side: Path, encoder: str) -> Path:
     return lines_folder(side, encoder).with_name("_nearest")
 
 
+def untuned_folder(side: Path, encoder: str) -> Path:
+    return lines_folder(side, encoder).with_name("_untuned")
+
+
 def _cell_path(cell: Member, suffix: str = "") -> Path:
     return Path(as_path(cell.encoder), as_path(cell.decoder), f"seed{cell.seed}{suffix}")
 

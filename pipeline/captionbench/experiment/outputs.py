@@ -16,8 +16,9 @@ _RESULT = (
 )
 _MODEL = (
     r"step\.json|(curve|self_critical)\.csv|(model|encoder)\.safetensors|features\.h5"
-    r"|encoder/[^/]+\.(json|safetensors)"
+    r"|encoder/[^/]+\.(json|safetensors)|unpaired\.txt"
 )
+_LINE = r"_(lines|nearest|untuned)/((step|lines|captions)\.json|\w+\.safetensors)"
 _PAPER = r"paper/(tables\.tex|(parameters|imagenet_error|speed)\.(pdf|svg))"
 # Left by file browsers, notebooks, network disks and a process of ours that was killed.
 _CLUTTER = re.compile(
@@ -103,7 +104,7 @@ NOT_RUN = "not run yet"  # their command in the dvc.lock of a new project
 _OF_A_SIDE = {
     "features": r".+\.h5",
     "models": rf".+/seed\d+(-tuned)?/(fold\d+/)?({_MODEL})",
-    "results": rf".+/(seed\d+/({_RESULT})|_(lines|nearest)/((step|lines)\.json|\w+\.safetensors))",
+    "results": rf".+/(seed\d+/({_RESULT})|{_LINE})",
 }
 _REPORT = r"(scores|analysis|provenance)\.json|report\.html|parameters\.png"
 METRICS = Output(

@@ -61,7 +61,8 @@ PATH_KEYS = ("data.dir", "extract.weights", "score.corenlp", "score.spice_cache"
 class Params:
     """`encoders` and `decoders` are by label. `encoders` holds `encoder` and all of `compare`.
 
-    Without decoders it is empty, and `idle_encoders` has those labels. `given` is what was parsed.
+    Those that no decoder reads are in `idle_encoders` instead. `lora` reads only the encoders in
+    `language_models`, which `with_pairs` finds out. `given` is what was parsed.
     `judges` has the paths of the folders that `score.metrics` calls by their last names.
     """
 
@@ -80,6 +81,7 @@ class Params:
     idle_encoders: tuple[str, ...] = ()
     given: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     judges: Mapping[str, str] = field(default_factory=dict)
+    language_models: tuple[str, ...] = ()
 
     @property
     def encoders_and_parts(self) -> dict[str, EncoderVariant]:
@@ -91,7 +93,11 @@ class Params:
 
     @property
     def cells(self) -> list[Member]:
-        return [Member(*cell) for cell in product(self.encoders, self.decoders, self.seeds)]
+        grid = product(self.encoders, self.decoders, self.seeds)
+        return [Member(*cell) for cell in grid if self.pairs(*cell[:2])]
+
+    def pairs(self, encoder: str, decoder: str) -> bool:
+        return encoder in self.language_models or not self.decoders[decoder].is_lora
 
 
 def read_yaml(path: Path) -> Any:
@@ -201,9 +207,15 @@ def parse_params(values: object, memo_folder: Path | None = None) -> Params:
     problems.refuse()
     shared = {key: sections[key] for key in ("data", "finetune", "caption", "score", "runtime")}
     params = Params(lists["encoder"][0], encoders, decoders, lists["seeds"], **shared)
-    grid = {"encoder": tuple(encoders), "decoder": tuple(decoders), "seed": params.seeds}
+    joining = tuple(label for label, row in decoders.items() if not row.is_lora)
+    grid = {"encoder": tuple(encoders), "decoder": joining, "seed": params.seeds}
     for label, row in ensembles.items():
         with problems.noted():
+            if alone := {own.get("decoder") for own in row.patterns} & {*decoders} - {*joining}:
+                raise UserError(
+                    f"variants.{label} has the decoder {alone.pop()}, which writes with a "
+                    "tokenizer of its own and so joins no ensemble. Take it out of the ensemble."
+                )
             params.ensembles[label] = resolve_ensemble(row, grid, f"variants.{label}")
     with problems.noted():
         _check_finetuning(params)
@@ -238,6 +250,11 @@ def _check_finetuning(params: Params) -> None:
         if label not in params.decoders:
             raise UserError(
                 f"finetune.decoders names '{label}', which is not in decoders. List it in both."
+            )
+        if params.decoders[label].is_lora:
+            raise UserError(
+                f"finetune.decoders names '{label}', which is tuned on the cached image tokens and "
+                "leaves its vision tower as it is. Take it out of finetune.decoders."
             )
         if params.decoders[label].self_critical:
             raise UserError(

@@ -11,7 +11,7 @@ from typing import Any
 from captionbench.captioning.members import parse_ensemble
 from captionbench.core.errors import UserError
 from captionbench.core.settings import Problems, cast_value, check_keys, field_names, parse_section
-from captionbench.decoders.registry import DECODERS, plugin_settings, unknown_decoder
+from captionbench.decoders.registry import DECODERS, own_settings, unknown_decoder
 from captionbench.decoders.settings import ModelSettings
 from captionbench.encoders.registry import HUB_PREFIX, check_encoder, is_encoder, unknown_encoder
 from captionbench.encoders.settings import ExtractSettings
@@ -79,10 +79,10 @@ def decoder_variant(
 
 def parse_model(values: object, decoder: str = "") -> tuple[ModelSettings, dict[str, Any]]:
     """The `model` section, and the values in it for `decoder`'s own settings."""
-    plugins, problems = plugin_settings(), Problems()
+    kinds, problems = own_settings(), Problems()
     model, own = ModelSettings(), {}
     with problems.noted():
-        names = (field_names(kind) for kind in (ModelSettings, *plugins.values()))
+        names = (field_names(kind) for kind in (ModelSettings, *kinds.values()))
         check_keys(values, chain(*names), "model")
 
     def parsed(kind: type) -> Any:
@@ -92,7 +92,7 @@ def parse_model(values: object, decoder: str = "") -> tuple[ModelSettings, dict[
     with problems.noted():
         model = parsed(ModelSettings)
     with problems.noted():
-        own = asdict(parsed(plugins[decoder])) if decoder in plugins else {}
+        own = asdict(parsed(kinds[decoder])) if decoder in kinds else {}
     problems.refuse()
     return model, own
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -24,15 +25,18 @@ from captionbench.experiment.layout import (
     model_folder,
     nearest_folder,
     result_folder,
+    untuned_folder,
 )
+from captionbench.experiment.pairing import with_pairs
 from captionbench.experiment.params import Params, parse_params, plugins_of
 from captionbench.experiment.path_settings import with_judges_named
 from captionbench.experiment.steps.base import PlanStep
 from captionbench.experiment.steps.caption import CaptionAlone, CaptionSource, Model
 from captionbench.experiment.steps.ensemble import CaptionTogether, ScoreTogether, Weigh
+from captionbench.experiment.steps.extract import Extract
 from captionbench.experiment.steps.features import FEATURES_FILE, FeatureStep
 from captionbench.experiment.steps.finetune import finetuned
-from captionbench.experiment.steps.lines import ScoreLines, ScoreNearest
+from captionbench.experiment.steps.lines import ScoreLines, ScoreNearest, ScoreUntuned
 from captionbench.experiment.steps.prepare import Fold, Prepare
 from captionbench.experiment.steps.score import Score
 from captionbench.experiment.steps.self_critical import TrainSelfCritically
@@ -98,13 +102,21 @@ class Plan:
         self.lines = ScoreLines(bench, params.score.split, self.yardstick)
         self.features: dict[str, FeatureStep] = {}
         for label, variant in params.encoders_and_parts.items():
-            self.features[label] = variant.step(label, self.prepare, self.features)
+            self.features[label] = step = variant.step(label, self.prepare, self.features)
+            if isinstance(step, Extract):
+                step.is_for_lora = label in params.language_models
         self.nearest = {
             label: ScoreNearest(bench, label, self.yardstick, self.features[label])
             for label in params.encoders
         }
         self.first_phases: dict[str, Train] = {}
         self.models = {cell: PlannedModel(self, cell) for cell in params.cells}
+        # With the prompt of an encoder's first such row.
+        self.untuned = {
+            cell.encoder: ScoreUntuned(bench, cell.encoder, self.yardstick, first, params.caption)
+            for cell, row in reversed(self.models.items())
+            if (first := row.models[0].first).decoder.is_lora
+        }
         ensembles = [PlannedEnsemble(self, label) for label in params.ensembles]
         outside = [
             PlannedOutside(self, number, captions)
@@ -141,19 +153,31 @@ class Plan:
         rows = (row for cell, row in self.models.items() if cell.encoder == encoder)
         tasks = (task for row in rows for task in row.tasks)
         yield from sorted(tasks, key=lambda task: task.stage == "score")
+        yield from self._unpaired_tasks_of(encoder)
         outputs = {
             lines_folder(side, encoder): self.lines,
             nearest_folder(side, encoder): self.nearest[encoder],
         }
+        if encoder in self.untuned:
+            outputs[untuned_folder(side, encoder)] = self.untuned[encoder]
         yield Task("score", (encoder,), fingerprint="score", outputs=outputs)
 
     def _idle_tasks_of(self, encoder: str) -> Iterator[Task]:
         """DVC has stages for an encoder even when there is no decoder to read it."""
-        side, note = self.side(encoder), "There are no features, as the table has no decoders.\n"
+        side, note = self.side(encoder), "There are no features, as no decoder reads them.\n"
         texts = {features_file(side, encoder): note}
         yield Task("extract", (encoder,), fingerprint=f"encoders/{encoder}", texts=texts)
+        yield from self._unpaired_tasks_of(encoder)
         outputs = {lines_folder(side, encoder): self.lines}
         yield Task("score", (encoder,), fingerprint="score", outputs=outputs)
+
+    def _unpaired_tasks_of(self, encoder: str) -> Iterator[Task]:
+        """DVC also has a stage for each cell of the grid that is no pair."""
+        note = "There is no model, as this encoder has no language model to tune.\n"
+        for cell in map(Member._make, product([encoder], self.params.decoders, self.params.seeds)):
+            if not self.params.pairs(encoder, cell.decoder):
+                texts = {model_folder(self.side(encoder), cell) / "unpaired.txt": note}
+                yield Task("train", cell, fingerprint=f"decoders/{cell.decoder}", texts=texts)
 
 
 class PlannedRow:
@@ -269,11 +293,12 @@ def planned(values: object, layout: Layout, force: Force | None = None) -> Itera
     with plugins_loaded(map(layout.plugin, plugins), layout.module_folder(plugins)):
         try:
             params = with_judges_named(parse_params(values, layout.work), layout)
+            bench = Workbench(layout, params.runtime, force)
+            params = with_pairs(params, bench)
         except UserError as error:
             if layout.base:  # They were given in a call, not in a file.
                 raise
             raise UserError(f"params.yaml: {error}") from error
-        bench = Workbench(layout, params.runtime, force)
         with bench.store.user.running(), bench.scorers:
             yield Plan(params, bench)
 

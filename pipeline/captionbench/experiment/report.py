@@ -19,13 +19,14 @@ from captionbench.experiment.options import as_overrides, as_value
 from captionbench.experiment.params import default_values, merged
 from captionbench.experiment.path_settings import with_last_names
 from captionbench.experiment.plan import Plan
+from captionbench.experiment.steps.base import PlanStep
 from captionbench.experiment.steps.prepare import REMARKS_FILE, SLICES_FILE
 from captionbench.reporting.comparison import Cell
 from captionbench.reporting.evidence import Evidence, Repeat
 from captionbench.reporting.ranking import read_ranking
 from captionbench.reporting.report import write_report
 from captionbench.scoring.lines import read_lines
-from captionbench.scoring.results import STATISTICS_FILE, read_statistics
+from captionbench.scoring.results import STATISTICS_FILE, Statistics, read_statistics
 
 SEEDS_TO_SETTLE = 3
 
@@ -35,7 +36,6 @@ def write_metrics(plan: Plan, metrics: Path) -> str:
     params, data, split = plan.params, plan.prepare.data, plan.params.score.split
     scores = {Cell(*row.stored_as): row.score for row in plan.rows}
     models = {Cell(*cell): row.models[0] for cell, row in plan.models.items()}
-    nearest = {label: step.output().folder for label, step in plan.nearest.items()}
     folds = [fold.data for fold in plan.prepare.folds]
     ranking = read_ranking(plan.bench.layout.home / "metrics")
     evidence = Evidence(
@@ -48,7 +48,8 @@ def write_metrics(plan: Plan, metrics: Path) -> str:
         data.photos,
         {row.label: speed for row in plan.rows if (speed := row.speed())},
         ranking if ranking and ranking.data == data.training_digest else None,
-        nearest={label: read_statistics(own / STATISTICS_FILE) for label, own in nearest.items()},
+        nearest=_statistics(plan.nearest),
+        untuned=_statistics(plan.untuned),
         slices=SLICES.read_json(data.folder / SLICES_FILE)["columns"],
         warnings=read_json_if_whole(data.folder / REMARKS_FILE)[1:],
         folds=[(fold.captions("train"), fold.captions(split)) for fold in folds],
@@ -64,6 +65,10 @@ def write_metrics(plan: Plan, metrics: Path) -> str:
     name = printable(last_name(params.data.dir))
     summary = {"dir": name, **SUMMARY.read_json(data.folder / "summary.json")}
     return write_report(metrics, results, first | later, params.encoder, summary, evidence)
+
+
+def _statistics(lines: Mapping[str, PlanStep]) -> dict[str, Statistics]:
+    return {k: read_statistics(line.output().folder / STATISTICS_FILE) for k, line in lines.items()}
 
 
 def _repeat_of(plan: Plan) -> Repeat:

@@ -1,11 +1,12 @@
 """How large a network is, and how fast this machine runs it, from a second or two of real work."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import count, islice
 from statistics import fmean
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,12 +14,15 @@ import torch
 from captionbench.core.hardware import pick_device
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.decoders.model import CaptionModel
-from captionbench.decoders.registry import DECODERS, decoder_class
+from captionbench.decoders.pretrained.adapters import adapter_size
+from captionbench.decoders.pretrained.source import Source
+from captionbench.decoders.registry import DECODERS, LORA, decoder_class
 from captionbench.decoders.settings import CaptionSettings
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import Encoder, explaining_bad_size
 from captionbench.encoders.settings import ExtractPrecision
 from captionbench.experiment.steps.base import Inputs
+from captionbench.experiment.steps.features import Shapes
 from captionbench.experiment.steps.prepare import Data
 from captionbench.experiment.workbench import Workbench
 from captionbench.features.back_end import repays_compiling
@@ -36,15 +40,18 @@ BATCHES_OF_A_TRIAL, IMAGES_TO_SEARCH, IMAGES_TO_TUNE = 8, 48, 8
 
 
 @torch.no_grad()
-def shapes_of(encoder: Encoder) -> tuple[int, int, int, int]:
-    """Its number of regions, their width, that of its pooled vector, and its parameters."""
+def shapes_of(encoder: Encoder) -> Shapes:
     side = encoder.preprocessing.size
     with explaining_bad_size(encoder.record["encoder"], side):
-        regions, pooled = encoder.backbone(torch.zeros(1, 3, side, side))
-    return regions.shape[1], regions.shape[2], pooled.shape[1], encoder.record["parameters"]
+        regions, pooled, *_ = encoder.backbone(torch.zeros(1, 3, side, side))
+    parameters, of_tokens = encoder.record["parameters"], encoder.backbone.token_shape
+    return Shapes(regions.shape[1], regions.shape[2], pooled.shape[1], parameters, *of_tokens)
 
 
-def parameters_of(setup: Setup) -> int:
+def parameters_of(setup: Setup, record: Mapping[str, Any]) -> int:
+    """Those that are stored. `record` is of its encoder."""
+    if setup.decoder == LORA:
+        return adapter_size(Source.of(record).outline(), setup.config.own["lora_rank"])
     # A plug-in may need real values to be built.
     with torch.device("cpu" if DECODERS[setup.decoder].plugin else "meta"):
         return sum(one.numel() for one in decoder_class(setup.decoder)(setup.config).parameters())
@@ -93,6 +100,7 @@ class DecoderTrial:
     regions: int
     data: Data
     identity: Inputs
+    record: Mapping[str, Any]
 
     def to_teach(self) -> float:
         return self._measured("teach", lambda: self._to_train(TeacherForcing()))
@@ -123,9 +131,10 @@ class DecoderTrial:
             self.data.vocabulary,
             pick_device(self.bench.runtime.device),
         )
-        decoder = decoder_class(setup.decoder).untrained(setup.config, words, {}).to(device)
+        decoder = decoder_class(setup.decoder).untrained(setup.config, words, self.record)
+        decoder.to(device).set_precision(setup.precision)
         width, most = setup.config.feature_width, BATCHES_OF_A_TRIAL * setup.recipe.batch_images
-        shape = (self.regions, width) if decoder.reads == "regions" else (width,)
+        shape = (self.regions, width) if decoder.reads in ("regions", "tokens") else (width,)
         some = dict(islice(self.data.captions("train").items(), most))
         features = torch.randn(*shape).half().expand(len(some), *shape).contiguous().to(device)
         examples = Examples(features, some, decoder.tokenizer, device)

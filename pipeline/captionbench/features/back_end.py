@@ -6,7 +6,7 @@ from typing import Any
 from captionbench.datasets.prepared import ImageFile
 from captionbench.features.cache import FeatureCache
 
-PHOTOS_THAT_REPAY_COMPILING = 1000
+PHOTOS_THAT_REPAY_COMPILING = 1000  # of 224 pixels. A larger photo counts by its area.
 SHARE_OF_PYTORCHS_TIME = 0.7
 
 
@@ -16,6 +16,7 @@ def rounds_as_openvino(record: Mapping[str, Any]) -> bool:
 
 
 def repays_compiling(record: Mapping[str, Any], photos: int) -> bool:
+    photos = round(photos * max(1, record["preprocessing"]["size"] / 224) ** 2)
     # Compiling would fix the branches of a plug-in's code at those of one photo.
     return photos >= PHOTOS_THAT_REPAY_COMPILING and "plugin" not in record
 

@@ -12,9 +12,9 @@ import h5py
 import numpy as np
 
 from captionbench.core.errors import UserError, some_of
-from captionbench.features.writing import FEATURES, CacheWriter
+from captionbench.features.writing import FEATURES, Batch, CacheWriter, arrays_of
 
-FeatureKind = Literal["regions", "region_mean", "pooled"]
+FeatureKind = Literal["regions", "region_mean", "pooled", "tokens"]
 BYTES_PER_READ = 32 << 20
 
 
@@ -22,7 +22,7 @@ def write_cache(
     path: Path,
     image_ids: Sequence[str],
     record: Mapping[str, Any],
-    batches: Iterable[tuple[np.ndarray, np.ndarray]],
+    batches: Iterable[Batch],
 ) -> None:
     """Stream batches of (regions, pooled), ordered as `image_ids`. `path` appears when whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -72,7 +72,7 @@ class FeatureCache:
     def read_rows(self, kind: FeatureKind, rows: np.ndarray) -> np.ndarray:
         features = np.empty((len(rows), *self.image_shape(kind)), np.float16)
         with h5py.File(self.path, "r") as file:
-            stored = file["pooled" if kind == "pooled" else "regions"]
+            stored = file["regions" if kind == "region_mean" else kind]
             longest = max(1, BYTES_PER_READ * len(stored) // stored.nbytes)
             # Slices, because indexing h5py with a long list is quadratic.
             for places in _runs(rows, longest):
@@ -82,9 +82,16 @@ class FeatureCache:
                 features[places] = values
         return features
 
+    @property
+    def widths(self) -> dict[str, int]:
+        """By array."""
+        return {name: self.image_shape(name)[-1] for name in arrays_of(self.record)}
+
     def image_shape(self, kind: FeatureKind) -> tuple[int, ...]:
         if kind == "pooled":
             return (self.pooled_width,)
+        if kind == "tokens":
+            return tuple(self.record["image_tokens"])
         return self.region_shape if kind == "regions" else self.region_shape[1:]
 
     def rows_of(self, image_ids: Sequence[str]) -> np.ndarray:

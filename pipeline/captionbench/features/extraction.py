@@ -27,7 +27,7 @@ from captionbench.features.cache import FeatureCache
 from captionbench.features.pixels import PixelReader
 from captionbench.features.records import Speed
 from captionbench.features.reuse import Reuse
-from captionbench.features.writing import CacheWriter
+from captionbench.features.writing import Batch, CacheWriter
 
 # At 224 pixels. A CPU is fastest while a batch's activations stay in its cache.
 BATCH_SIZE = {"cpu": 8, "mps": 32, "cuda": 64}
@@ -156,10 +156,10 @@ def write_features(
         total = len(images) - copied
         with progress_bar(label, total, "image", total - len(files)) as bar:
 
-            def counted() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-                for regions, pooled in _encode(fast, batches):
-                    bar.update(len(regions))
-                    yield regions, pooled
+            def counted() -> Iterator[Batch]:
+                for batch in _encode(fast, batches):
+                    bar.update(len(batch[0]))
+                    yield batch
 
             started = perf_counter()
             writer.write(reuse.merged(left, counted()), path)
@@ -197,7 +197,7 @@ def _encode(fast: FastEncoder, batches: Iterable[Tensor]) -> Iterator[tuple[np.n
 
 
 def encoded(fast: FastEncoder, batches: Iterable[Tensor]) -> Iterator[list[Tensor]]:
-    """Regions and pooled features in half precision. A batch too large for memory is halved."""
+    """The features in half precision. A batch too large for memory is halved."""
 
     def encode(pixels: Tensor) -> list[Tensor]:
         return [part.half().contiguous() for part in fast(pixels)]

@@ -13,6 +13,8 @@ from captionbench.encoders.origins import BETWEEN_PARTS
 SPEED = StoredFormat("speed", 1)
 # Other differences, such as precision or library versions, leave the features all but the same.
 DECISIVE_KEYS = ("weights", "parameters", "preprocessing", "grid", "tuned_sha256")
+# A record in memory may say under this key where its weights lie. No stored one does.
+WEIGHTS_AT = "weights_at"
 # By the value of a record's `no_maps`.
 NO_MAPS = {
     "corners": "its regions are not a map of the photo, since a change in one corner of a photo "
@@ -59,6 +61,11 @@ def why_no_maps(record: Mapping[str, Any]) -> str:
 def is_of_a_file(record: Mapping[str, Any]) -> bool:
     """Whether any of its weights were read from the user's disk."""
     return " sha256:" in record["weights"]
+
+
+def located(record: Mapping[str, Any], weights: Path | None) -> dict[str, Any]:
+    """For a decoder that is built on its encoder's weights."""
+    return {**record, WEIGHTS_AT: weights}
 
 
 def parts_of(record: Mapping[str, Any]) -> list[Mapping[str, Any]]:

@@ -12,11 +12,11 @@ from captionbench.encoders import probe
 from captionbench.features.back_end import rounds_as_openvino
 from captionbench.features.cache import FeatureCache
 from captionbench.features.records import decisive
+from captionbench.features.writing import Batch, arrays_of
 
 PHOTOS_TO_CHECK, ROWS_PER_COPY = 2, 64
 # Of the difference to the features' length. Another batch size or CPU moves the last bits.
 TOLERANCE = {"fp32": 3e-3, "fp16": 1e-2, "bf16": 5e-2, "int8": 5e-2}
-Batch = tuple[np.ndarray, np.ndarray]
 
 
 class Reuse:
@@ -65,7 +65,7 @@ class Reuse:
 
     def merged(self, images: Sequence[ImageFile], extracted: Iterator[Batch]) -> Iterator[Batch]:
         """The features of `images` in their order, given those of the `lacking` ones."""
-        regions = pooled = np.empty(0)
+        left: Batch = [np.empty(0)]
         sources = (self._sources.get(image.sha256, (None, "")) for image in images)
         for cache, run in groupby(sources, key=lambda source: source[0]):
             ids = [image for _, image in run]
@@ -73,21 +73,20 @@ class Reuse:
                 if cache:
                     batch = _read(cache, ids[:ROWS_PER_COPY])
                 else:
-                    if not len(regions):
-                        regions, pooled = next(extracted)
-                    batch = regions[: len(ids)], pooled[: len(ids)]
-                    regions, pooled = regions[len(ids) :], pooled[len(ids) :]
+                    left = left if len(left[0]) else next(extracted)
+                    batch = [rows[: len(ids)] for rows in left]
+                    left = [rows[len(ids) :] for rows in left]
                 yield batch
                 ids = ids[len(batch[0]) :]
 
 
 def _identity(record: Mapping[str, Any]) -> list[object]:
-    back_end = rounds_as_openvino(record)
-    return [record.get("encoder"), record.get("precision"), decisive(record), back_end]
+    how = [record.get("precision"), rounds_as_openvino(record), arrays_of(record)]
+    return [record.get("encoder"), decisive(record), *how]
 
 
 def _read(cache: FeatureCache, ids: Sequence[str]) -> Batch:
-    return cache.read("regions", ids), cache.read("pooled", ids)
+    return [cache.read(name, ids) for name in arrays_of(cache.record)]
 
 
 def _agree(new: np.ndarray, old: np.ndarray, tolerance: float) -> bool:

@@ -19,8 +19,13 @@ from captionbench.core.errors import UserError
 from captionbench.core.storage import StoredFormat, content_digest, link_or_copy
 
 FEATURES = StoredFormat("features", 1)
-ARRAYS = ("regions", "pooled")
 HALF = np.dtype("<f2")
+Batch = Sequence[np.ndarray]  # some rows of each array
+
+
+def arrays_of(record: Mapping[str, Any]) -> tuple[Any, ...]:
+    """The names of a file's arrays, in the order in which its encoder gives them."""
+    return ("regions", "pooled", *(["tokens"] if "image_tokens" in record else []))
 
 
 class CacheWriter:
@@ -48,8 +53,8 @@ class CacheWriter:
         with suppress(OSError, ValueError, KeyError):  # What cannot be verified is done again.
             self._verify_earlier_work()
 
-    def write(self, batches: Iterable[tuple[np.ndarray, np.ndarray]], path: Path) -> None:
-        """Batches of (regions, pooled) from `rows_done` on. `path` appears when all are there."""
+    def write(self, batches: Iterable[Batch], path: Path) -> None:
+        """The batches are those from `rows_done` on. `path` appears when all are there."""
         with self._journal.open("w", encoding="ascii", buffering=1) as journal:
             print(*self._lines, sep="\n", file=journal)
             for batch in batches:
@@ -87,7 +92,7 @@ class CacheWriter:
             file.create_dataset("image_ids", data=self._ids, dtype=h5py.string_dtype())
             if self._digests:
                 file.create_dataset("image_sha256", data=self._digests, dtype="S64")
-            for name, values in zip(ARRAYS, arrays, strict=True):
+            for name, values in zip(arrays_of(self._record), arrays, strict=True):
                 # Writing its last row has HDF5 give an array its place.
                 file.create_dataset(name, (len(self._ids), *values.shape[1:]), HALF)[-1] = 0
         self._find_places()
@@ -101,7 +106,7 @@ class CacheWriter:
 
     def _find_places(self) -> None:
         with h5py.File(self._file, "r") as file:
-            stored = [file[name] for name in ARRAYS]
+            stored = [file[name] for name in arrays_of(self._record)]
             self._places = [(one.id.get_offset(), one.nbytes // len(one)) for one in stored]
 
     def _put(self, arrays: Sequence[np.ndarray]) -> int:

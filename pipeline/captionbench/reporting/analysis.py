@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from captionbench.core.storage import StoredFormat
+from captionbench.decoders.registry import LORA
 from captionbench.reporting.comparison import (
     Cell,
     build_comparison,
@@ -14,7 +15,7 @@ from captionbench.reporting.comparison import (
     score_columns,
     trained,
 )
-from captionbench.reporting.gains import Gain, gains_of
+from captionbench.reporting.gains import Gain, gain_of_tuning, gains_of
 from captionbench.reporting.rows import ROW, Row
 from captionbench.reporting.slices import Slice, score_slices
 from captionbench.scoring.correlation import RankCorrelation, rank_correlation
@@ -68,7 +69,7 @@ class Analysis:
 
     `correlations` are of CIDEr, by decoder and predictor. `units` counts what is resampled. There
     is no `verdict` in a table of one row, or if the test split was not scored. `findings` are by
-    metric and row.
+    metric and row. `untuned` is the encoder that the reference line before tuning is of.
     """
 
     table: pd.DataFrame
@@ -83,6 +84,7 @@ class Analysis:
     val_units: int = 0
     verdict: Verdict[Row] | None = None
     nearest: Nearest | None = None
+    untuned: str | None = None
     slices: dict[str, list[Slice]] = field(default_factory=dict)
     findings: dict[str, dict[str, dict[str, int]]] = field(default_factory=dict)
     resampled: Mapping[str, Resampled[Row]] = field(default_factory=dict)
@@ -123,8 +125,9 @@ def analyse(
     groups: Mapping[str, str],
     nearest: Mapping[str, Statistics] | None = None,
     labels: Mapping[str, Mapping[str, str]] | None = None,
+    untuned: Mapping[str, Statistics] | None = None,
 ) -> Analysis:
-    """`nearest` has that reference line by encoder, and `labels` the slices by column and image."""
+    """`nearest` and `untuned` are reference lines by encoder. `labels` are by column and image."""
     table = build_comparison(results)
     seeds = cells_by_row(results)
     runs = {row: [statistics[cell] for cell in own] for row, own in seeds.items()}
@@ -140,11 +143,21 @@ def analyse(
     on_test = scored if table["split"].iloc[0] == "test" else None
     choice = _choose(table, val, on_test)
     chosen, copying, nearest = runs[choice.row], None, nearest or {}
+    floors = {"constant": lines.statistics["constant"]}
     if encoders := [row.encoder for row in val.ranked(val.scores) if row.encoder in nearest]:
         copied = nearest[encoders[0]]
         copying = _against_copying(encoders[0], chosen, copied, groups)
-        floors = {"constant": lines.statistics["constant"], "nearest": copied}
-        lines = replace(lines, statistics=floors | lines.statistics)
+        floors["nearest"] = copied
+    before = {
+        row: untuned[row.encoder]
+        for row in val.ranked(val.scores)
+        if untuned and row.encoder in untuned and results[seeds[row][0]].model.get("decoder") == LORA
+    }
+    if best_tuned := next(iter(before), None):
+        floors["untuned"] = before[best_tuned]
+    lines = replace(lines, statistics=floors | lines.statistics)
+    split = table["split"].iloc[0]
+    tunings = [gain_of_tuning(row, runs[row], own, groups, split) for row, own in before.items()]
     return Analysis(
         table,
         choice,
@@ -153,11 +166,12 @@ def analyse(
         lines.constant_caption,
         len(chosen[0].images),
         scored.units,
-        gains_of(results, scored, val),
+        [*tunings, *gains_of(results, scored, val)],
         len(chosen[0].val_images),
         len(set(units_of(chosen[0].val_images, groups))),
         verdict_on(on_test, choice.row) if on_test else None,
         copying,
+        best_tuned.encoder if best_tuned else None,
         score_slices(labels or {}, runs, groups, _leader(scored, choice.row)),
         {
             key: {row.name: commonest(own[0].findings[key]) for row, own in runs.items()}

@@ -36,9 +36,9 @@ class Repeat:
 class Evidence:
     """`folders` hold the cells' results. `references` are of the scored split.
 
-    `nearest` is by encoder, and `slices` by column and image. `warnings` are of the data. `folds`
-    has each one's training captions and scored references. `records` are of the features that each
-    model read, which may know more of them than the model does.
+    `nearest` and `untuned` are by encoder, and `slices` by column and image. `warnings` are of the
+    data. `folds` has each one's training captions and scored references. `records` are of the
+    features that each model read, which may know more of them than the model does.
     """
 
     folders: Mapping[Cell, Path]
@@ -51,6 +51,7 @@ class Evidence:
     speeds: Mapping[str, Speed]
     ranking: Ranking | None = None
     nearest: Mapping[str, Statistics] = field(default_factory=dict)
+    untuned: Mapping[str, Statistics] = field(default_factory=dict)
     slices: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     warnings: Sequence[str] = ()
     folds: Sequence[tuple[References, References]] = ()

@@ -1,12 +1,14 @@
-"""What a self-critical phase adds to its first phase, and an ensemble to its best member."""
+"""What tuning, a self-critical phase and an ensemble add to what each starts from."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 
 from captionbench.reporting.comparison import Cell, cells_by_row, members_of
 from captionbench.reporting.rows import Row
-from captionbench.scoring.results import CellResult
-from captionbench.scoring.significance import Resampled
+from captionbench.scoring.results import CellResult, Statistics
+from captionbench.scoring.significance import Resampled, resample_metrics
+
+UNTUNED = "(untuned)"  # in a decoder's place; no label has brackets
 
 
 @dataclass(frozen=True)
@@ -51,3 +53,12 @@ def gains_of(
         )
         for row, start in starts.items()
     ]
+
+
+def gain_of_tuning(
+    row: Row, runs: Sequence[Statistics], before: Statistics, groups: Mapping[str, str], split: str
+) -> Gain:
+    """The model before tuning is no row of the table, so its p is of this one pair."""
+    start = Row(row.encoder, UNTUNED)
+    pair = resample_metrics(["cider"], {row: runs, start: [before]}, groups)["cider"]
+    return Gain(*row, *start, split, **asdict(pair.gap(row, start)), p=pair.p(row, start))

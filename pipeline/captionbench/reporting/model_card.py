@@ -6,12 +6,13 @@ from typing import Any
 from captionbench import __version__
 from captionbench.datasets.leaks import caption_leak
 from captionbench.decoders.model import CaptionModel
-from captionbench.decoders.registry import DECODERS
+from captionbench.decoders.registry import DECODERS, LORA
 from captionbench.decoders.settings import CaptionSettings
 from captionbench.encoders.origins import BETWEEN_PARTS, saw_web_pairs, stated_licence
 from captionbench.encoders.registry import EXTRAS, check_encoder, source_module
 from captionbench.features.back_end import rounds_as_openvino
 from captionbench.features.records import parts_of
+from captionbench.reporting import tuned_card
 from captionbench.reporting.comparison import score_columns
 from captionbench.reporting.markdown import as_text, bullets, document, markdown_table
 from captionbench.reporting.notes import ON_MADE_UP, data_title, scored_images
@@ -26,6 +27,7 @@ FRONT_MATTER = "---\nlibrary_name: captionbench\npipeline_tag: image-to-text\n--
 FLOORS = {
     "constant": "one constant caption",
     "nearest": "copying the caption of the nearest training photo",
+    "untuned": "the model before tuning",
 }
 LIMITS = (
     "It knows only the words and the kinds of photo that it was trained on, and repeats any bias "
@@ -41,11 +43,14 @@ def model_card(
     scored: Scored | None,
     data_licence: str,
 ) -> str:
+    is_tuned = models[0].name == LORA
     return document(
-        FRONT_MATTER,
+        tuned_card.front_matter(models[0]) if is_tuned else FRONT_MATTER,
         f"# {as_text(name)}",
-        f"An image captioner, exported by captionbench {__version__}. {LIMITS}",
+        f"An image captioner, exported by captionbench {__version__}. "
+        + (tuned_card.LIMITS if is_tuned else LIMITS),
         *_use(models),
+        *(tuned_card.use_with_transformers(models[0]) if is_tuned else ()),
         *_model(models, shares, search),
         "## Scores",
         *(_scores(models, scored) if scored else ["None were found for this very model."]),
@@ -98,7 +103,8 @@ def _model(
         f"of {search.beam} and a length penalty of {search.length_penalty:g}."
     )
     if search.block_repeats:
-        text += f" No {search.block_repeats} words in a row are repeated."
+        unit = "tokens" if models[0].name == LORA else "words"
+        text += f" No {search.block_repeats} {unit} in a row are repeated."
     if any("parts" in model.feature_record for model in models):
         text += " A plus joins encoders whose features one decoder reads side by side."
     return ["## Model", markdown_table(table), text]
@@ -152,6 +158,8 @@ def _doubts(scored: Scored) -> list[str]:
     """Those of the run's report, with no photo's name."""
     data, cider, notes = scored.data, scored.cell["scores"]["cider"], []
     for name, floor in FLOORS.items():
+        if name == "untuned" and scored.cell["encoder"] != scored.untuned_encoder:
+            continue
         if (line := scored.lines.get(name)) is not None:
             verdict = " **This model does no better.**" if cider <= line else ""
             notes.append(f"For scale, {floor} scores {line:.1f} CIDEr.{verdict}")

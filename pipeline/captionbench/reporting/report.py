@@ -46,7 +46,7 @@ def write_report(
     evidence: Evidence,
 ) -> str:
     """Return the tables' text. `data` is the data set's summary, with its folder as `dir`."""
-    known = evidence.lines, evidence.groups, evidence.nearest, evidence.slices
+    known = evidence.lines, evidence.groups, evidence.nearest, evidence.slices, evidence.untuned
     analysis = analyse(results, {cell: evidence.statistics_of(cell) for cell in results}, *known)
     comparison, cells = analysis.table, cells_by_row(results)
     captions = {row: evidence.captions_of(cells[row][0]) for row in best_first(comparison)[ROW]}
@@ -116,6 +116,8 @@ def _lines_table(analysis: Analysis) -> Table:
     note = f'The constant caption is "{analysis.constant_caption}".'
     if "nearest" in analysis.lines:
         note += " The nearest photo's is copied from training."
+    if analysis.untuned:
+        note += f" The line before tuning is {analysis.untuned} as it was published."
     if "human" in analysis.lines:
         note += " The human one has a reference fewer, which lowers its score."
     titles = {NAME: "Caption", **titles_of(analysis.lines["constant"])}

@@ -14,13 +14,14 @@ from captionbench.reporting.provenance import PROVENANCE
 class Scored:
     """`cell` and `data` are of provenance.json, and `row` is the cell's in comparison.csv.
 
-    `lines` has the CIDEr of each reference line.
+    `lines` has the CIDEr of each reference line. The one before tuning is of `untuned_encoder`.
     """
 
     cell: Mapping[str, Any]
     data: Mapping[str, Any]
     row: Mapping[str, Any]
     lines: Mapping[str, float]
+    untuned_encoder: str | None = None
 
 
 def scored_in(metrics: Path, wanted: Mapping[str, Any]) -> Scored | None:
@@ -32,7 +33,8 @@ def scored_in(metrics: Path, wanted: Mapping[str, Any]) -> Scored | None:
         if all(cell[key] == value for key, value in wanted.items()):
             table = read_comparison(metrics / "comparison.csv").set_index(["encoder", "decoder"])
             row = table.to_dict("index")[cell["encoder"], cell["decoder"]]
-            lines = (read_json_if_whole(metrics / "analysis.json") or {}).get("lines", {})
+            analysis = read_json_if_whole(metrics / "analysis.json") or {}
+            lines = analysis.get("lines", {})
             ciders = {name: line["cider"]["score"] for name, line in lines.items()}
-            return Scored(cell, run["data"], row, ciders)
+            return Scored(cell, run["data"], row, ciders, analysis.get("untuned"))
     return None

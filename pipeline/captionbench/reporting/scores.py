@@ -27,6 +27,7 @@ NAME, SEED_SD = "name", "Seed SD"
 LINE_LABELS = {
     "constant": "One constant caption",
     "nearest": "Nearest training photo",
+    "untuned": "Before tuning",
     "human": "One human caption",
 }
 # The titles of the columns that stand beside the metrics'.

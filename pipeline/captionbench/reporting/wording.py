@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from captionbench.reporting.analysis import PREDICTORS, Analysis
-from captionbench.reporting.gains import Gain
+from captionbench.reporting.gains import UNTUNED, Gain
 from captionbench.reporting.phrases import and_list, interval, lead, ordinal, p_value, what_it_takes
 from captionbench.reporting.rows import Row
 from captionbench.reporting.slices import Slice
@@ -153,10 +153,11 @@ def correlation_sentences(correlations: Mapping[str, RankCorrelation]) -> list[s
 
 def gain_sentences(gains: Iterable[Gain], rows: Iterable[Row]) -> list[str]:
     """Of those `rows` that have a gain."""
-    by_row, sentences = {(gain.encoder, gain.decoder): gain for gain in gains}, []
+    listed, sentences = list(gains), []
     for row in rows:
-        if gain := by_row.get(row):
+        for gain in (gain for gain in listed if (gain.encoder, gain.decoder) == row):
             start = row.start_name(Row(gain.over_encoder, gain.over_decoder), gain.over_seeds)
+            start = "the model before tuning" if gain.over_decoder == UNTUNED else start
             sentences.append(
                 f"On the {'validation' if gain.split == 'val' else gain.split} split, {row.name} "
                 f"scores {gain.points:+z.1f} CIDEr against {start} "

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -15,6 +15,7 @@ from captionbench.features.streaming import Features
 
 BATCHES_PER_POOL = 8
 BATCHES_READ_AHEAD = 2
+Length = Callable[[Iterable[int]], int]  # of an image, from those of its captions
 
 
 class Batches(ABC):
@@ -23,10 +24,11 @@ class Batches(ABC):
         captions: Mapping[str, Sequence[str]],
         tokenizer: CaptionTokenizer,
         device: torch.device,
+        length: Length = max,
     ) -> None:
         self.device = device
         self.tokens = [[tokenizer.encode(text) for text in texts] for texts in captions.values()]
-        self._longest = np.array([max(map(len, rows)) for rows in self.tokens])
+        self._lengths = np.array([length(map(len, rows)) for rows in self.tokens])
 
     @abstractmethod
     def features_of(self, batches: Iterable[np.ndarray]) -> Iterator[Tensor]:
@@ -50,12 +52,12 @@ class Batches(ABC):
     ) -> list[np.ndarray]:
         """Every image once, shuffled if `random` is given.
 
-        A batch takes as many steps as its longest caption has tokens, so images are grouped by
-        that length, within random pools.
+        A batch takes as long as its longest image, so they are grouped by length, within random
+        pools.
         """
         order = random.permutation(len(self.tokens)) if random else np.arange(len(self.tokens))
         pool = np.arange(len(order)) // (batch_images * BATCHES_PER_POOL)
-        order = order[np.lexsort((self._longest[order], pool))]
+        order = order[np.lexsort((self._lengths[order], pool))]
         batches = np.array_split(order, self.batch_count(batch_images))
         if random:
             batches = [batches[index] for index in random.permutation(len(batches))]
@@ -74,8 +76,9 @@ class Examples(Batches):
         captions: Mapping[str, Sequence[str]],
         tokenizer: CaptionTokenizer,
         device: torch.device,
+        length: Length = max,
     ) -> None:
-        super().__init__(captions, tokenizer, device)
+        super().__init__(captions, tokenizer, device, length)
         self.features = features
 
     def features_of(self, batches: Iterable[np.ndarray]) -> Iterator[Tensor]:

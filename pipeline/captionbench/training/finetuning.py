@@ -55,7 +55,7 @@ class PhotoReader:
         pixels = self._pixels(image_ids) if pixels is None else pixels
         images = self._encoder.preprocessing.normalise(moved(pixels, self.device))
         with autocast(self.device, self._precision):
-            regions, pooled = self._encoder.backbone(images)
+            regions, pooled, *_ = self._encoder.backbone(images)
         if self._kind == "pooled":
             return pooled
         return regions if self._kind == "regions" else regions.mean(dim=1)

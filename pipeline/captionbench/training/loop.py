@@ -19,13 +19,14 @@ from captionbench.decoders.model import CaptionModel
 from captionbench.decoders.registry import DECODERS, decoder_class, decoder_facts
 from captionbench.decoders.settings import ModelSettings
 from captionbench.features.cache import FeatureCache
+from captionbench.features.records import located
 from captionbench.features.streaming import StreamedFeatures, held_where_they_fit
-from captionbench.training.batching import Examples
+from captionbench.training.batching import Examples, Length
 from captionbench.training.curves import Epoch
 from captionbench.training.epochs import Run
 from captionbench.training.graphs import GraphedTeaching
 from captionbench.training.objective import TeacherForcing
-from captionbench.training.recipe import DataSizes, Setup, choose_setup
+from captionbench.training.recipe import DataSizes, Setup, choose_setup, validation_photos
 from captionbench.training.settings import TrainSettings
 
 VECTORS_TO_START_FROM = 20_000
@@ -33,18 +34,25 @@ VECTORS_TO_START_FROM = 20_000
 
 @dataclass(frozen=True)
 class TrainingData:
-    """`train` and `val` map image ids to raw captions."""
+    """`train` and `val` map image ids to raw captions. `weights` are the encoder's, if on disk."""
 
     cache: FeatureCache
     vocabulary: Vocabulary
     train: Mapping[str, Sequence[str]]
     val: Mapping[str, Sequence[str]]
+    weights: Path | None = None
 
     @property
     def sizes(self) -> DataSizes:
         captions, cache = sum(map(len, self.train.values())), self.cache
-        widths = cache.region_shape[-1], cache.pooled_width
-        return DataSizes(len(self.train), captions, len(self.vocabulary), *widths)
+        return DataSizes(len(self.train), captions, len(self.vocabulary), cache.widths)
+
+    def judging(self, reads: str) -> "TrainingData":
+        """With only the validation photos that judge such a decoder's epochs, evenly spaced."""
+        ids = list(self.val)
+        count = validation_photos(reads, len(self.train), len(ids))
+        chosen = (ids[number * len(ids) // count] for number in range(count))
+        return replace(self, val={image: self.val[image] for image in chosen})
 
     def examples(self, decoder: AbstractDecoder, runtime: RuntimeSettings) -> list[Examples]:
         """For training, with any views of the photos that the cache has, and for validation."""
@@ -52,8 +60,10 @@ class TrainingData:
         ids = ids_with_views(self.train, set(self.cache.image_ids)), list(self.val)
         on_disk = [StreamedFeatures(self.cache, decoder.reads, own) for own in ids]
         held = held_where_they_fit(on_disk, device, runtime.memory_gb * 1e9)
+        # Captions of image tokens lie end to end, and others side by side.
+        length: Length = sum if decoder.reads == "tokens" else max
         return [
-            Examples(features, captions, decoder.tokenizer, device)
+            Examples(features, captions, decoder.tokenizer, device, length)
             for features, captions in zip(held, splits, strict=True)
         ]
 
@@ -77,6 +87,19 @@ def train_decoder(
     return train_to_setup(setup, data, seed, runtime, label, progress)
 
 
+def started_model(
+    setup: Setup, data: TrainingData, runtime: RuntimeSettings
+) -> tuple[CaptionModel, Examples, Examples]:
+    """As it is before its first update, with its examples for training and for validation."""
+    device, source = pick_device(runtime.device), located(data.cache.record, data.weights)
+    decoder = decoder_class(setup.decoder).untrained(setup.config, data.vocabulary, source)
+    decoder.set_precision(setup.precision)
+    train, val = data.examples(decoder.to(device), runtime)
+    stride = math.ceil(train.features.shape[:-1].numel() / VECTORS_TO_START_FROM)
+    decoder.start_from_data(train.features[::stride].to(device), train.tokens)
+    return CaptionModel(setup.decoder, decoder, data.vocabulary, data.cache.record, {}), train, val
+
+
 @explaining_memory("model.hidden_size")
 def train_to_setup(
     setup: Setup,
@@ -91,13 +114,10 @@ def train_to_setup(
     A call that was stopped goes on from its last epoch, if it had the same `progress` folder.
     """
     name, recipe, precision = setup.decoder, setup.recipe, setup.precision
-    device = pick_device(runtime.device)
+    device, data = pick_device(runtime.device), data.judging(decoder_class(name).reads)
     torch.manual_seed(seed)
-    decoder = decoder_class(name).untrained(setup.config, data.vocabulary, data.cache.record)
-    train, val = data.examples(decoder.to(device), runtime)
-    stride = math.ceil(train.features.shape[:-1].numel() / VECTORS_TO_START_FROM)
-    decoder.start_from_data(train.features[::stride].to(device), train.tokens)
-    model = CaptionModel(name, decoder, data.vocabulary, data.cache.record, {})
+    model, train, val = started_model(setup, data, runtime)
+    decoder = model.decoder
 
     objective = TeacherForcing()
     # A plug-in's penalty might count the padding, and its steps might wait for the host.

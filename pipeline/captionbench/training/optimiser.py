@@ -79,7 +79,9 @@ class Optimiser:
         recipe = self._recipe
         if recipe.schedule == "warm_restarts":
             return warm_restarts(self.steps_done, recipe.restart_epochs * self._steps_per_epoch)
-        return one_cycle(self.steps_done, recipe.epochs * self._steps_per_epoch)
+        epochs = 1 if recipe.schedule == "cycle_per_epoch" else recipe.epochs
+        steps = epochs * self._steps_per_epoch
+        return one_cycle(self.steps_done % steps, steps)
 
 
 class _AdamW:

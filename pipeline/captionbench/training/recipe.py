@@ -16,6 +16,10 @@ MOST_EPOCHS = 100
 CAPTIONS_PER_BATCH = 160
 LEAST_BATCHES_PER_EPOCH = 50
 FEW_CAPTIONS = 5000
+# For a pretrained decoder, which is one that reads image tokens.
+UPDATES_OF_PATIENCE = 40
+TRAINING_PHOTOS_PER_VALIDATION_PHOTO = 4
+LEAST_VALIDATION_PHOTOS, MOST_VALIDATION_PHOTOS = 8, 300
 
 
 @dataclass(frozen=True)
@@ -42,8 +46,7 @@ class DataSizes:
     images: int
     captions: int
     words: int
-    region_width: int
-    pooled_width: int
+    widths: Mapping[str, int]  # by array
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ def choose_setup(
 
     `precision` is what `train.precision` comes to on the device, which only torch can tell.
     """
-    width = sizes.pooled_width if facts.reads == "pooled" else sizes.region_width
+    width = sizes.widths["regions" if facts.reads == "region_mean" else facts.reads]
     config = choose_config(model, sizes.captions, sizes.words, width, facts.widest_auto_size, own)
     recipe = choose_recipe(
         train,
@@ -80,7 +83,31 @@ def choose_setup(
     )
     if facts.reads != "regions":
         recipe = replace(recipe, region_dropout=0.0)
+    if facts.reads == "tokens":
+        recipe = _for_pretrained(recipe, train, sizes.images)
     return Setup(facts.name, replace(config, base=facts.base), recipe, precision)
+
+
+def _for_pretrained(recipe: Recipe, settings: TrainSettings, images: int) -> Recipe:
+    """The epochs that it needs follow from how far the data is from the web's, not from its size.
+
+    So each epoch is a whole cycle of the rate, and they go on while the validation loss falls.
+    """
+    if settings.label_smoothing == "auto":
+        recipe = replace(recipe, label_smoothing=0.0)
+    if settings.epochs != "auto" or settings.schedule != "one_cycle":
+        return recipe
+    patience = math.ceil(UPDATES_OF_PATIENCE / math.ceil(images / recipe.batch_images))
+    patience = patience if settings.patience == "auto" else settings.patience
+    return replace(recipe, schedule="cycle_per_epoch", stop_on="loss", patience=patience)
+
+
+def validation_photos(reads: str, training: int, validation: int) -> int:
+    """How many judge an epoch. For a pretrained decoder, all could cost more than the epoch."""
+    if reads != "tokens":
+        return validation
+    share = max(LEAST_VALIDATION_PHOTOS, training // TRAINING_PHOTOS_PER_VALIDATION_PHOTO)
+    return min(validation, share, MOST_VALIDATION_PHOTOS)
 
 
 def choose_recipe(

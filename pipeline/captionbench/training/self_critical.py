@@ -55,6 +55,8 @@ def train_self_critically(
         schedule="one_cycle",
         stop_on="cider",
     )
+    decoder.set_precision(precision)
+    data = data.judging(decoder.reads)
     train, val = data.examples(decoder, runtime)
     reward = Reward(data.train.values(), model.vocabulary, settings.length_bonus)
     run = Run(

@@ -3,17 +3,20 @@
 import inspect
 import re
 import shutil
+from contextlib import suppress
 from math import isqrt
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from PIL import Image
 from torch import Tensor
 
 from captionbench.core.errors import UserError, some_of
-from captionbench.core.hub import cause_of, from_pretrained, quiet_transformers
+from captionbench.core.hub import cause_of, from_pretrained, has_language_model, quiet_transformers
 from captionbench.encoders.backbone import Backbone, tokens_as_map
+from captionbench.encoders.image_tokens import SIZE_IF_ANY_SERVES, PixelLayout, takes_any_size, tokens_in
 from captionbench.encoders.sources.common import BuildRequest, Built
 
 QUERY_COUNTS = ("num_queries", "num_detection_tokens")
@@ -36,8 +39,10 @@ class HubBackbone(Backbone):
     def tower(self) -> Any:
         return self.network.get_submodule(self._tower)
 
-    def map_and_pooled(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        output = self.tower(pixel_values=images, **self.options)
+    def map_and_pooled(self, images: Tensor) -> tuple[Tensor, ...]:
+        return self._read(self.tower(pixel_values=images, **self.options))
+
+    def _read(self, output: Any) -> tuple[Tensor, Tensor]:
         if getattr(output, "ids_restore", None) is not None:
             raise ValueError("it hides random patches")
         hidden = self._without_queries(output) if self._has_queries else output.last_hidden_state
@@ -77,6 +82,31 @@ class HubBackbone(Backbone):
         return hidden
 
 
+class TokenBackbone(HubBackbone):
+    """The tower of a vision-language model, with the connector that makes its image tokens."""
+
+    def __init__(self, plain: HubBackbone, size: int) -> None:
+        super().__init__(plain.network, plain.grid, plain.processor, plain.trained_pooler)
+        self.layout = PixelLayout(plain.processor, size)
+        with torch.no_grad():
+            self.token_shape = tuple(self.map_and_pooled(torch.ones(1, 3, size, size))[2].shape[1:])
+
+    def map_and_pooled(self, images: Tensor) -> tuple[Tensor, ...]:
+        model = self.network.base_model
+        if takes_any_size(self.processor):  # Its tower has the connector inside.
+            tokens = tokens_in(model.get_image_features(**self.layout(images)), len(images))
+            return tokens_as_map(tokens), tokens.mean(dim=1), tokens
+        # The tower runs as for any other encoder, and the model is then handed its output.
+        output = self.tower(pixel_values=images, output_hidden_states=True)
+        feature_map, pooled = self._read(output)
+        inputs = self.layout(images.new_ones(images.shape))  # It would skip zeros, as padding.
+        with patch.object(self.tower, "forward", lambda *_, **__: output):
+            return feature_map, pooled, tokens_in(model.get_image_features(**inputs), len(images))
+
+    def counted_parameters(self) -> int:
+        return sum(parameter.numel() for parameter in self.tower.parameters())
+
+
 def build(request: BuildRequest) -> Built:
     import transformers
 
@@ -85,7 +115,16 @@ def build(request: BuildRequest) -> Built:
         network, missing = _load(place, request)
         processor = from_pretrained(transformers.AutoImageProcessor, place, request.revision)
         size, mean, std = _observe(processor, request.model)
-        backbone = HubBackbone(network, request.grid, processor, trained_pooler=not missing)
+        trained_pooler = not any("pooler." in key for key in missing)
+        backbone = HubBackbone(network.eval(), request.grid, processor, trained_pooler)
+        has_connector = all("pooler." in key for key in missing)
+        suits_connector = request.size in (None, size) or takes_any_size(processor)
+        if has_language_model(network.config.to_dict()):
+            with suppress(Exception):  # of the model's own code. It still serves other decoders.
+                if has_connector and suits_connector:
+                    backbone = TokenBackbone(backbone, request.size or size)
+            if not backbone.token_shape:
+                _drop_text_model(network)
         if request.size not in (None, size) and _takes(backbone.tower, "interpolate_pos_encoding"):
             backbone.options = {"interpolate_pos_encoding": True}
         _try_out(backbone.eval(), request.model, request.size or size)
@@ -99,7 +138,7 @@ def address(model: str) -> str:
 
 
 def _load(place: str, request: BuildRequest) -> tuple[Any, list[str]]:
-    """The network, and the tensors of its pooler that the files lack."""
+    """The network, and the tensors of its pooler and its connector that the files lack."""
     import transformers
 
     config = from_pretrained(transformers.AutoConfig, place, request.revision)
@@ -115,9 +154,12 @@ def _load(place: str, request: BuildRequest) -> tuple[Any, list[str]]:
     def start(network: Any, *arguments: Any, **options: Any) -> None:
         # This comes before any weights are read, so a language model takes no memory.
         kind.__init__(network, *arguments, **options)
-        if not _takes(_vision_tower(network), "pixel_values"):
+        if has_language_model(config.to_dict()):
+            _drop_parts(network, network.get_decoder(), network.get_output_embeddings())
+        elif _takes(_vision_tower(network), "pixel_values"):
+            _drop_text_model(network)
+        else:
             raise _unusable(request.model, "it is not an image encoder")
-        _drop_text_model(network)
 
     # transformers looks up how to read and write a model by its class's name and module.
     seeing: Any = type(kind.__name__, (kind,), {"__init__": start, "__module__": kind.__module__})
@@ -126,7 +168,8 @@ def _load(place: str, request: BuildRequest) -> tuple[Any, list[str]]:
     options = {"dtype": torch.float32, "output_loading_info": True, "ignore_mismatched_sizes": True}
     network, report = from_pretrained(seeing, place, request.revision, **options)
     missing = sorted(report["missing_keys"])
-    untrained = [key for key in missing if "pooler." not in key]
+    needed = _name_of(_vision_tower(network), network) if has_language_model(config.to_dict()) else ""
+    untrained = [key for key in missing if key.startswith(needed) and "pooler." not in key]
     untrained += sorted(f"{key} of shape {list(to)}" for key, _, to in report["mismatched_keys"])
     if untrained and request.weights == "pretrained":
         raise _unusable(request.model, f"its files lack {some_of(untrained, 3)}")
@@ -139,6 +182,8 @@ def _vision_tower(model: Any) -> Any:
     """The part that takes pixels and no text, without any head."""
     from transformers import PreTrainedModel
 
+    if (patchwise := getattr(getattr(model, "base_model", None), "visual", None)) is not None:
+        return patchwise
     parts = [getattr(model, name, None) for name in ("vision_model", "base_model")]
     if _takes_text(model) or not _takes(model, "pixel_values"):
         parts += (part for part in model.modules() if isinstance(part, PreTrainedModel))
@@ -154,11 +199,20 @@ def _drop_text_model(network: Any) -> None:
         return
     holder = network
     for kept in _name_of(tower, network).split("."):
-        for own in (holder._modules, holder._parameters, holder._buffers):
-            own.update(dict.fromkeys(own.keys() - {kept}))
-        holder.all_tied_weights_keys, holder._tied_weights_keys = {}, None
-        holder._is_hf_initialized = True  # or its class would look for what is gone
+        _drop(holder, {*holder._modules, *holder._parameters, *holder._buffers} - {kept})
         holder = getattr(holder, kept)
+
+
+def _drop_parts(network: Any, *parts: Any) -> None:
+    for holder, _, name in [_name_of(part, network).rpartition(".") for part in parts]:
+        _drop(network.get_submodule(holder), {name})
+
+
+def _drop(holder: Any, names: set[str]) -> None:
+    for own in (holder._modules, holder._parameters, holder._buffers):
+        own.update(dict.fromkeys(own.keys() & names))
+    holder.all_tied_weights_keys, holder._tied_weights_keys = {}, None
+    holder._is_hf_initialized = True  # or its class would look for what is gone
 
 
 def _name_of(part: Any, network: Any) -> str:
@@ -175,6 +229,8 @@ def _takes_text(module: Any) -> bool:
 
 def _observe(processor: Any, model: str) -> tuple[int, tuple[float, ...], tuple[float, ...]]:
     """Size, mean and deviation, from its output for plain colours: its settings have no schema."""
+    if takes_any_size(processor):
+        return SIZE_IF_ANY_SERVES, tuple(processor.image_mean), tuple(processor.image_std)
     photos = [Image.new("RGB", (256, 256), colour) for colour in ("black", "white", "red")]
     outputs = [processor(images=[photo], return_tensors="pt")["pixel_values"] for photo in photos]
     if outputs[0].ndim < 4 or outputs[0].shape[-3] != 3:

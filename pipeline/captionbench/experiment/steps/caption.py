@@ -39,7 +39,8 @@ class Model(NamedTuple):
         from captionbench.decoders.model import load_model
 
         file, device = self.last.output().folder / MODEL_FILE, self.last.bench.runtime.device
-        return load_model(file, pick_device(device)), self.source.features().open()
+        model = load_model(file, pick_device(device), self.source.weights_folder)
+        return model, self.source.features().open()
 
 
 @dataclass(eq=False, repr=False)
@@ -86,7 +87,8 @@ class CaptionAlone(CaptionSource):
 
     def seconds(self) -> float:
         trial = self.model.first.trial  # Its attention maps take as long as a greedy search.
-        return len(self._images()) * (trial.to_search(self.search) + trial.to_search())
+        maps = 0 if self.model.first.decoder.is_lora else trial.to_search()
+        return len(self._images()) * (trial.to_search(self.search) + maps)
 
     def _images(self) -> list[str]:
         return list(self.model.fold.data.captions(self.split))

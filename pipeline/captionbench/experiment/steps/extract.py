@@ -1,10 +1,11 @@
 """Run a frozen encoder over the photos, and write its features."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from captionbench.core.storage import content_digest, link_or_copy
 from captionbench.datasets.prepared import scales_of
@@ -24,7 +25,7 @@ from captionbench.experiment.steps.features import (
 )
 from captionbench.experiment.store.keeping import Finished
 from captionbench.experiment.workbench import plugin_code
-from captionbench.features.records import decisive, write_speed
+from captionbench.features.records import decisive, located, write_speed
 
 if TYPE_CHECKING:
     from captionbench.encoders.loading import Encoder
@@ -37,6 +38,7 @@ class Extract(FeatureStep):
 
     name: str
     given: ExtractSettings
+    is_for_lora: bool = field(default=False, kw_only=True)
 
     def read_settings(self) -> Inputs:
         precision: str = self.bench.precision(self.given.precision)
@@ -48,6 +50,8 @@ class Extract(FeatureStep):
             "grid": self.given.grid,
             "precision": precision,
             **({} if self.views == "none" else {"views": self.views}),
+            # A file of an earlier release has none, and serves every other decoder.
+            **({"image tokens": True} if self.is_for_lora else {}),
         }
 
     def inputs(self, settings: Inputs) -> Inputs:
@@ -57,15 +61,17 @@ class Extract(FeatureStep):
         from captionbench.features.extraction import extract_with
 
         encoder, data, store = self.load(), self.prepare.data, self.bench.store
+        if self.is_for_lora:
+            self._check_family(encoder)
         is_forced = store.forces(self.kind)
         stored = [] if is_forced else store.finished(*FEATURE_KINDS)
         files = (Features.read(found.folder) for found in stored)
         earlier = [one for one in files if decisive(one.record) == decisive(encoder.record)]
-        located = [replace(i, path=str(data.photos[i.id].absolute())) for i in self.photos()]
+        photos = [replace(i, path=str(data.photos[i.id].absolute())) for i in self.photos()]
         speed = extract_with(
             encoder,
             data.root,
-            with_views(located, self.views),
+            with_views(photos, self.views),
             folder / FEATURES_FILE,
             self.given.precision,
             self.bench.runtime,
@@ -102,7 +108,18 @@ class Extract(FeatureStep):
     def views(self) -> str:
         return self.given.views if self.sample is None else "none"
 
+    @property
+    def weights_folder(self) -> Path | None:
+        return self.bench.layout.resolve(self.given.weights) if self.given.weights_on_disk else None
+
+    @cached_property
+    def stand_in_record(self) -> Mapping[str, Any]:
+        return located(self.stand_in().record, self.weights_folder) if self.is_for_lora else {}
+
     def is_like(self, found: Finished) -> bool:
+        if self.is_for_lora:
+            is_alike = replace(self, is_for_lora=False).is_like(found)
+            return is_alike and "image_tokens" in Features.read(found.folder).record
         if "file" not in found.key.inputs:
             return super().is_like(found)
         # A file of release 0.1 has a record and no key.
@@ -151,7 +168,7 @@ class Extract(FeatureStep):
             return Shapes(regions, listed.width, listed.pooled_width, listed.parameters)
         from captionbench.experiment.trials import shapes_of
 
-        return Shapes(*shapes_of(self.stand_in()))
+        return shapes_of(self.stand_in())
 
     def _load_network(self, given: ExtractSettings, revision: str | None = None) -> "Encoder":
         """An `hf:` model is by default at the commit that the key holds."""
@@ -159,7 +176,25 @@ class Extract(FeatureStep):
 
         if self.name.startswith(HUB_PREFIX) and not given.weights_on_disk:
             revision = revision or self.bench.revision(self.name)
+        if self.is_for_lora:
+            self._check_memory(revision)
         return load_encoder(self.name, given.located(self.bench.layout.resolve), revision)
+
+    def _check_memory(self, revision: str | None) -> None:
+        from captionbench.core.hardware import pick_device
+        from captionbench.decoders.pretrained.source import Source
+        from captionbench.decoders.pretrained.suitability import check_memory
+
+        source = Source.at(self.name, self.weights_folder, revision)
+        check_memory(source, pick_device(self.bench.runtime.device))
+
+    def _check_family(self, encoder: "Encoder") -> None:
+        from captionbench.core.hardware import pick_device
+        from captionbench.decoders.pretrained.source import Source
+        from captionbench.decoders.pretrained.suitability import check_family
+
+        source = Source.of(located(encoder.record, self.weights_folder))
+        check_family(source, encoder, pick_device(self.bench.runtime.device))
 
     def _network_settings(self) -> Inputs:
         given, layout = self.given, self.bench.layout

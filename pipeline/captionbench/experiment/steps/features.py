@@ -44,9 +44,9 @@ class Features:
         from captionbench.features.cache import FeatureCache
 
         cache = FeatureCache(folder / FEATURES_FILE)
-        widths = {"regions": cache.region_shape[-1], "pooled": cache.pooled_width}
         digests = {"photos": cache.photo_digests(), "rows": cache.row_digests()}
-        ROWS.write_json(folder / ROWS_FILE, {"record": cache.record, "widths": widths, **digests})
+        content = {"record": cache.record, "widths": cache.widths, **digests}
+        ROWS.write_json(folder / ROWS_FILE, content)
 
     def digest(self, ids: Iterable[str]) -> str:
         return content_digest([self.rows[image] for image in ids])
@@ -64,6 +64,12 @@ class Shapes(NamedTuple):
     width: int
     pooled_width: int
     parameters: int = 0
+    tokens: int = 0
+    token_width: int = 0
+
+    @property
+    def widths(self) -> dict[str, int]:
+        return {"regions": self.width, "pooled": self.pooled_width, "tokens": self.token_width}
 
 
 @dataclass(eq=False, repr=False)
@@ -88,6 +94,16 @@ class FeatureStep(PlanStep):
     @property
     def views(self) -> str:
         return "none"
+
+    @property
+    def weights_folder(self) -> Path | None:
+        """Where its network's weights are, if on disk."""
+        return None
+
+    @property
+    def stand_in_record(self) -> Mapping[str, Any]:
+        """To build a decoder for a trial on, with no download."""
+        return {}
 
     def check_source(self) -> None:
         """Raise a `UserError` if what it is made from cannot be had."""
@@ -141,9 +157,9 @@ class FeatureStep(PlanStep):
         return sum(image.sha256 not in known for image in self.rows())
 
     def size(self, counts: Counts) -> float:
-        regions, width, pooled_width, _ = self.shapes
+        regions, width, pooled_width, _, tokens, token_width = self.shapes
         rows = counts.photos * (1 + len(TRANSPOSES[self.views]))
-        return rows * 2 * (regions * width + pooled_width)
+        return rows * 2 * (regions * width + pooled_width + tokens * token_width)
 
     def listed_size(self, counts: Counts) -> float:
         return self.size(counts) if self.has_listed_shapes else 0

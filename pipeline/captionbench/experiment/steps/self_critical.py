@@ -27,12 +27,14 @@ class TrainSelfCritically(ModelStep):
         return {**self.first.key().inputs, **settings}
 
     def make(self, folder: Path, progress: Path) -> None:
+        from captionbench.core.hardware import pick_device
         from captionbench.decoders.model import load_model
         from captionbench.training.self_critical import train_self_critically
 
         first, start = self.first, self.first.output().folder
+        device = pick_device(self.bench.runtime.device)
         model, curve = train_self_critically(
-            load_model(start / MODEL_FILE),
+            load_model(start / MODEL_FILE, device, first.source.weights_folder),
             first.training_data(),
             self.given,
             self.bench.runtime,

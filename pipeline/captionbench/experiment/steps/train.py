@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from captionbench.core.storage import content_digest
 from captionbench.datasets.views import ids_with_views
-from captionbench.decoders.registry import DECODERS, DecoderFacts, decoder_class, unused_settings
+from captionbench.decoders.registry import DECODERS, LORA, DecoderFacts, decoder_class, unused_settings
 from captionbench.decoders.settings import MODEL_FILE, ModelSettings
 from captionbench.experiment.steps.base import Counts, Inputs, PlanStep, remembered
 from captionbench.experiment.steps.features import Features, FeatureStep
@@ -16,7 +16,7 @@ from captionbench.experiment.steps.prepare import Data, Fold
 from captionbench.experiment.workbench import plugin_code
 from captionbench.features.records import decisive
 from captionbench.training.curves import write_curve
-from captionbench.training.recipe import DataSizes, Setup, choose_setup
+from captionbench.training.recipe import DataSizes, Setup, choose_setup, validation_photos
 from captionbench.training.settings import TrainSettings
 
 if TYPE_CHECKING:
@@ -29,12 +29,16 @@ FORWARD_SHARE = 1 / 3  # of an update, which also goes backward
 
 @dataclass(frozen=True)
 class DecoderChoice:
-    """`own` has the values of a plug-in's own settings."""
+    """`own` has the values of the decoder's own settings."""
 
     name: str
     model: ModelSettings
     train: TrainSettings
     own: Mapping[str, Any]
+
+    @property
+    def is_lora(self) -> bool:
+        return self.name == LORA
 
 
 @dataclass(eq=False, repr=False)
@@ -84,8 +88,7 @@ class Train(ModelStep):
     @remembered
     def setup(self) -> Setup:
         """Its settings, with every `auto` resolved."""
-        widths = self.source.features().widths
-        return self._setup_for(self.fold.data.counts("val"), widths["regions"], widths["pooled"])
+        return self._setup_for(self.fold.data.counts("val"), self.source.features().widths)
 
     @cached_property
     def facts(self) -> DecoderFacts:
@@ -100,13 +103,14 @@ class Train(ModelStep):
         from captionbench.training.loop import TrainingData
 
         data, cache = self.fold.data, self.source.features().open()
-        return TrainingData(cache, data.vocabulary, data.captions("train"), data.captions("val"))
+        captions = data.captions("train"), data.captions("val")
+        return TrainingData(cache, data.vocabulary, *captions, self.source.weights_folder)
 
     def size(self, counts: Counts) -> float:
         from captionbench.experiment.trials import parameters_of
 
-        shapes = self.source.shapes
-        return 4 * parameters_of(self._setup_for(counts, shapes.width, shapes.pooled_width))
+        setup = self._setup_for(counts, self.source.shapes.widths)
+        return 4 * parameters_of(setup, self.source.stand_in_record)
 
     def seconds(self) -> float:
         return self.trial.setup.recipe.epochs * self.epoch_seconds(self.trial.to_teach())
@@ -114,6 +118,7 @@ class Train(ModelStep):
     def epoch_seconds(self, update: float) -> float:
         """With its validation, if training on one photo takes `update` seconds."""
         train, val = (len(self.fold.data.captions(split)) for split in ("train", "val"))
+        val = validation_photos(self.facts.reads, train, val)
         validation = FORWARD_SHARE * self.trial.to_teach() + self.trial.to_search()
         return train * update + val * validation
 
@@ -122,12 +127,14 @@ class Train(ModelStep):
         from captionbench.experiment.trials import DecoderTrial
 
         shapes, data = self.source.shapes, self.fold.prepare.folds[0].data
-        setup = self._setup_for(data.counts("val"), shapes.width, shapes.pooled_width)
-        return DecoderTrial(self.bench, setup, shapes.regions, data, self.identity)
+        setup = self._setup_for(data.counts("val"), shapes.widths)
+        if not self.decoder.is_lora:
+            return DecoderTrial(self.bench, setup, shapes.regions, data, self.identity, {})
+        record = self.source.stand_in_record
+        return DecoderTrial(self.bench, setup, shapes.tokens, data, self.source.settings, record)
 
-    def _setup_for(self, counts: Counts, region_width: int, pooled_width: int) -> Setup:
-        of_data = counts.training_photos, counts.training_captions, counts.words
-        sizes = DataSizes(*of_data, region_width, pooled_width)
+    def _setup_for(self, counts: Counts, widths: Mapping[str, int]) -> Setup:
+        sizes = DataSizes(counts.training_photos, counts.training_captions, counts.words, widths)
         given, precision = self.decoder, self.bench.precision(self.decoder.train.precision)
         return choose_setup(self.facts, given.model, given.train, given.own, sizes, precision)
 

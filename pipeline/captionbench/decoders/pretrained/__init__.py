@@ -1,0 +1,1 @@
+"""The decoder `lora`: a vision-language model's own language model, tuned on its image tokens."""

@@ -1,0 +1,87 @@
+"""A vision-language model without its tower: it reads image tokens, and scores or writes text.
+
+Shapes: N photos, T image tokens, W width, C tokens of all captions, V vocabulary.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from captionbench.core.hub import quiet_transformers
+from captionbench.decoders.contract import Tokens
+from captionbench.decoders.kernels.products import time_loop
+from captionbench.decoders.pretrained.adapters import speed_up
+from captionbench.decoders.pretrained.attention import use_own_attention
+from captionbench.decoders.pretrained.dialogue import Dialogue
+from captionbench.decoders.pretrained.packing import Packed
+from captionbench.decoders.pretrained.prefix import Prefix
+from captionbench.decoders.pretrained.writing import Writing
+
+# Of tokens times layers times width, whose activations are kept for one backward pass: about 3 GB.
+MOST_ACTIVATIONS = 50e6
+MOST_CACHED = 400e6  # the same product for the keys and values of a search
+SCORES_AS_ONE_OF_WIDTH = 20  # So many attention scores take as much memory.
+Result = TypeVar("Result")
+
+
+class LanguageModel(nn.Module):
+    def __init__(self, network: Any, dialogue: Dialogue) -> None:
+        super().__init__()
+        self.network, self.dialogue = network, dialogue
+        self._language: Callable[[], Any] = network.get_decoder
+        for name, part in list(network.base_model.named_children()):
+            if part is not self._language():
+                setattr(network.base_model, name, None)
+        speed_up(network)
+        use_own_attention(self._language())
+        self._prefix: Prefix | None = None
+
+    @property
+    def prefix(self) -> Prefix:
+        """It follows the weights to their device and type."""
+        now = self.network.device, self.network.dtype
+        known = self._prefix and self._prefix.embeddings
+        if self._prefix is None or known is None or (known.device, known.dtype) != now:
+            with quiet_transformers(), self._in_own_precision():
+                self._prefix = Prefix.observed(self.network, self.dialogue.question())
+        return self._prefix
+
+    def predicted(
+        self, tokens: Tensor, captions: Tokens, judge: Callable[[Tensor, Tensor], Tensor]
+    ) -> Tensor:
+        """What `judge` makes of logits (C, V) and their targets (C,), joined over parts of N."""
+
+        def judged(tokens: Tensor, captions: Tokens) -> Tensor:
+            packed, language = Packed.of(self.prefix, captions), self._language()
+            with self._in_own_precision():
+                output = language(**packed.inputs(language, tokens), use_cache=False)
+                hidden = output.last_hidden_state.flatten(0, 1).index_select(0, packed.predictors)
+                return judge(self.network.get_output_embeddings()(hidden), packed.targets)
+
+        size = self._photos_within(MOST_ACTIVATIONS, max(sum(map(len, own)) for own in captions))
+        if size >= len(captions):
+            return judged(tokens, captions)
+        # Each part is computed again when its gradient is due, so that only one takes memory.
+        parts = ((tokens[n : n + size], captions[n : n + size]) for n in range(0, len(tokens), size))
+        return torch.cat([checkpoint(judged, *part, use_reentrant=False) for part in parts])
+
+    @torch.no_grad()
+    def written(
+        self, tokens: Tensor, caption_tokens: int, write: Callable[[Writing], list[Result]]
+    ) -> list[Result]:
+        """What `write` gives for each photo, whose rows come to `caption_tokens` at most."""
+        parts = tokens.split(self._photos_within(MOST_CACHED, caption_tokens))
+        with self._in_own_precision(), time_loop():
+            return [one for part in parts for one in write(Writing(self.network, self.prefix, part))]
+
+    def _photos_within(self, budget: float, caption_tokens: int) -> int:
+        config, length = self._language().config, len(self.prefix) + caption_tokens
+        width = config.hidden_size + config.num_attention_heads * length / SCORES_AS_ONE_OF_WIDTH
+        return max(1, int(budget // (length * config.num_hidden_layers * width)))
+
+    def _in_own_precision(self) -> torch.autocast:
+        """That of its frozen weights, as transformers runs it. Autocast would only add copies."""
+        return torch.autocast(self.network.device.type, enabled=False)
