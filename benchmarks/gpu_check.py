@@ -26,7 +26,7 @@ from captionbench.decoders.base import Decoder
 from captionbench.decoders.kernels.cross_entropy import summed_cross_entropy
 from captionbench.decoders.model import CaptionModel
 from captionbench.decoders.packing import pack_captions
-from captionbench.decoders.registry import DECODERS, decoder_class
+from captionbench.decoders.registry import FROM_SCRATCH, decoder_class
 from captionbench.decoders.settings import ModelSettings
 from captionbench.encoders.loading import load_encoder
 from captionbench.encoders.settings import ExtractSettings
@@ -171,13 +171,13 @@ def check_phases(name: str, work: Workload, graphed: bool = False) -> Iterator[G
 def default_checks(work: Workload, encoders: list[str]) -> Iterator[GpuCheck]:
     for name in encoders:
         yield from check_extraction(name, work)
-    for name in DECODERS:
+    for name in FROM_SCRATCH:
         yield from check_decoder(name, work)
     yield from check_phases(encoders[0], work)
 
 
 def graph_checks(work: Workload, encoder: str) -> Iterator[GpuCheck]:
-    for name in DECODERS:
+    for name in FROM_SCRATCH:
         yield from check_decoder(name, work, graphed=True)
     yield from check_phases(encoder, work, graphed=True)
 

@@ -50,7 +50,9 @@ def _tokenizer(hf):
     spelling.add_special_tokens(MARKS)
     named = {f"{name}_token": f"<{name}>" for name in ("image", "boi", "eoi", "video")}
     usual = {f"{name}_token": f"<{name}>" for name in ("pad", "bos", "eos")}
-    return hf.PreTrainedTokenizerFast(tokenizer_object=spelling, extra_special_tokens=named, **usual)
+    return hf.PreTrainedTokenizerFast(
+        tokenizer_object=spelling, extra_special_tokens=named, **usual
+    )
 
 
 def _smolvlm(hf, tokenizer, text):

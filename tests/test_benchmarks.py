@@ -85,4 +85,4 @@ def test_the_gpu_check_needs_only_the_packages_of_a_bare_gpu_machine():
     options = ["--device", "cpu", "--encoders", "test_resnet", "--no-rates"]
     command, variables = [sys.executable, "-c", code, *options], {AUTO_PRECISION: "fp32"}
     table = subprocess.check_output(command, cwd=ROOT, env=os.environ | variables, text=True)
-    assert table.count("| ok |") == 1 + 2 * len(gpu_check.DECODERS) + 3
+    assert table.count("| ok |") == 1 + 2 * len(gpu_check.FROM_SCRATCH) + 3

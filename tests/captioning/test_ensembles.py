@@ -12,7 +12,7 @@ from captionbench.captioning.ensemble import Ensemble, fit_weights, forward_sele
 from captionbench.datasets.vocabulary import END, SPECIAL_WORDS, Vocabulary
 from captionbench.decoders.model import CaptionModel
 from captionbench.decoders.packing import pack_captions
-from captionbench.decoders.registry import DECODERS
+from captionbench.decoders.registry import FROM_SCRATCH
 from captionbench.decoders.settings import ModelSettings
 from captionbench.training.loop import train_decoder
 from captionbench.training.settings import TrainSettings
@@ -28,7 +28,7 @@ def opinionated_model(name, seed):
     return CaptionModel(name, decoder, ABC, {}, {})
 
 
-@pytest.mark.parametrize("name", DECODERS)
+@pytest.mark.parametrize("name", FROM_SCRATCH)
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_a_wide_beam_finds_the_likeliest_caption_of_the_weighted_mean(name, device):
     models = [opinionated_model(n, seed) for seed, n in enumerate([name, "attention", "cnnl_gru"])]

@@ -15,7 +15,7 @@ from captionbench.core.installation import LIBRARY
 from captionbench.decoders.cells import GruCell, LstmCell, RhnCell, RnnCell
 from captionbench.decoders.kernels.cross_entropy import summed_cross_entropy
 from captionbench.decoders.packing import pack_captions
-from captionbench.decoders.registry import DECODERS
+from captionbench.decoders.registry import FROM_SCRATCH
 from captionbench.training.optimiser import Optimiser
 
 
@@ -48,7 +48,7 @@ def absent_on_mps():
     return absent | {"index_copy"}  # which came with 2.8, after our lowest release
 
 
-@pytest.mark.parametrize("name", [*DECODERS, *VARIANTS])
+@pytest.mark.parametrize("name", [*FROM_SCRATCH, *VARIANTS])
 def test_mps_has_every_operator_of_training_and_search(name, absent_on_mps):
     decoder = make_decoder(name).train()
     features, captions = make_features(decoder, 2), pack_captions(make_captions([[4, 3], [2]]))

@@ -6,12 +6,12 @@ import torch
 from builders import VARIANTS
 from captionbench import DecoderTests
 from captionbench.core.plugins import plugins_loaded
-from captionbench.decoders.registry import DECODERS
+from captionbench.decoders.registry import FROM_SCRATCH
 from projects import ROOT
 
 
 class TestBuiltIn(DecoderTests):
-    @pytest.fixture(autouse=True, params=[*DECODERS, *VARIANTS])
+    @pytest.fixture(autouse=True, params=[*FROM_SCRATCH, *VARIANTS])
     def _each(self, request):
         self.name, self.config = VARIANTS.get(request.param, (request.param, {}))
 

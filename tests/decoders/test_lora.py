@@ -6,7 +6,6 @@ from types import SimpleNamespace
 import pytest
 import torch
 import torch.nn.functional as F
-from language_models import FAMILIES, SIZE, TURN, save_language_model
 
 from captionbench import UserError
 from captionbench.decoders.pretrained import language_model, suitability
@@ -19,6 +18,7 @@ from captionbench.decoders.settings import CaptionSettings, DecoderConfig, LoraS
 from captionbench.encoders.loading import load_encoder
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.features.records import located
+from language_models import FAMILIES, SIZE, TURN, save_language_model
 
 CPU, RANK, PROMPT = torch.device("cpu"), 4, "Say it."
 CAPTIONS = [["A Dog, running.", "Ein Hund läuft über die große, grüne Wiese.", "犬"], ["Two cats"]]
@@ -81,7 +81,9 @@ def test_the_loss_and_gradients_are_those_of_transformers(pair, in_parts, monkey
     theirs = sum(loss_alone(pair.whole, asked, one) for asked, own in samples for one in own)
     assert ours.item() == pytest.approx(theirs.item(), rel=1e-5)
     found, due = gradients(ours, pair.decoder.model.network), gradients(theirs, pair.whole)
-    assert len(due) == 2 * 7 * 2  # both halves, on seven layers of two blocks, and none in the tower
+    assert (
+        len(due) == 2 * 7 * 2
+    )  # both halves, on seven layers of two blocks, and none in the tower
     torch.testing.assert_close(found, due, rtol=1e-3, atol=1e-3)
 
 
@@ -172,3 +174,15 @@ def test_a_model_that_is_too_large_is_refused_from_its_configuration_alone(llava
     config.save_pretrained(tmp_path)
     with pytest.raises(UserError, match=r"19200\.0 billion parameters.* GB.*not downloaded"):
         suitability.check_memory(Source("hf:org/huge", str(tmp_path)), CPU)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_a_gpu_gives_the_loss_of_the_cpu_and_writes(pair, precision):
+    _, there = tuned(pair.folder)
+    there.to("cuda").set_precision(precision)
+    tokens, due = pair.tokens.cuda(), pair.decoder.caption_loss(pair.tokens, pair.captions, 0.0)[0]
+    assert there.caption_loss(tokens, pair.captions, 0.0)[0].item() == pytest.approx(
+        due.item(), 0.02
+    )
+    assert len(there.search_captions(tokens, CaptionSettings())) == len(tokens)

@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 from builders import RECORD, make_decoder, make_training_data
 from captionbench import UserError, load_model
 from captionbench.decoders.model import CaptionModel
-from captionbench.decoders.registry import DECODERS
+from captionbench.decoders.registry import FROM_SCRATCH
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def make_model(name, data, record=RECORD):
     return CaptionModel(name, decoder, data.vocabulary, record, {"seed": 3})
 
 
-@pytest.mark.parametrize("name", DECODERS)
+@pytest.mark.parametrize("name", FROM_SCRATCH)
 def test_a_saved_model_is_whole(tmp_path, data, name):
     model = make_model(name, data)
     model.save(tmp_path / "model.safetensors")

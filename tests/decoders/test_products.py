@@ -16,7 +16,7 @@ from captionbench.datasets.vocabulary import START
 from captionbench.decoders.kernels import onednn
 from captionbench.decoders.kernels.products import product, time_loop
 from captionbench.decoders.packing import pack_captions
-from captionbench.decoders.registry import DECODERS
+from captionbench.decoders.registry import FROM_SCRATCH
 
 CAPTIONS = make_captions([[5, 21, 3], [1], [7, 7]])
 
@@ -32,7 +32,7 @@ def logits_and_gradients(decoder, device="cpu"):
     return [part.cpu() for part in (logits, *torch.autograd.grad(loss, list(decoder.parameters())))]
 
 
-@pytest.mark.parametrize("name", [*DECODERS, *VARIANTS])
+@pytest.mark.parametrize("name", [*FROM_SCRATCH, *VARIANTS])
 @pytest.mark.parametrize("least_size_for_onednn", [0, 10**9])
 def test_every_decoder_learns_as_with_plain_products(name, least_size_for_onednn, monkeypatch):
     monkeypatch.setattr(onednn, "LEAST_MATRIX_SIZE", least_size_for_onednn)
@@ -114,7 +114,7 @@ def test_each_distinct_prefix_is_listed_once(captions):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", [*DECODERS, *VARIANTS])
+@pytest.mark.parametrize("name", [*FROM_SCRATCH, *VARIANTS])
 def test_cuda_gives_the_gradients_of_the_cpu(name):
     expected = logits_and_gradients(make_decoder(name))
     found = logits_and_gradients(make_decoder(name), "cuda")

@@ -9,7 +9,7 @@ from builders import make_decoder, make_features, searched
 from captionbench import CaptionSettings, Rows
 from captionbench.datasets.vocabulary import END, PAD, START, UNK
 from captionbench.decoders.packing import pack_captions
-from captionbench.decoders.registry import DECODERS
+from captionbench.decoders.registry import FROM_SCRATCH
 
 WORDS = (4, 5, 6)
 
@@ -31,7 +31,7 @@ def exhaustive_search(decoder, features, max_words, length_penalty, allowed=bool
     return captions[packed.rows.slots[scores.argmax()]][:-1]
 
 
-@pytest.mark.parametrize("name", DECODERS)
+@pytest.mark.parametrize("name", FROM_SCRATCH)
 def test_a_wide_beam_finds_what_exhaustive_search_finds(name):
     lengths = set()
     for seed, length_penalty in product(range(6), (0, 0.7, 1.5)):
@@ -56,7 +56,7 @@ def test_a_caption_comes_with_its_probability(length_penalty):
         assert log_probability == pytest.approx(-loss.item(), abs=1e-3)
 
 
-@pytest.mark.parametrize("name", DECODERS)
+@pytest.mark.parametrize("name", FROM_SCRATCH)
 def test_beam_1_is_greedy(name):
     decoder = opinionated_decoder(name)
     features = make_features(decoder, 8)
@@ -72,7 +72,9 @@ def test_beam_1_is_greedy(name):
         assert found == words[1:]
 
 
-@given(st.sampled_from(list(DECODERS)), st.integers(0, 99), st.integers(1, 9), st.integers(1, 7))
+@given(
+    st.sampled_from(list(FROM_SCRATCH)), st.integers(0, 99), st.integers(1, 9), st.integers(1, 7)
+)
 def test_an_image_gets_the_same_caption_alone_as_in_a_batch(name, seed, beam, max_words):
     decoder = opinionated_decoder(name, seed)
     features = make_features(decoder, 4, seed)
@@ -107,7 +109,7 @@ def test_blocking_repeats_finds_the_best_caption_that_has_none(size):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", DECODERS)
+@pytest.mark.parametrize("name", FROM_SCRATCH)
 def test_cuda_finds_the_captions_of_the_cpu(name):
     decoder = opinionated_decoder(name)
     features = make_features(decoder, 8)

@@ -19,7 +19,7 @@ import torch
 from safetensors.numpy import load_file
 
 import captionbench as cb
-from captionbench.decoders.registry import DECODERS
+from captionbench.decoders.registry import FROM_SCRATCH
 from captionbench.experiment.steps.base import PlanStep
 from captionbench.experiment.steps.prepare import Prepare
 
@@ -107,7 +107,7 @@ def measured():
         patch.setattr(PlanStep, "output", noting)
         torch.set_num_threads(1)
         try:
-            cb.run("photos", "test_resnet", [*DECODERS, "rewarded"], **SETTINGS)
+            cb.run("photos", "test_resnet", [*FROM_SCRATCH, "rewarded"], **SETTINGS)
             others = {"finetune": {}, "variants": OTHER_FEATURES}
             cb.run("photos", list(OTHER_FEATURES), "nic", **SETTINGS | others)
         finally:

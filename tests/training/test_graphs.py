@@ -9,7 +9,7 @@ from captionbench.core.runtime import RuntimeSettings
 from captionbench.datasets.vocabulary import build_vocabulary
 from captionbench.decoders.kernels.cross_entropy import summed_cross_entropy
 from captionbench.decoders.packing import pack_captions
-from captionbench.decoders.registry import DECODERS
+from captionbench.decoders.registry import FROM_SCRATCH
 from captionbench.decoders.settings import ModelSettings
 from captionbench.training import graphs
 from captionbench.training.batching import Examples
@@ -24,7 +24,7 @@ CAPTIONS = {
 }
 VOCABULARY = build_vocabulary((text for texts in CAPTIONS.values() for text in texts), 1)
 BATCHES = [[0, 1, 2, 3], [3, 1], [2], [1, 0, 3]]
-EVERY_DECODER = pytest.mark.parametrize("name", [*DECODERS, *VARIANTS])
+EVERY_DECODER = pytest.mark.parametrize("name", [*FROM_SCRATCH, *VARIANTS])
 
 
 def taught_both_ways(name, device):

@@ -10,11 +10,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from builders import VARIANTS, make_captions, make_decoder, make_features, make_recipe, searched
 from captionbench.datasets.vocabulary import END
 from captionbench.decoders import search
-from captionbench.decoders.registry import DECODERS
+from captionbench.decoders.registry import FROM_SCRATCH
 from captionbench.training.optimiser import Optimiser
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
-pytestmark = pytest.mark.parametrize("name", [*DECODERS, *VARIANTS])
+pytestmark = pytest.mark.parametrize("name", [*FROM_SCRATCH, *VARIANTS])
 
 
 class ReadsOfValues(TorchDispatchMode):

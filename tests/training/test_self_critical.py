@@ -15,7 +15,7 @@ from captionbench.core.runtime import RuntimeSettings
 from captionbench.datasets.vocabulary import PAD, SPECIAL_WORDS, START, UNK, Vocabulary
 from captionbench.decoders import search
 from captionbench.decoders.contract import Sampled
-from captionbench.decoders.registry import DECODERS
+from captionbench.decoders.registry import FROM_SCRATCH
 from captionbench.decoders.settings import ModelSettings
 from captionbench.training.loop import train_decoder
 from captionbench.training.optimiser import Optimiser
@@ -112,7 +112,7 @@ def test_samples_are_as_frequent_as_the_decoder_says(name, steps_between_drops, 
 @pytest.mark.parametrize(
     ("name", "baseline", "device"),
     [
-        *((name, "samples", "cpu") for name in DECODERS),
+        *((name, "samples", "cpu") for name in FROM_SCRATCH),
         ("attention", "greedy", "cpu"),
         pytest.param("attention", "samples", "cuda", marks=pytest.mark.gpu),
     ],

@@ -16,7 +16,7 @@ from captionbench.core.runtime import RuntimeSettings
 from captionbench.datasets.vocabulary import build_vocabulary
 from captionbench.datasets.words import split_words
 from captionbench.decoders.packing import pack_captions
-from captionbench.decoders.registry import DECODERS, decoder_facts
+from captionbench.decoders.registry import FROM_SCRATCH, decoder_facts
 from captionbench.decoders.settings import ModelSettings
 from captionbench.decoders.transformer import Transformer
 from captionbench.scoring.cider import CiderD
@@ -40,7 +40,7 @@ def data(tmp_path_factory):
     return make_training_data(tmp_path_factory.mktemp("data") / "features.h5")
 
 
-@pytest.mark.parametrize("name", DECODERS)
+@pytest.mark.parametrize("name", FROM_SCRATCH)
 @pytest.mark.parametrize(
     ("device", "precision"),
     [
@@ -192,7 +192,7 @@ def setup_for(name, images, model=None, **train):
     return choose_setup(decoder_facts(name, {}), model, train, {}, sizes, "fp32")
 
 
-@given(st.sampled_from(list(DECODERS)), st.integers(1, 200_000))
+@given(st.sampled_from(list(FROM_SCRATCH)), st.integers(1, 200_000))
 def test_a_setup_has_no_auto_and_fits_what_the_decoder_reads(name, images):
     setup, reads = setup_for(name, images, region_dropout=0.5), decoder_facts(name, {}).reads
     assert "auto" not in repr(setup)

@@ -56,7 +56,9 @@ def read_export(folder: Path) -> StoredCaptioner:
 
 def is_export(folder: Path) -> bool:
     """Also if it is only half there."""
-    return any((folder / name).is_file() for name in (EXPORT_FILE, TUNED_FILE, "decoder-1.safetensors"))
+    return any(
+        (folder / name).is_file() for name in (EXPORT_FILE, TUNED_FILE, "decoder-1.safetensors")
+    )
 
 
 def write_export(

@@ -31,8 +31,9 @@ DECODERS.update(
     cnnl_gru=Registration("captionbench.decoders.cnnl:CnnlGru", LANGUAGE_CNN),
     cnnl_rhn=Registration("captionbench.decoders.cnnl:CnnlRhn", LANGUAGE_CNN),
     transformer=Registration("captionbench.decoders.transformer:Transformer", ("layers",)),
-    lora=Registration("captionbench.decoders.pretrained.lora:Lora", ()),
 )
+FROM_SCRATCH = tuple(DECODERS)  # They read any encoder.
+DECODERS[LORA] = Registration("captionbench.decoders.pretrained.lora:Lora", ())
 
 
 @dataclasses.dataclass(frozen=True)

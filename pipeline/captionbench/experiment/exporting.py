@@ -64,7 +64,9 @@ def write_with_card(
         folder.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(".partial", dir=folder) as name:
             scratch = Path(name)
-            write_export(scratch, list(zip(models, shares, strict=True)), captioner.encoders, search)
+            write_export(
+                scratch, list(zip(models, shares, strict=True)), captioner.encoders, search
+            )
             write_text(scratch / "README.md", card)
             for file in list(scratch.iterdir()):
                 file.replace(folder / file.name)

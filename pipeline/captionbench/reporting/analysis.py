@@ -151,7 +151,9 @@ def analyse(
     before = {
         row: untuned[row.encoder]
         for row in val.ranked(val.scores)
-        if untuned and row.encoder in untuned and results[seeds[row][0]].model.get("decoder") == LORA
+        if untuned
+        and row.encoder in untuned
+        and results[seeds[row][0]].model.get("decoder") == LORA
     }
     if best_tuned := next(iter(before), None):
         floors["untuned"] = before[best_tuned]

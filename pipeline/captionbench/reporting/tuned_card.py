@@ -42,8 +42,8 @@ def use_with_transformers(model: CaptionModel) -> list[str]:
     fitting, prompt = _fitting(model, dialogue), json.dumps(dialogue.prompt, ensure_ascii=False)
     if dialogue.is_chat:
         asking = [
-            f'content = [{{"type": "image", "image": photo}}, {{"type": "text", "text": {prompt}}}]',
-            'answer = captioner(text=[{"role": "user", "content": content}], return_full_text=False)',
+            f'parts = [{{"type": "image", "image": photo}}, {{"type": "text", "text": {prompt}}}]',
+            'answer = captioner(text=[{"role": "user", "content": parts}], return_full_text=False)',
         ]
     else:
         whole = f"{json.dumps(dialogue.processor.image_token)} + {prompt}"

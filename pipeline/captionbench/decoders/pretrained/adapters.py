@@ -22,7 +22,9 @@ def with_adapters(network: Any, rank: int) -> Any:
 
 
 def adapter_size(network: Any, rank: int) -> int:
-    return rank * sum(one.in_features + one.out_features for one in _linear_layers(network).values())
+    return rank * sum(
+        one.in_features + one.out_features for one in _linear_layers(network).values()
+    )
 
 
 def adapted_layers(network: nn.Module) -> list[Any]:

@@ -22,7 +22,7 @@ def use_own_attention(language: Any) -> None:
 def _attend(
     module: Any, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, **options: Any
 ) -> tuple[Tensor, None]:
-    """(N, Q, H, D), from (N, H, Q, D), twice (N, G, K, D), and (N, 1, Q, K) to add to the scores."""
+    """(N, Q, H, D), from (N, H, Q, D), twice (N, G, K, D), and a mask (N, 1, Q, K) to add."""
     if not queries.is_cpu or queries.dtype != torch.bfloat16:
         from transformers import AttentionInterface
 

@@ -65,7 +65,9 @@ class LanguageModel(nn.Module):
         if size >= len(captions):
             return judged(tokens, captions)
         # Each part is computed again when its gradient is due, so that only one takes memory.
-        parts = ((tokens[n : n + size], captions[n : n + size]) for n in range(0, len(tokens), size))
+        parts = (
+            (tokens[n : n + size], captions[n : n + size]) for n in range(0, len(tokens), size)
+        )
         return torch.cat([checkpoint(judged, *part, use_reentrant=False) for part in parts])
 
     @torch.no_grad()
@@ -75,7 +77,9 @@ class LanguageModel(nn.Module):
         """What `write` gives for each photo, whose rows come to `caption_tokens` at most."""
         parts = tokens.split(self._photos_within(MOST_CACHED, caption_tokens))
         with self._in_own_precision(), time_loop():
-            return [one for part in parts for one in write(Writing(self.network, self.prefix, part))]
+            return [
+                one for part in parts for one in write(Writing(self.network, self.prefix, part))
+            ]
 
     def _photos_within(self, budget: float, caption_tokens: int) -> int:
         config, length = self._language().config, len(self.prefix) + caption_tokens

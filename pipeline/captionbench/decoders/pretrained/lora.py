@@ -21,8 +21,9 @@ from captionbench.decoders.pretrained.search import Limits, beam_search, sample
 from captionbench.decoders.pretrained.source import Source
 from captionbench.decoders.settings import CaptionSettings, DecoderConfig, LoraSettings
 
-# Of train.learning_rate, whose default suits decoders that start from nothing.
-SHARE_OF_RATE = {"lora_A": 1 / 8, "lora_B": 1 / 8}
+# Of train.learning_rate, whose default suits decoders that start from nothing. The half that
+# starts at zero goes faster, as in LoRA+ (Hayou et al., 2024).
+SHARE_OF_RATE = {"lora_A": 1 / 8, "lora_B": 1 / 2}
 LEAST_LIMIT = 32  # tokens
 MERGED = "the weights of its export, less the adapter"
 
@@ -86,7 +87,9 @@ class Lora(AbstractDecoder):
     def start_from_data(self, features: Tensor, captions: Tokens) -> None:
         """It may write as much as the longest of all but one caption in a hundred, and a bit."""
         lengths = sorted(len(caption) for own in captions for caption in own)
-        self.most_tokens.fill_(max(LEAST_LIMIT, math.ceil(1.25 * lengths[len(lengths) * 99 // 100])))
+        self.most_tokens.fill_(
+            max(LEAST_LIMIT, math.ceil(1.25 * lengths[len(lengths) * 99 // 100]))
+        )
 
     def parameter_rates(self) -> list[tuple[nn.Parameter, float]]:
         return [

@@ -4,7 +4,6 @@ import shutil
 from pathlib import Path
 
 import torch
-from PIL import Image
 
 from captionbench.core.errors import UserError
 from captionbench.core.hub import from_pretrained

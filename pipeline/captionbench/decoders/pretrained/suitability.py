@@ -59,7 +59,9 @@ def check_family(source: Source, encoder: Encoder, device: torch.device) -> None
 def drawn_photos(size: int) -> list[Image.Image]:
     """Two squares that need no resizing, which libraries do in slightly different ways."""
     shape = Image.effect_mandelbrot((size, size), (-2, -1, 1, 1), 20)
-    ramp, disc = (fill("L").resize(shape.size) for fill in (Image.linear_gradient, Image.radial_gradient))
+    ramp, disc = (
+        fill("L").resize(shape.size) for fill in (Image.linear_gradient, Image.radial_gradient)
+    )
     return [Image.merge("RGB", bands) for bands in ((shape, ramp, disc), (disc, disc, ramp))]
 
 

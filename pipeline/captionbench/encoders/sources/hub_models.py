@@ -16,7 +16,12 @@ from torch import Tensor
 from captionbench.core.errors import UserError, some_of
 from captionbench.core.hub import cause_of, from_pretrained, has_language_model, quiet_transformers
 from captionbench.encoders.backbone import Backbone, tokens_as_map
-from captionbench.encoders.image_tokens import SIZE_IF_ANY_SERVES, PixelLayout, takes_any_size, tokens_in
+from captionbench.encoders.image_tokens import (
+    SIZE_IF_ANY_SERVES,
+    PixelLayout,
+    takes_any_size,
+    tokens_in,
+)
 from captionbench.encoders.sources.common import BuildRequest, Built
 
 QUERY_COUNTS = ("num_queries", "num_detection_tokens")
@@ -168,7 +173,9 @@ def _load(place: str, request: BuildRequest) -> tuple[Any, list[str]]:
     options = {"dtype": torch.float32, "output_loading_info": True, "ignore_mismatched_sizes": True}
     network, report = from_pretrained(seeing, place, request.revision, **options)
     missing = sorted(report["missing_keys"])
-    needed = _name_of(_vision_tower(network), network) if has_language_model(config.to_dict()) else ""
+    needed = (
+        _name_of(_vision_tower(network), network) if has_language_model(config.to_dict()) else ""
+    )
     untrained = [key for key in missing if key.startswith(needed) and "pooler." not in key]
     untrained += sorted(f"{key} of shape {list(to)}" for key, _, to in report["mismatched_keys"])
     if untrained and request.weights == "pretrained":

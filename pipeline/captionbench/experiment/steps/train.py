@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from captionbench.core.storage import content_digest
 from captionbench.datasets.views import ids_with_views
-from captionbench.decoders.registry import DECODERS, LORA, DecoderFacts, decoder_class, unused_settings
+from captionbench.decoders.registry import (
+    DECODERS,
+    LORA,
+    DecoderFacts,
+    decoder_class,
+    unused_settings,
+)
 from captionbench.decoders.settings import MODEL_FILE, ModelSettings
 from captionbench.experiment.steps.base import Counts, Inputs, PlanStep, remembered
 from captionbench.experiment.steps.features import Features, FeatureStep
