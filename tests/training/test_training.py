@@ -26,7 +26,7 @@ from captionbench.training.checkpoints import History
 from captionbench.training.curves import Epoch
 from captionbench.training.loop import train_decoder
 from captionbench.training.objective import some_regions
-from captionbench.training.recipe import DataSizes, choose_setup
+from captionbench.training.recipe import DataSizes, choose_setup, validation_photos
 from captionbench.training.settings import TrainSettings
 
 SMALL = ModelSettings(hidden_size=24, feature_dropout=0)
@@ -248,3 +248,35 @@ def test_the_width_follows_the_data_and_the_decoder_unless_it_is_set(
     name, size, captions, expected
 ):
     assert setup_for(name, captions // 5, ModelSettings(size)).config.hidden_size == expected
+
+
+def lora_recipe(photos, captions=5, **settings):
+    sizes = DataSizes(photos, captions * photos, 100, {"tokens": 8})
+    facts, given = decoder_facts("lora", {}), TrainSettings(**settings)
+    return choose_setup(facts, ModelSettings(), given, {}, sizes, "fp32").recipe
+
+
+@pytest.mark.parametrize(
+    ("photos", "most", "patience", "judges"),
+    [(30, 100, 5, 8), (500, 12, 1, 125), (30_000, 2, 1, 300)],
+)
+def test_lora_goes_on_in_cycles_and_judges_them_on_few_photos(photos, most, patience, judges):
+    recipe = lora_recipe(photos)
+    assert (recipe.epochs, recipe.patience, recipe.label_smoothing) == (most, patience, 0)
+    assert validation_photos("tokens", photos, 1000) == judges
+    assert lora_recipe(photos, epochs=3).schedule == "one_cycle"
+
+
+@pytest.mark.parametrize(
+    ("photos", "losses", "is_over"),
+    [
+        (500, [2.0], False),
+        (500, [2.0, 1.9], False),
+        (500, [2.0, 1.9, 1.89], True),
+        (80, [2.0, 1.99, 1.9], False),
+        (80, [2.0, 1.99, 1.98], True),
+    ],
+)
+def test_loras_cycles_end_when_the_validation_loss_hardly_falls(photos, losses, is_over):
+    curve = [Epoch(number, 0, 0.0, loss, 0.0) for number, loss in enumerate(losses, 1)]
+    assert epochs._is_over(History(curve, curve[-1]), lora_recipe(photos)) == is_over

@@ -114,8 +114,12 @@ def rank_in(
         raise UserError("encoders is empty. List at least one.")
     refuse_strangers(layout.root, RANKING)
     # The grid is no part of a ranking, so its faults are none either.
-    values = {**without_ensembles(values), "encoder": "resnet18", "compare": []}
-    values["decoders"] = values.get("decoders") or ["attention"]
+    values = {
+        **without_ensembles(values),
+        "encoder": "resnet18",
+        "compare": [],
+        "decoders": ["nic"],
+    }
     with planned(values, layout) as first, random_numbers_restored():
         rows, refused = dict[str, Any](), []
         for label in labels:

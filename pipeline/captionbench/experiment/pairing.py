@@ -29,8 +29,8 @@ def with_pairs(params: Params, bench: Workbench) -> Params:
         raise UserError(
             f"decoders names '{tuned[0]}', which tunes a language model that reads its encoder's "
             f"image tokens, but there is none in {some_of(list(params.encoders))}. Set encoder to "
-            f"a model that has one, such as {', '.join(EXAMPLES)}; docs/tuning.md lists the "
-            "families."
+            f"a model that has one, such as {', '.join(EXAMPLES)}, or take {tuned[0]} out of "
+            "decoders. docs/tuning.md lists the families."
         )
     if len(tuned) < len(params.decoders):
         return replace(params, language_models=tuple(having))

@@ -6,6 +6,7 @@ from typing import Any
 
 from captionbench.datasets.records import BAD_IMAGES, BEYOND_LIMIT
 from captionbench.datasets.settings import DEMO_DIR
+from captionbench.decoders.registry import LORA
 from captionbench.encoders.origins import saw_web_pairs
 from captionbench.reporting.comparison import Cell, differences, members_of
 from captionbench.reporting.markdown import as_text
@@ -61,7 +62,7 @@ def notes_on(results: Sequence[tuple[Cell, CellResult]], data: Mapping[str, Any]
         (f"Beam {', '.join(beams)}; {runs}; tokenizer" if ours else "Tokenizer")
         + f": {tokenizer}"
         + (", a stand-in for PTB." if tokenizer == "regex" else "."),
-        *caveats(first, data),
+        *caveats([result for _, result in results], data),
         *map(as_text, [*differences(results), *notes_on_methods(results)]),
         "Scores are x100. The best in each column is bold; B-n is BLEU-n.",
         *on_arrows(first.scores),
@@ -104,14 +105,16 @@ def notes_on_ensembles(results: Iterable[tuple[Cell, CellResult]]) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def caveats(result: CellResult, data: Mapping[str, Any]) -> list[str]:
-    notes = [result.scorer["left_out"]] if "left_out" in result.scorer else []
+def caveats(results: Sequence[CellResult], data: Mapping[str, Any]) -> list[str]:
+    scorer, is_lora = results[0].scorer, [one.model.get("decoder") == LORA for one in results]
+    notes = [scorer["left_out"]] if "left_out" in scorer else []
     if skipped := data.get("left_out", {}).get(BAD_IMAGES):
         notes.append(f"Images skipped as missing or unreadable: {skipped:,}.")
-    if cut := data.get("captions_cut"):
+    if (cut := data.get("captions_cut")) and not all(is_lora):
         notes.append(
             f"Training captions cut at {data['max_caption_words']} words: {cut:,} "
             f"({cut / data['captions']['train']:.1%})."
+            + (" lora reads them whole." if any(is_lora) else "")
         )
     return notes
 

@@ -29,12 +29,13 @@ from captionbench.training.checkpoints import Checkpoint, History, Trained
 from captionbench.training.curves import Epoch
 from captionbench.training.objective import Loss, Objective, TeacherForcing
 from captionbench.training.optimiser import Optimiser
-from captionbench.training.recipe import Recipe
+from captionbench.training.recipe import CYCLE_PER_EPOCH, Recipe
 
 # Fixed, so that a new `caption.beam` retrains nothing.
 VALIDATION_SEARCH = CaptionSettings(beam=1)
 STEPS_BETWEEN_RELEASES = 100
 FEW_VALIDATION_PHOTOS = 500
+LEAST_FALL = 0.02  # of the validation loss, which is worth more cycles
 
 
 @dataclass(frozen=True)
@@ -124,6 +125,10 @@ class Run:
 def _is_over(history: History, recipe: Recipe) -> bool:
     done = len(history.curve)
     since_best = done - history.best.epoch if history.best else 0
+    if recipe.schedule == CYCLE_PER_EPOCH and done > recipe.patience:
+        losses = [epoch.val_loss for epoch in history.curve]
+        if min(losses) > (1 - LEAST_FALL) * min(losses[: -recipe.patience]):
+            return True
     return done >= recipe.epochs or since_best >= recipe.patience
 
 

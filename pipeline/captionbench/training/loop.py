@@ -26,7 +26,13 @@ from captionbench.training.curves import Epoch
 from captionbench.training.epochs import Run
 from captionbench.training.graphs import GraphedTeaching
 from captionbench.training.objective import TeacherForcing
-from captionbench.training.recipe import DataSizes, Setup, choose_setup, validation_photos
+from captionbench.training.recipe import (
+    CYCLE_PER_EPOCH,
+    DataSizes,
+    Setup,
+    choose_setup,
+    validation_photos,
+)
 from captionbench.training.settings import TrainSettings
 
 VECTORS_TO_START_FROM = 20_000
@@ -128,11 +134,13 @@ def train_to_setup(
     checkpoint = progress and progress / "train.safetensors"
     run = Run(f"train {label}", model, data.val, seed, precision, checkpoint, objective)
     best, curve = run.epochs(recipe, train, lambda: val)
+    has_settled = recipe.schedule == CYCLE_PER_EPOCH and len(curve) < recipe.epochs
+    is_falling = min(curve, key=lambda epoch: epoch.val_loss) is curve[-1] and not has_settled
     record = {
         **asdict(recipe),
         "seed": seed,
         "precision": precision,
         "best": asdict(best),
-        "val_loss_still_falling": min(curve, key=lambda epoch: epoch.val_loss) is curve[-1],
+        "val_loss_still_falling": is_falling,
     }
     return replace(model, training_record=record), curve

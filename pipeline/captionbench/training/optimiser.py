@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 from captionbench.decoders.contract import AbstractDecoder
-from captionbench.training.recipe import Recipe
+from captionbench.training.recipe import CYCLE_PER_EPOCH, Recipe
 
 GRADIENT_NORM_LIMIT = 1.0
 BETAS = {"scaled_adam": (0.9, 0.98), "adam": (0.9, 0.999)}
@@ -79,7 +79,7 @@ class Optimiser:
         recipe = self._recipe
         if recipe.schedule == "warm_restarts":
             return warm_restarts(self.steps_done, recipe.restart_epochs * self._steps_per_epoch)
-        epochs = 1 if recipe.schedule == "cycle_per_epoch" else recipe.epochs
+        epochs = 1 if recipe.schedule == CYCLE_PER_EPOCH else recipe.epochs
         steps = epochs * self._steps_per_epoch
         return one_cycle(self.steps_done % steps, steps)
 

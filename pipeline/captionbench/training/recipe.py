@@ -17,6 +17,7 @@ CAPTIONS_PER_BATCH = 160
 LEAST_BATCHES_PER_EPOCH = 50
 FEW_CAPTIONS = 5000
 # For a pretrained decoder, which is one that reads image tokens.
+CYCLE_PER_EPOCH = "cycle_per_epoch"
 UPDATES_OF_PATIENCE = 40
 TRAINING_PHOTOS_PER_VALIDATION_PHOTO = 4
 LEAST_VALIDATION_PHOTOS, MOST_VALIDATION_PHOTOS = 8, 300
@@ -99,7 +100,7 @@ def _for_pretrained(recipe: Recipe, settings: TrainSettings, images: int) -> Rec
         return recipe
     patience = math.ceil(UPDATES_OF_PATIENCE / math.ceil(images / recipe.batch_images))
     patience = patience if settings.patience == "auto" else settings.patience
-    return replace(recipe, schedule="cycle_per_epoch", stop_on="loss", patience=patience)
+    return replace(recipe, schedule=CYCLE_PER_EPOCH, stop_on="loss", patience=patience)
 
 
 def validation_photos(reads: str, training: int, validation: int) -> int:

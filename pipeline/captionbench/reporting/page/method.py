@@ -1,6 +1,6 @@
 """How each result was made."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from captionbench.core.errors import some_of
@@ -17,20 +17,20 @@ LATER_PHASES = ("self_critical", "finetune")
 OUTCOMES = ("best", "seed", "val_loss_still_falling")  # which the section on training has
 
 
-def data_facts(data: Mapping[str, Any], result: CellResult) -> dict[str, str]:
+def data_facts(data: Mapping[str, Any], results: Sequence[CellResult]) -> dict[str, str]:
     """Without the folder's path, which a colleague need not see."""
     splits = (
         f"{split}: {count:,} images, {data['captions'][split]:,} captions"
         for split, count in data["images"].items()
     )
-    tools = {name: text for name, text in result.scorer.items() if name != "left_out"}
+    tools = {name: text for name, text in results[0].scorer.items() if name != "left_out"}
     folds = f"{data['folds']} folds, of which the first has " if "folds" in data else ""
     return {
         "Data": folds + "; ".join(splits),
         "Captions": f"{data['annotation_format']}, digest {data['digest']}",
         "Vocabulary": f"{data['vocabulary']:,} words, from the training split alone",
         "Scorer": ", ".join(f"{name} {text}" for name, text in tools.items()),
-        **({"Note": " ".join(notes)} if (notes := caveats(result, data)) else {}),
+        **({"Note": " ".join(notes)} if (notes := caveats(results, data)) else {}),
     }
 
 

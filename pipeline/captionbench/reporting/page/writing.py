@@ -82,7 +82,7 @@ def write_page(
         "ranking": evidence.ranking and tables.ranking_section(evidence.ranking, table),
         "phases": phases_of(curves, results, analysis.split),
         "convergence": convergence(results),
-        "facts": data_facts(data, next(iter(runs.values()))),
+        "facts": data_facts(data, list(runs.values())),
         "encoders": encoders_table(runs, evidence.speeds),
         "recipes": recipes_table(results),
         "repeat": evidence.repeat,
