@@ -4,6 +4,7 @@ import argparse
 import json
 import shutil
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -42,14 +43,12 @@ def write_part(flickr8k: Path, folder: Path, photos: int, captions: int) -> None
 
 
 def measured(flickr8k: Path, work: Path) -> pd.DataFrame:
-    rows, settings = [], {"runtime": {"store": str(work / "store")}}
+    rows, runtime, score = [], {"store": str(work / "store")}, {"metrics": ["cider"]}
     for photos, captions in SETS:
         write_part(flickr8k, folder := work / f"{photos}x{captions}", photos, captions)
         for decoder, encoder in ENCODERS.items():
             out = work / f"{folder.name}-{decoder}"
-            results = cb.run(
-                folder, encoder, decoder, 0, out, score={"metrics": ["cider"]}, **settings
-            )
+            results = cb.run(folder, encoder, decoder, 0, out, score=score, runtime=runtime)
             lines = json.loads((out / "metrics/analysis.json").read_bytes())["lines"]
             before = lines["untuned"]["cider"]["score"] if decoder == "lora" else None
             row = results.table[["decoder", "cider", "cider_low", "cider_high", "val_cider"]]
@@ -75,7 +74,7 @@ def draw(table: pd.DataFrame) -> Figure:
             rows = table.query(f"decoder == '{decoder}' and captions == {captions}")
             rows = rows.sort_values("photos")
             errors = [rows["cider"] - rows["cider_low"], rows["cider_high"] - rows["cider"]]
-            style = {"fmt": line, "color": f"C{number}", "elinewidth": 0.6}
+            style: dict[str, Any] = {"fmt": line, "color": f"C{number}", "elinewidth": 0.6}
             name = f"{label}: {words} a photo"
             axes.errorbar(rows["photos"] * aside, rows["cider"], errors, label=name, **style)
     axes.axhline(table["untuned_cider"].max(), color="grey", ls=":", label="SmolVLM before tuning")

@@ -70,7 +70,8 @@ def write_export(
     """Each member comes with its share. `encoders` is by their `encoder_keys`."""
     model = members[0][0]
     if isinstance(model.decoder, Lora):
-        _write_tuned(folder, model, model.decoder, *encoders.values(), search=search)
+        (encoder,) = encoders.values()
+        _write_tuned(folder, model, model.decoder, encoder, search)
         return
     saved = {
         key: encoder.backbone.save(folder / f"encoder-{number}").name

@@ -42,12 +42,11 @@ class LanguageModel(nn.Module):
     @property
     def prefix(self) -> Prefix:
         """It follows the weights to their device and type."""
-        now = self.network.device, self.network.dtype
-        known = self._prefix and self._prefix.embeddings
-        if self._prefix is None or known is None or (known.device, known.dtype) != now:
+        now, known = (self.network.device, self.network.dtype), self._prefix
+        if known is None or (known.embeddings.device, known.embeddings.dtype) != now:
             with quiet_transformers(), self._in_own_precision():
-                self._prefix = Prefix.observed(self.network, self.dialogue.question())
-        return self._prefix
+                known = self._prefix = Prefix.observed(self.network, self.dialogue.question())
+        return known
 
     def predicted(
         self, tokens: Tensor, captions: Tokens, judge: Callable[[Tensor, Tensor], Tensor]
