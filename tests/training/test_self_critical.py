@@ -19,6 +19,7 @@ from captionbench.decoders.registry import FROM_SCRATCH
 from captionbench.decoders.settings import ModelSettings
 from captionbench.training.loop import train_decoder
 from captionbench.training.optimiser import Optimiser
+from captionbench.training.recipe import rewarded_photos
 from captionbench.training.self_critical import Reward, SelfCritical, train_self_critically
 from captionbench.training.settings import SelfCriticalSettings, TrainSettings
 
@@ -184,3 +185,14 @@ def test_a_stopped_phase_resumes_to_the_same_model(data, tmp_path, monkeypatch, 
     )
     assert saved.training_record.pop("self_critical")["epochs"] == 3
     assert saved.training_record == start.training_record
+
+
+def test_a_phase_of_a_pretrained_decoder_draws_few_photos_anew_for_each_epoch(data):
+    assert [rewarded_photos("tokens", photos) for photos in (30, 30_000)] == [30, 500]
+    assert rewarded_photos("regions", 30_000) == 30_000
+    train, _ = data.examples(first_phase("nic", data).decoder, ON_CPU)
+    train.images_per_epoch = 5
+    epochs = [train.image_batches(2, np.random.default_rng(seed)) for seed in (0, 1)]
+    first, second = (set(np.concatenate(batches)) for batches in epochs)
+    assert [len(epochs[0]), len(first), len(second)] == [train.batch_count(2), 5, 5]
+    assert first != second

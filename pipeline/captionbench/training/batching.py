@@ -29,6 +29,7 @@ class Batches(ABC):
         self.device = device
         self.tokens = [[tokenizer.encode(text) for text in texts] for texts in captions.values()]
         self._lengths = np.array([length(map(len, rows)) for rows in self.tokens])
+        self.images_per_epoch = len(self.tokens)
 
     @abstractmethod
     def features_of(self, batches: Iterable[np.ndarray]) -> Iterator[Tensor]:
@@ -38,7 +39,7 @@ class Batches(ABC):
         return [self.tokens[image] for image in images]
 
     def batch_count(self, batch_images: int) -> int:
-        return math.ceil(len(self.tokens) / batch_images)
+        return math.ceil(self.images_per_epoch / batch_images)
 
     def batches(
         self, batch_images: int, random: np.random.Generator | None = None
@@ -50,12 +51,13 @@ class Batches(ABC):
     def image_batches(
         self, batch_images: int, random: np.random.Generator | None = None
     ) -> list[np.ndarray]:
-        """Every image once, shuffled if `random` is given.
+        """An epoch's images, each once. They are drawn and shuffled if `random` is given.
 
         A batch takes as long as its longest image, so they are grouped by length, within random
         pools.
         """
         order = random.permutation(len(self.tokens)) if random else np.arange(len(self.tokens))
+        order = order[: self.images_per_epoch]
         pool = np.arange(len(order)) // (batch_images * BATCHES_PER_POOL)
         order = order[np.lexsort((self._lengths[order], pool))]
         batches = np.array_split(order, self.batch_count(batch_images))

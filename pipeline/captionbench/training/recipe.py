@@ -21,6 +21,7 @@ CYCLE_PER_EPOCH = "cycle_per_epoch"
 UPDATES_OF_PATIENCE = 40
 TRAINING_PHOTOS_PER_VALIDATION_PHOTO = 4
 LEAST_VALIDATION_PHOTOS, MOST_VALIDATION_PHOTOS = 8, 300
+MOST_REWARDED_PHOTOS = 500
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,11 @@ def validation_photos(reads: str, training: int, validation: int) -> int:
         return validation
     share = max(LEAST_VALIDATION_PHOTOS, training // TRAINING_PHOTOS_PER_VALIDATION_PHOTO)
     return min(validation, share, MOST_VALIDATION_PHOTOS)
+
+
+def rewarded_photos(reads: str, training: int) -> int:
+    """How many a self-critical epoch draws. For a pretrained decoder, all could take days."""
+    return min(training, MOST_REWARDED_PHOTOS) if reads == "tokens" else training
 
 
 def choose_recipe(

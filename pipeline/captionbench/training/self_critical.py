@@ -25,7 +25,7 @@ from captionbench.training.curves import Epoch
 from captionbench.training.epochs import Run
 from captionbench.training.loop import TrainingData
 from captionbench.training.objective import Loss, some_regions
-from captionbench.training.recipe import Recipe, recorded_recipe
+from captionbench.training.recipe import Recipe, recorded_recipe, rewarded_photos
 from captionbench.training.settings import SelfCriticalSettings
 
 # As many as it takes to pad a caption with one: "on a table at a table".
@@ -58,6 +58,7 @@ def train_self_critically(
     decoder.set_precision(precision)
     data = data.judging(decoder.reads)
     train, val = data.examples(decoder, runtime)
+    train.images_per_epoch = rewarded_photos(decoder.reads, len(data.train))
     reward = Reward(data.train.values(), model.vocabulary, settings.length_bonus)
     run = Run(
         f"self-critical {label or model.name}",

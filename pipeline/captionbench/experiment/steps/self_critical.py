@@ -54,4 +54,5 @@ class TrainSelfCritically(ModelStep):
         return self.first.size(counts)
 
     def seconds(self) -> float:
-        return self.given.epochs * self.first.epoch_seconds(self.first.trial.to_reward(self.given))
+        update = self.first.trial.to_reward(self.given)
+        return self.given.epochs * self.first.epoch_seconds(update, is_rewarded=True)

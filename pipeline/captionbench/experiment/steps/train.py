@@ -22,7 +22,13 @@ from captionbench.experiment.steps.prepare import Data, Fold
 from captionbench.experiment.workbench import plugin_code
 from captionbench.features.records import decisive
 from captionbench.training.curves import write_curve
-from captionbench.training.recipe import DataSizes, Setup, choose_setup, validation_photos
+from captionbench.training.recipe import (
+    DataSizes,
+    Setup,
+    choose_setup,
+    rewarded_photos,
+    validation_photos,
+)
 from captionbench.training.settings import TrainSettings
 
 if TYPE_CHECKING:
@@ -121,11 +127,12 @@ class Train(ModelStep):
     def seconds(self) -> float:
         return self.trial.setup.recipe.epochs * self.epoch_seconds(self.trial.to_teach())
 
-    def epoch_seconds(self, update: float) -> float:
+    def epoch_seconds(self, update: float, is_rewarded: bool = False) -> float:
         """With its validation, if training on one photo takes `update` seconds."""
         train, val = (len(self.fold.data.captions(split)) for split in ("train", "val"))
         val = validation_photos(self.facts.reads, train, val)
         validation = FORWARD_SHARE * self.trial.to_teach() + self.trial.to_search()
+        train = rewarded_photos(self.facts.reads, train) if is_rewarded else train
         return train * update + val * validation
 
     @cached_property
