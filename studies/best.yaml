@@ -3,7 +3,6 @@ title: "Our best captioner for Flickr8k"
 encoders: ["hf:HuggingFaceTB/SmolVLM-256M-Instruct"]
 decoders: [lora, rewarded]
 variants:
-  rewarded: {decoder: lora, self_critical: {epochs: 3, learning_rate: 0.001}}
+  rewarded: {decoder: lora, self_critical: {epochs: 3, learning_rate: 0.0008}}
 recipe:
   train: {epochs: 1, batch_images: 8}
-  caption: {length_penalty: 0.5}

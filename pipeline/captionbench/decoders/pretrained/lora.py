@@ -17,7 +17,7 @@ from captionbench.decoders.kernels.cross_entropy import summed_cross_entropy
 from captionbench.decoders.pretrained.adapters import ADAPTER, adapted_layers, with_adapters
 from captionbench.decoders.pretrained.dialogue import Dialogue
 from captionbench.decoders.pretrained.language_model import LanguageModel
-from captionbench.decoders.pretrained.search import Limits, beam_search, sample
+from captionbench.decoders.pretrained.search import TEMPERATURE, Limits, beam_search, sample
 from captionbench.decoders.pretrained.source import Source
 from captionbench.decoders.settings import CaptionSettings, DecoderConfig, LoraSettings
 
@@ -108,8 +108,10 @@ class Lora(AbstractDecoder):
         return SummedLoss(self.model.predicted(memory, captions, summed).sum())
 
     def sample_log_probabilities(self, memory: Tensor, samples: Tokens) -> Tensor:
-        surprise = partial(F.cross_entropy, reduction="none")
-        each = self.model.predicted(memory, samples, lambda x, y: surprise(x.float(), y))
+        def surprise(logits: Tensor, targets: Tensor) -> Tensor:
+            return F.cross_entropy(logits.float() / TEMPERATURE, targets, reduction="none")
+
+        each = self.model.predicted(memory, samples, surprise)
         by_sample = each.split([len(sample) for own in samples for sample in own])
         return -torch.stack([own.sum() for own in by_sample]).view(len(samples), -1)
 

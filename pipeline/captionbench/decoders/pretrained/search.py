@@ -12,6 +12,10 @@ from captionbench.decoders.pretrained.writing import Writing
 from captionbench.decoders.search import draw
 from captionbench.decoders.settings import CaptionSettings
 
+# Of the self-critical phase. At 1, most samples are far worse than what a search finds, and the
+# phase spends its updates on those.
+TEMPERATURE = 0.5
+
 
 class Limits(NamedTuple):
     end: int  # the token that ends a caption
@@ -72,12 +76,12 @@ def beam_search(
 
 
 def sample(writing: Writing, per_photo: int, limits: Limits, greedy: bool) -> list[list[list[int]]]:
-    """`per_photo` captions for each photo, from the model's whole distribution."""
+    """`per_photo` captions for each photo, from the model's distribution at `TEMPERATURE`."""
     written: list[list[list[int]]] = [[[] for _ in range(per_photo)] for _ in writing.logits]
     photos = written
     while photos:
         rows = writing.logits.shape[1]
-        logits = writing.logits.expand(-1, per_photo, -1).flatten(0, 1).float()
+        logits = writing.logits.expand(-1, per_photo, -1).flatten(0, 1).float() / TEMPERATURE
         tokens = (logits.argmax(dim=1) if greedy else draw(logits)).view(-1, per_photo).tolist()
         for own, drawn in zip(photos, tokens, strict=True):
             for caption, token in zip(own, drawn, strict=True):
