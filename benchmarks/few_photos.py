@@ -15,11 +15,19 @@ from captionbench.runners.stage import tune_process
 
 ROOT = Path(__file__).parents[1]
 TABLE, PLOT = ROOT / "metrics/timed/few_photos.csv", ROOT / "docs/few_photos.png"
-SETS = [(50, 1), (500, 1), (50, 5), (500, 5)]  # training photos, and captions of each
+# Training photos, the captions of each, and the decoders that are trained on them.
+SETS = {
+    (50, 1): ["lora", "transformer"],
+    (500, 1): ["lora", "transformer"],
+    (500, 5): ["lora", "transformer", "rewarded"],
+}
+SMOLVLM = "hf:HuggingFaceTB/SmolVLM-256M-Instruct"
 ENCODERS = {
-    "lora": "hf:HuggingFaceTB/SmolVLM-256M-Instruct",
+    "lora": SMOLVLM,
+    "rewarded": SMOLVLM,
     "transformer": "hf:google/siglip2-base-patch16-224",
 }
+VARIANTS = {"rewarded": {"decoder": "lora", "self_critical": {"epochs": 1, "learning_rate": 8e-4}}}
 LABELS = {"lora": "SmolVLM, tuned", "transformer": "A decoder from scratch, on SigLIP 2"}
 CAPTIONS_FILE = "Flickr8k.token.txt"
 
@@ -43,12 +51,13 @@ def write_part(flickr8k: Path, folder: Path, photos: int, captions: int) -> None
 
 
 def measured(flickr8k: Path, work: Path) -> pd.DataFrame:
-    rows, runtime, score = [], {"store": str(work / "store")}, {"metrics": ["cider"]}
-    for photos, captions in SETS:
+    rows, runtime = [], {"store": str(work / "store")}
+    settings: dict[str, Any] = {"score": {"metrics": ["cider"]}, "variants": VARIANTS}
+    for (photos, captions), decoders in SETS.items():
         write_part(flickr8k, folder := work / f"{photos}x{captions}", photos, captions)
-        for decoder, encoder in ENCODERS.items():
+        for decoder in decoders:
             out = work / f"{folder.name}-{decoder}"
-            results = cb.run(folder, encoder, decoder, 0, out, score=score, runtime=runtime)
+            results = cb.run(folder, ENCODERS[decoder], decoder, 0, out, runtime=runtime, **settings)
             lines = json.loads((out / "metrics/analysis.json").read_bytes())["lines"]
             before = lines["untuned"]["cider"]["score"] if decoder == "lora" else None
             row = results.table[["decoder", "cider", "cider_low", "cider_high", "val_cider"]]

@@ -11,7 +11,7 @@ from captionbench import UserError
 from captionbench.decoders.pretrained import language_model, suitability
 from captionbench.decoders.pretrained.adapters import adapter_size, with_adapters
 from captionbench.decoders.pretrained.lora import Lora
-from captionbench.decoders.pretrained.search import generation_settings
+from captionbench.decoders.pretrained.search import TEMPERATURE, generation_settings
 from captionbench.decoders.pretrained.source import Source
 from captionbench.decoders.pretrained.suitability import drawn_photos, image_tokens_of
 from captionbench.decoders.settings import CaptionSettings, DecoderConfig, LoraSettings
@@ -55,8 +55,8 @@ def pair(request, tmp_path_factory):
     )
 
 
-def loss_alone(whole, question, caption):
-    """By the model's own `labels`, from pixels."""
+def output_alone(whole, question, caption):
+    """With the model's own `labels`, from pixels."""
     numbers, inputs = torch.tensor([caption]), dict(question)
     is_suffix = int(whole.config.model_type == "paligemma")
     after = {"attention_mask": 1, "token_type_ids": is_suffix, "mm_token_type_ids": 0}
@@ -64,7 +64,11 @@ def loss_alone(whole, question, caption):
         inputs[key] = F.pad(inputs[key], (0, len(caption)), value=after[key])
     inputs["input_ids"] = torch.cat([question["input_ids"], numbers], dim=1)
     labels = F.pad(numbers, (question["input_ids"].shape[1], 0), value=-100)
-    return whole(**inputs, labels=labels, use_cache=False).loss * len(caption)
+    return whole(**inputs, labels=labels, use_cache=False)
+
+
+def loss_alone(whole, question, caption):
+    return output_alone(whole, question, caption).loss * len(caption)
 
 
 def gradients(loss, network):
@@ -110,7 +114,9 @@ def test_samples_come_with_the_probabilities_of_transformers(pair):
     for asked, own, values in zip(pair.questions, samples, found.tolist(), strict=True):
         for one, value in zip(own, values, strict=True):
             if image not in one:
-                assert value == pytest.approx(-loss_alone(pair.whole, asked, one).item(), rel=1e-4)
+                logits = output_alone(pair.whole, asked, one).logits[0, -len(one) - 1 : -1]
+                due = F.cross_entropy(logits / TEMPERATURE, torch.tensor(one), reduction="sum")
+                assert value == pytest.approx(-due.item(), rel=1e-4)
 
 
 def test_bf16_stays_close_to_fp32(pair):
