@@ -23,6 +23,7 @@ LABELS = {
     "resnet50.a1": ("ResNet-50", "right"),
     "resnet50.tv": ("ResNet-50, tv_in1k", "right"),
     "siglip2": ("SigLIP 2 B/16 (web-trained)", "left"),
+    "SmolVLM": ("SmolVLM (web-trained)", "left"),
     "vgg16": ("VGG-16, fc7 alone", "left"),
     "vit-base": ("ViT-B/16", "left"),
     "vit_tiny": ("ViT-Ti/16", "below"),

@@ -17,13 +17,14 @@ ROOT = Path(__file__).parents[1]
 TABLE, PLOT = ROOT / "metrics/timed/few_photos.csv", ROOT / "docs/few_photos.png"
 # Training photos, the captions of each, and the decoders that are trained on them.
 SETS = {
-    (50, 1): ["lora", "transformer"],
-    (500, 1): ["lora", "transformer"],
+    (50, 1): ["lora", "transformer", "lora_sc"],
+    (500, 1): ["lora", "transformer", "rewarded"],
     (500, 5): ["lora", "transformer", "rewarded"],
 }
 SMOLVLM = "hf:HuggingFaceTB/SmolVLM-256M-Instruct"
 ENCODERS = {
     "lora": SMOLVLM,
+    "lora_sc": SMOLVLM,
     "rewarded": SMOLVLM,
     "transformer": "hf:google/siglip2-base-patch16-224",
 }
@@ -57,7 +58,9 @@ def measured(flickr8k: Path, work: Path) -> pd.DataFrame:
         write_part(flickr8k, folder := work / f"{photos}x{captions}", photos, captions)
         for decoder in decoders:
             out = work / f"{folder.name}-{decoder}"
-            results = cb.run(folder, ENCODERS[decoder], decoder, 0, out, runtime=runtime, **settings)
+            results = cb.run(
+                folder, ENCODERS[decoder], decoder, 0, out, runtime=runtime, **settings
+            )
             lines = json.loads((out / "metrics/analysis.json").read_bytes())["lines"]
             before = lines["untuned"]["cider"]["score"] if decoder == "lora" else None
             row = results.table[["decoder", "cider", "cider_low", "cider_high", "val_cider"]]
@@ -73,7 +76,7 @@ def on_all_photos() -> pd.DataFrame:
 
 
 def draw(table: pd.DataFrame) -> Figure:
-    figure = Figure(figsize=(7.5, 4.5), layout="constrained")
+    figure = Figure(figsize=(7.5, 5), layout="constrained")
     axes = figure.subplots()
     for number, (decoder, label) in enumerate(LABELS.items()):
         for captions, line, words, aside in (
@@ -95,7 +98,7 @@ def draw(table: pd.DataFrame) -> Figure:
         ylim=(0, None),
     )
     axes.set_xticks(ticks := [50, 500, 6000], [f"{tick:,}" for tick in ticks])
-    axes.legend(loc="lower right", frameon=False, fontsize=9)
+    figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=9)
     return figure
 
 
