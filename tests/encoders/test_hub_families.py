@@ -128,7 +128,7 @@ def test_the_regions_are_the_patches_of_the_vision_tower(tmp_path, family, caplo
     assert not caplog.records
 
     pixels = encoder.preprocessing.load(Image.effect_mandelbrot((64, 64), (-2, -1, 1, 1), 20))
-    regions, _ = FastEncoder(encoder, pixels[None], torch.device("cpu"), "fp32")(pixels[None])
+    regions, *_ = FastEncoder(encoder, pixels[None], torch.device("cpu"), "fp32")(pixels[None])
     with torch.no_grad():
         expected = patches_of(model, encoder.preprocessing.normalise(pixels[None]))
     assert regions.shape == (1, 16, WIDTH)
@@ -141,10 +141,11 @@ def test_the_regions_are_the_patches_of_the_vision_tower(tmp_path, family, caplo
 
 
 def test_a_language_model_is_neither_kept_nor_counted(tmp_path):
-    tower = saved(tmp_path, FAMILIES["llava"][0]).get_submodule("model.vision_tower")
+    model = saved(tmp_path, FAMILIES["llava"][0]).model
     encoder = load_encoder("hf:org/x", ExtractSettings(str(tmp_path)))
     kept = sum(tensor.numel() for tensor in encoder.backbone.parameters())
-    assert kept == encoder.record["parameters"] == tower.num_parameters()
+    connector = sum(tensor.numel() for tensor in model.multi_modal_projector.parameters())
+    assert kept - connector == encoder.record["parameters"] == model.vision_tower.num_parameters()
 
 
 @pytest.mark.parametrize("cause", NO_ENCODERS)

@@ -8,6 +8,7 @@ from dvc.utils.hydra import apply_overrides
 from ruamel.yaml import YAML
 
 from captionbench.core.errors import UserError
+from captionbench.decoders.settings import LoraSettings
 from captionbench.experiment.params import SECTIONS, parse_params
 from captionbench.training.settings import SelfCriticalSettings
 
@@ -19,6 +20,8 @@ GRID = {"encoder": "resnet18", "compare": ["resnet50"], "decoders": ["nic"], "se
 def test_every_setting_is_in_params_yaml_and_the_docs(section):
     """`dvc exp run -S` refuses a key that the file lacks."""
     names = [field.name for field in fields(SECTIONS[section])]
+    if section == "model":
+        names += [field.name for field in fields(LoraSettings)]
     assert list(YAML(typ="safe").load(ROOT / "params.yaml")[section]) == names
     docs = (ROOT / "docs/parameters.md").read_text(encoding="utf-8")
     assert [name for name in names if f"`{section}.{name}`" not in docs] == []

@@ -93,5 +93,11 @@ def test_many_photos_take_openvino_and_no_photo_is_extracted_twice_for_that(
 
 
 def test_a_plug_in_is_not_compiled_unasked():
-    assert back_end.repays_compiling({"timm": "1.0"}, 8000)
-    assert not back_end.repays_compiling({"plugin": "mine.py"}, 8000)
+    record = {"preprocessing": {"size": 224}}
+    assert back_end.repays_compiling(record, 8000)
+    assert not back_end.repays_compiling({**record, "plugin": "mine.py"}, 8000)
+
+
+def test_large_photos_repay_compiling_sooner():
+    sizes = [{"preprocessing": {"size": size}} for size in (224, 512)]
+    assert [back_end.repays_compiling(record, 300) for record in sizes] == [False, True]

@@ -12,7 +12,7 @@ IN_CHECKOUT = LIBRARY.parent.name == "pipeline"
 SOURCE_FILES = LIBRARY.parents[1] if IN_CHECKOUT else LIBRARY / "template"
 EXTRA_PACKAGES = {
     "dask": ("cryptography>=42", "dask>=2024.8", "distributed>=2024.8"),
-    "hf": ("protobuf>=4.25", "sentencepiece>=0.2", "transformers>=5"),
+    "hf": ("peft>=0.18", "protobuf>=4.25", "sentencepiece>=0.2", "transformers>=5"),
     "openvino": ("openvino>=2025.4",),
     "polynet": ("pretrainedmodels==0.7.4",),
 }
