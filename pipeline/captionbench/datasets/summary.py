@@ -166,7 +166,8 @@ def concerns(summary: dict[str, Any]) -> list[str]:
     if summary["val_vocabulary_coverage"] < 0.8:
         found.append(
             f"The vocabulary has only {summary['val_vocabulary_coverage']:.0%} of the validation "
-            "words, and a model writes no others. Add captions, or lower data.min_word_count."
+            "words, and a decoder that starts from nothing writes no others. Add captions, or use "
+            "the decoder lora, which knows all words."
         )
     return found
 

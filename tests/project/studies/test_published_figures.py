@@ -59,3 +59,15 @@ def test_the_readme_repeats_committed_figures():
 def test_the_results_page_has_the_committed_scores_in_int8():
     shown = re.findall(r"([\d.]+) ± ([\d.]+)", PAGE.partition("## int8")[2].partition("## Time")[0])
     assert shown == [(f"{row.cider:.1f}", f"{row.cider_sd:.1f}") for row in rows("int8")]
+
+
+def test_the_results_page_and_the_readme_have_the_committed_scores_on_few_photos():
+    table = pd.read_csv(ROOT / "metrics/timed/few_photos.csv")
+    section = PAGE.partition("## A few hundred photos")[2].partition("\n##")[0]
+    shown = re.findall(r"([\d.]+) \(([\d.]+) to ([\d.]+)\)", section)
+    figures = table[["cider", "cider_low", "cider_high"]].map("{:.1f}".format)
+    assert sorted(shown) == sorted(figures.itertuples(index=False, name=None))
+    largest = table.query("photos == 500 and captions == 5").set_index("decoder")
+    lora, readme = largest.loc["lora"], (ROOT / "README.md").read_text(encoding="utf-8")
+    assert f"from {lora.untuned_cider:.0f} to {lora.cider:.0f}" in readme
+    assert f"from scratch reaches {largest.cider['transformer']:.0f}." in readme
