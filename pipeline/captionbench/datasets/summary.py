@@ -164,10 +164,11 @@ def concerns(summary: dict[str, Any]) -> list[str]:
         cut = describe_cut(summary).capitalize()
         found.append(f"{cut}. Raise data.max_caption_words, or set it to auto.")
     if summary["val_vocabulary_coverage"] < 0.8:
+        lower = " lower data.min_word_count," if summary["vocabulary_coverage"] < 1 else ""
         found.append(
             f"The vocabulary has only {summary['val_vocabulary_coverage']:.0%} of the validation "
-            "words, and a decoder that starts from nothing writes no others. Add captions, or use "
-            "the decoder lora, which knows all words."
+            "words, and a decoder that starts from nothing writes no others. "
+            f"Add captions,{lower} or use the decoder lora, which can write any word."
         )
     return found
 
