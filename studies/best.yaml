@@ -1,8 +1,8 @@
 # Chosen on validation. docs/results.md has the figures.
 title: "Our best captioner for Flickr8k"
-encoders: ["hf:HuggingFaceTB/SmolVLM-256M-Instruct"]
-decoders: [lora, rewarded]
-variants:
-  rewarded: {decoder: lora, self_critical: {epochs: 3, learning_rate: 0.0008}}
+encoders: ["hf:google/siglip2-base-patch16-224"]
+decoders: [transformer, transformer_sc]
 recipe:
-  train: {epochs: 1, batch_images: 8}
+  extract: {grid: 14}
+  train: {epochs: 16, region_dropout: 0.75}
+  caption: {beam: 5, block_repeats: 2}

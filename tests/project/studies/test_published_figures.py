@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 ROOT = Path(__file__).parents[3]
-STUDIES = ["best", "best_siglip", "best_dinov2", "flickr8k", "flickr8k_decoders", "flickr8k_gains"]
+STUDIES = ["best", "best_dinov2", "flickr8k", "flickr8k_decoders", "flickr8k_gains"]
+STUDIES += ["flickr8k_lora"]
 STUDIES += ["flickr8k_vit", "flickr8k_small", "gu_flickr8k", "katiyar", "katiyar_more"]
 PAGE = (ROOT / "docs/results.md").read_text(encoding="utf-8").replace("**", "").replace("−", "-")
 

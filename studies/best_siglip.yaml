@@ -1,8 +1,0 @@
-# Chosen on validation. docs/results.md has the figures.
-title: "Our best captioner for Flickr8k whose decoder starts from nothing"
-encoders: ["hf:google/siglip2-base-patch16-224"]
-decoders: [transformer, transformer_sc]
-recipe:
-  extract: {grid: 14}
-  train: {epochs: 16, region_dropout: 0.75}
-  caption: {beam: 5, block_repeats: 2}

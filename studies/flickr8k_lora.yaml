@@ -1,0 +1,8 @@
+# docs/results.md has the figures.
+title: "A tuned SmolVLM on all of Flickr8k"
+encoders: ["hf:HuggingFaceTB/SmolVLM-256M-Instruct"]
+decoders: [lora, rewarded]
+variants:
+  rewarded: {decoder: lora, self_critical: {epochs: 3, learning_rate: 0.0008}}
+recipe:
+  train: {epochs: 1, batch_images: 8}
