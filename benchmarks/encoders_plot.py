@@ -23,7 +23,6 @@ LABELS = {
     "resnet50.a1": ("ResNet-50", "right"),
     "resnet50.tv": ("ResNet-50, tv_in1k", "right"),
     "siglip2": ("SigLIP 2 B/16 (web-trained)", "left"),
-    "SmolVLM": ("SmolVLM (web-trained)", "left"),
     "vgg16": ("VGG-16, fc7 alone", "left"),
     "vit-base": ("ViT-B/16", "left"),
     "vit_tiny": ("ViT-Ti/16", "below"),
@@ -38,9 +37,9 @@ SIDES = {
 
 
 def best_of_each_encoder() -> pd.DataFrame:
-    """By validation, among single models that were trained by cross-entropy alone."""
+    """By validation, among single models that were trained from scratch by cross-entropy alone."""
     rows = pd.concat(map(pd.read_csv, sorted(ROOT.glob("metrics/studies/*/study.csv"))))
-    is_plain = rows["self_critical"].ne(True) & ~(rows["members"] > 0)
+    is_plain = rows["self_critical"].ne(True) & ~(rows["members"] > 0) & rows["decoder"].ne("lora")
     return rows[is_plain].sort_values("val_cider", ascending=False).drop_duplicates("weights")
 
 
