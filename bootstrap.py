@@ -47,7 +47,9 @@ class Project:
         status = self._run_module("dvc", "repro", *arguments, CAPTIONBENCH_NO_TABLE="1")
         table = self.root / "metrics" / "comparison.md"
         if status == 0 and table.is_file():
-            print("\n" + table.read_text(encoding="utf-8").rstrip())
+            # The answer, which heads the file, comes last in a terminal.
+            answer, heading, figures = table.read_text(encoding="utf-8").partition("\n## ")
+            print(f"{heading}{figures}\n{answer.rstrip()}")
             if table.with_name("report.html").is_file():
                 print("\nThe page to look at is metrics/report.html.")
         return status

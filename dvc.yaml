@@ -122,6 +122,18 @@ stages:
     outs:
       - data/outside: {persist: true}
 
+  # Further seeds for the rows that validation leaves in the race, or a model of all the photos.
+  follow_up:
+    cmd: python stages/run.py follow_up
+    deps:
+      - data/fingerprints/follow_up.json
+      - data/prepared
+      - data/run/results
+      - data/compare/results
+      - data/outside
+    outs:
+      - data/follow_up: {persist: true}
+
   report:
     cmd: python stages/run.py report
     deps:
@@ -131,6 +143,7 @@ stages:
       - data/compare/results
       - data/ensembles
       - data/outside
+      - data/follow_up
     metrics:
       - metrics/scores.json: {cache: false, persist: true}
     outs:

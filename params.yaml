@@ -18,9 +18,9 @@ data:
   image_column: auto
   caption_columns: auto
   splits: auto  # the data's own; or hash, or a column
-  group: none  # a column, such as patient, whose images stay in one split
+  group: auto  # or none, or a column, such as patient, whose images stay in one split
   tokenizer: auto  # ptb, words, characters or whitespace
-  folds: none  # or a number, such as 5: cross-validation, which scores every photo once
+  folds: auto  # or none, or a number: cross-validation, which scores every photo once
   stratify: none  # a column whose values get equal shares of the splits or folds that are made
   # The columns to give scores by: auto, none, or a list.
   slices: auto
@@ -86,6 +86,7 @@ score:
   spice_cache: auto
   # auto, or a list, such as [auto, photo_ref_match] or [bleu4, cider].
   metrics: auto
+  further_seeds: true  # with one seed, train the leading rows again, to tell a real lead from luck
 
 # Where it runs. A change here re-runs nothing, unless `auto` then picks another precision.
 runtime:

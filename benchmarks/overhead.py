@@ -28,6 +28,8 @@ def grid_project(folder: Path, encoders: int, seeds: int) -> ScratchProject:
         "extract.weights": "random",
         "model.hidden_size": 16,
         "train.epochs": 1,
+        "data.folds": "none",
+        "score.further_seeds": False,
     }
     return ScratchProject(folder / "project", changes)
 

@@ -1,23 +1,25 @@
 """How often the headline names a false winner, and how often it finds a true one.
 
-Each trial fills a table from a pool of runs, picks on validation photos and judges on test photos,
-as a report does. The pool is simulated, or trained on a project's cached features.
+Each trial fills a table from a pool of runs, and then does what a run does by default: it adds
+seeds, picks on validation photos and judges on test photos. The pool is simulated, or trained on a
+project's cached features.
 """
 
 import argparse
 from dataclasses import dataclass
-from itertools import islice
+from itertools import combinations, islice
 from pathlib import Path
 
 import numpy as np
 
 from captionbench.core.errors import exit_on_user_error
-from captionbench.scoring.significance import resample
+from captionbench.scoring.further_seeds import RUNS_TO_SETTLE, runs_wanted
+from captionbench.scoring.significance import LEVEL, Resampled, resample
 from captionbench.scoring.totals import mean_statistics
-from captionbench.scoring.verdict import verdict_on
+from captionbench.scoring.verdict import tested_for
 
-PHOTOS, COPIES, SEEDS = (10, 50, 1000), (2, 5, 10), 3
-RUNS, BETTER_RUNS = 45, 12
+PHOTOS, ROWS, FOLDS = (10, 50, 1000), (2, 5, 10), 5
+RUNS, BETTER_RUNS = 50, 12
 TRAINED_ON, BETTER_TRAINED_ON, EPOCH_CHOSEN_ON = 300, 1200, 50
 
 
@@ -38,11 +40,16 @@ class Pool:
 
 @dataclass(frozen=True)
 class Rates:
-    """`alarms` counts any claim that two copies differ, and `found` a win over every other row."""
+    """`alarms` counts any claim that the pick and a copy differ, and `in_table` that any two do.
+
+    `found` counts a true win over every other row. `runs` is the mean for a row of copies.
+    """
 
     alarms: float
+    in_table: float
     found: float
     covered: float
+    runs: float
 
 
 def simulated_pool(seed_sd: float, gap: float, runs: int = 600, photos: int = 3000) -> Pool:
@@ -93,29 +100,52 @@ def trained_pool(prepared: Path, features: Path) -> Pool:
         return Pool(runs(RUNS, TRAINED_ON, scorer), runs(BETTER_RUNS, BETTER_TRAINED_ON, scorer))
 
 
-def rates(pool: Pool, photos: int, copies: int, trials: int, seeds: int = SEEDS) -> Rates:
-    random, truth = np.random.default_rng(0), 100 * pool.copies[1].mean()
-    alarms = found = covered = 0.0
+def by_seeds(table: np.ndarray) -> tuple[Resampled[int], int]:
+    """The test photos' figures, and the pick. `table` is (splits, rows, seeds, photos)."""
+    runs = dict.fromkeys(range(table.shape[1]), 1)
+
+    def scored(split: int, resamples: int) -> Resampled[int]:
+        rows = {n: list(map(mean_statistics, table[split, n, : runs[n]])) for n in runs}
+        return resample("cider", rows, resamples=resamples, trained=runs)
+
+    while wanted := runs_wanted(validation := scored(0, 1), runs):
+        runs |= wanted
+    pick = validation.ranked(runs)[0]
+    return tested_for(scored(1, 400), pick, "other photos"), pick
+
+
+def by_folds(table: np.ndarray) -> tuple[Resampled[int], int]:
+    """Each seed is a fold. The pick is made on half of the very same scores, as a worst case."""
+    photos = np.arange(table.shape[3])
+    scores = table[1][:, photos % FOLDS, photos]
+    rows = {n: [mean_statistics(own)] for n, own in enumerate(scores)}
+    scored = resample("cider", rows, resamples=400, trained=rows, folds=list(photos % FOLDS))
+    pick = int(scores[:, : len(photos) // 2].mean(axis=1).argmax())
+    return tested_for(scored, pick, "some of these photos"), pick
+
+
+def rates(pool: Pool, photos: int, rows: int, trials: int, has_folds: bool = False) -> Rates:
+    random, truth = np.random.default_rng(1), 100 * pool.copies[1].mean()
+    judged, seeds = (by_folds, FOLDS) if has_folds else (by_seeds, RUNS_TO_SETTLE)
+    outcomes = []
     for _ in range(trials):
         drawn = random.integers(pool.copies.shape[2], size=photos)
-        runs = random.permutation(pool.copies.shape[1])[: copies * seeds]
-        table = pool.copies[:, runs[:, None], drawn].reshape(2, copies, seeds, photos)
-        for is_fair in (True, False):
-            if not is_fair:
-                runs = random.permutation(pool.better.shape[1])[:seeds]
-                table[:, 0] = pool.better[:, runs[:, None], drawn]
-            rows = {n: list(map(mean_statistics, own)) for n, own in enumerate(table[1])}
-            scored = resample("cider", rows, resamples=400 if is_fair else 1)
-            verdict = verdict_on(scored, int(table[0].mean(axis=(1, 2)).argmax()))
-            assert verdict
-            if is_fair:
-                alarms += bool(verdict.better or verdict.worse)
-                covered += np.mean(
-                    [e.low <= truth <= e.high for e in scored.estimates(rows).values()]
-                )
-            else:
-                found += verdict.pick == 0 and not (verdict.better or verdict.level)
-    return Rates(alarms / trials, found / trials, covered / trials)
+        runs = random.permutation(pool.copies.shape[1])[: rows * seeds]
+        table = pool.copies[:, runs[:, None], drawn].reshape(2, rows, seeds, photos)
+        copies, pick = judged(table)
+        claims = [pair for pair in combinations(range(rows), 2) if copies.p(*pair) < LEVEL]
+        table[:, 0] = pool.better[:, random.permutation(pool.better.shape[1])[:seeds, None], drawn]
+        with_a_winner, winner = judged(table)
+        outcomes.append(
+            [
+                any(pick in pair for pair in claims),
+                bool(claims),
+                winner == 0 and all(with_a_winner.beats(0, n) for n in range(1, rows)),
+                np.mean([low <= truth <= high for low, high in map(copies.interval, range(rows))]),
+                np.mean([len(own) for own in copies.shares.values()]),
+            ]
+        )
+    return Rates(*np.array(outcomes).mean(axis=0).tolist())
 
 
 def main() -> None:
@@ -130,13 +160,16 @@ def main() -> None:
         if options.trained
         else simulated_pool(options.seed_sd, options.gap)
     )
-    print(f"{pool}\n\n| Photos | Rows | False alarms | True winner found | Intervals that hold |")
-    print("|---:|---:|---:|---:|---:|")
-    for photos in PHOTOS:
-        for copies in COPIES:
-            own = rates(pool, photos, copies, options.trials)
-            shares = f"{own.alarms:.1%} | {own.found:.0%} | {own.covered:.0%}"
-            print(f"| {photos:,} | {copies} | {shares} |", flush=True)
+    print(
+        f"{pool}\n\n| Photos | Rows | False headline | False in the table | Winner found ", end=""
+    )
+    print("| Intervals that hold | Runs a row |\n" + "|---:" * 7 + "|")
+    for photos, has_folds in [*((count, False) for count in PHOTOS), (50, True), (400, True)]:
+        for rows in ROWS:
+            own = rates(pool, photos, rows, options.trials, has_folds)
+            shares = f"{own.alarms:.1%} | {own.in_table:.1%} | {own.found:.0%} | {own.covered:.0%}"
+            kind = " in folds" if has_folds else ""
+            print(f"| {photos:,}{kind} | {rows} | {shares} | {own.runs:.1f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -22,8 +22,8 @@ BIN = Path(sys.executable).parent
 NO_JAVA = {"_JAVA_OPTIONS": "-Xmx1k"}
 # The last bits of a result depend on the number of threads.
 ONE_THREAD = {"OMP_NUM_THREADS": "1"}
-# The last two have no work in a project without such rows.
-ALWAYS_QUICK = {"preflight", "ensemble", "outside"}
+# The last three have no work in a project without such rows.
+ALWAYS_QUICK = {"preflight", "ensemble", "outside", "follow_up"}
 
 
 class Project:
@@ -58,6 +58,7 @@ class Project:
                 "train.epochs": 8,
                 "train.learning_rate": 0.03,
                 "score.spice": "none",
+                "score.further_seeds": False,
             }
         )
         self.git("config", "user.name", "test")
@@ -138,6 +139,12 @@ class Project:
 
     def read(self, name):
         return (self.root / name).read_text(encoding="utf-8")
+
+
+def ends_with_the_answer(output, comparison):
+    """Whether it has the figures of that comparison.md, and its headline after them."""
+    figures, headline = comparison[comparison.index("## ") :], comparison.splitlines()[2]
+    return headline in output.partition(figures)[2]
 
 
 def stages_run(output):

@@ -8,9 +8,12 @@ from PIL import Image
 from captionbench.captioning.outside import describe_outside
 from captionbench.core.storage import write_json
 from captionbench.datasets.vocabulary import build_vocabulary
+from captionbench.experiment.params import default_values
 from captionbench.features.records import Speed
+from captionbench.reporting.analysis import analyse
 from captionbench.reporting.comparison import Cell
 from captionbench.reporting.evidence import Evidence, Repeat
+from captionbench.reporting.judging import Judge
 from captionbench.reporting.report import write_report
 from captionbench.scoring.lines import Lines
 from captionbench.scoring.results import (
@@ -62,7 +65,11 @@ def write_toy_report(
         return mean_statistics((values - values.mean() + score) / 100)
 
     Image.fromarray(random.integers(*shades, (200, 400, 3), np.uint8)).save(folder / "photo.png")
-    write_curve(folder / "curve.csv", [Epoch(n, n, 4 / n, 3 / n, 10.0 * n) for n in (1, 2, 3)])
+    # Only the first encoder's loss keeps falling. The others' last epoch is lowest by a hair.
+    for file, losses in (("falling.csv", [3, 1.5, 1, 0.75]), ("curve.csv", [2, 1.5, 2.1, 1.49])):
+        write_curve(
+            folder / file, [Epoch(n, n, 4 / n, v, 10.0 * n) for n, v in enumerate(losses, 1)]
+        )
     results, folders, words = {}, {}, text.split()
     for number, (encoder, (size, val, test)) in enumerate(encoders.items()):
         for place, decoder in enumerate(decoders):
@@ -86,12 +93,15 @@ def write_toy_report(
                 }
                 scorer = {"tokenizer": "ptb"}
                 model = {"decoder": decoder, "hidden_size": 64, "deep_output": True}
-                training = {"epochs": 3, "optimiser": "scaled_adam", "weight_decay": 0.1}
-                training |= {"best": {"epoch": 2}, "val_loss_still_falling": not number}
+                training = {"epochs": 4, "optimiser": "scaled_adam", "weight_decay": 0.1}
+                training |= {"best": {"epoch": 2}}
                 results[cell] = CellResult(
                     scores, 4000, "test", features, model, training, {"beam": 3}, scorer
                 )
-    curves = dict.fromkeys(results, folder / "curve.csv")
+    curves = {
+        c: folder / ("falling.csv" if c.encoder == next(iter(encoders)) else "curve.csv")
+        for c in results
+    }
     others = {Cell(label, "outside", 0): score for label, score in (outside or {}).items()}
     for cell, score in (others | {Cell("both", "ensemble", 0): 50} if ensemble else others).items():
         scores, own = {"rouge_l": 45.0, "cider": score}, folder / cell.encoder
@@ -112,10 +122,11 @@ def write_toy_report(
         ids, {"rouge_l": rows(20), **{key: rows(constant) for key in ("cider", *plugins)}}
     )
     references = {image: [text, f"photo number {n}"] for n, image in enumerate(ids)}
+    leaked = frozenset((data or {}).get("leaked", {}).get("test", ()))
     evidence = Evidence(
         folders,
         Lines(text, {"constant": line}),
-        {image: groups(n) for n, image in enumerate(ids)} if groups else {},
+        Judge({image: groups(n) for n, image in enumerate(ids)} if groups else {}, leaked),
         references,
         {"train.jpg": [text]},
         build_vocabulary([text]),
@@ -124,9 +135,9 @@ def write_toy_report(
             label: Speed(500 / (sizes[0] or 1), 100, "CPU", "fp32")
             for label, sizes in encoders.items()
         },
+        toy_repeat(text),
         slices={"kind": {i: slices(n) for n, i in enumerate(ids)}} if slices else {},
         warnings=[f"A warning about {text}."],
-        repeat=Repeat("captionbench run x", "dvc exp run -S x", f"text: {text}", "abc123", "today"),
     )
     data = {
         "dir": name,
@@ -135,8 +146,51 @@ def write_toy_report(
         **(data or {}),
     }
     data |= {"annotation_format": "table", "digest": "0", "vocabulary": 7}
+    data |= {"subjects": images, "drawn_splits": [], "scored": {"test": images}}
     write_report(folder / "metrics", results, curves, next(iter(encoders)), data, evidence)
     return folder / "metrics"
+
+
+def analysed(values, sizes=None, groups=None, on_test=None, labels=None, leaked=(), **lines):
+    """From each row's CIDEr by image, or by seed and image. `lines` may have `nearest` likewise.
+
+    A row is an encoder, or an encoder and a decoder.
+    """
+    results, statistics = {}, {}
+
+    def statistics_of(test, **val):
+        ids = list(map(str, range(len(test))))
+        rows = {key: mean_statistics(own) for key, own in {"cider": test, **val}.items()}
+        return Statistics(ids, rows, [f"val {image}" for image in ids])
+
+    for row, own in values.items():
+        runs = zip(*map(np.atleast_2d, (own, (on_test or {}).get(row, own))), strict=True)
+        for seed, (val, test) in enumerate(runs):
+            cell = Cell(*[*row.split(), "nic"][:2], seed)
+            scores = {"cider": 100 * test.mean(), "val_cider": 100 * val.mean()}
+            record = {"weights": "v1", "parameters": (sizes or {}).get(cell[0]), "top5_error": None}
+            model, scorer = {"decoder": cell.decoder}, {"tokenizer": "ptb"}
+            results[cell] = CellResult(scores, 1, "test", record, model, {}, {}, scorer)
+            statistics[cell] = statistics_of(test, val_cider=val)
+    by_encoder = {
+        name: {cell.encoder: statistics_of(own) for cell in results} for name, own in lines.items()
+    }
+    constant, judge = {"constant": statistics_of(0 * test)}, Judge(groups or {}, frozenset(leaked))
+    return analyse(results, statistics, Lines("", constant), judge, labels=labels, **by_encoder)
+
+
+def near(score, seed):
+    noise = np.random.default_rng(seed).uniform(-0.3, 0.3, 100)
+    return noise - noise.mean() + score / 100
+
+
+def toy_repeat(text=""):
+    def command(changes):
+        return " ".join(["dvc exp run", *(f"-S {key}={value}" for key, value in changes.items())])
+
+    return Repeat(
+        "captionbench run x", default_values(), f"text: {text}", command, command, "abc123", "today"
+    )
 
 
 def table_rows(text):

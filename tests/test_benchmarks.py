@@ -33,7 +33,7 @@ def test_generated_data_has_the_sizes_asked_for(tmp_path):
     dataset = read_dataset(tmp_path)
     assert (written.images, written.captions) == (dataset.images, dataset.captions)
     assert [len(images) for images in dataset.captions.values()] == [30, 5, 5]
-    assert len(vocabulary_for(dataset, DataSettings(min_word_count=5))) == 4 + 50
+    assert len(vocabulary_for(dataset.captions, DataSettings(min_word_count=5))) == 4 + 50
 
 
 @pytest.mark.slow

@@ -45,7 +45,11 @@ def broken():
     raise KeyError("<b>no such file</b>")
 """
 OPTIONS = {"plugins": "seeing.py", "extract": {"precision": "fp32"}}
-TINY = {"model": {"hidden_size": 8}, "train": {"epochs": 1}, "score": {"spice": "none"}}
+TINY = {
+    "model": {"hidden_size": 8},
+    "train": {"epochs": 1},
+    "score": {"spice": "none", "further_seeds": False},
+}
 
 
 @pytest.fixture(scope="module")

@@ -17,7 +17,7 @@ PARAMS = {
     "compare": ["made"],
     "decoders": ["nic", "attention"],
     "seeds": [0],
-    "data": {"dir": "photos"},
+    "data": {"dir": "photos", "folds": "none"},
     "extract": {"weights": "weights"},
     "variants": {"made": {"features": "made.npy"}},
 }
@@ -59,7 +59,8 @@ def test_a_changed_file_marks_the_stage_that_reads_it(root, file, expected):
     [
         ({"runtime": {"workers": 1, "memory_gb": 0, "store": "elsewhere"}}, set()),
         ({"caption": {"beam": 5}}, {"score"}),
-        ({"seeds": [0, 1]}, {"score", "report"}),
+        ({"seeds": [0, 1]}, {"score", "follow_up", "report"}),
+        ({"score": {"further_seeds": False}}, {"follow_up"}),
         ({"compare": ["made", "resnet18"]}, set()),
         ({"model": {"attention_penalty": 1}}, {"decoders/attention"}),
         ({"model": {"deep_output": False}}, {"decoders/attention"}),
@@ -67,7 +68,7 @@ def test_a_changed_file_marks_the_stage_that_reads_it(root, file, expected):
         ({"train": {"epochs": 2}}, {"decoders/nic", "decoders/attention"}),
         ({"extract": {"weights": "weights", "grid": 3}}, {"encoders/resnet18"}),
         ({"extract": {"weights": "weights/resnet18.pth"}}, set()),
-        ({"data": {"dir": "./photos/"}}, set()),
+        ({"data": {"dir": "./photos/", "folds": "none"}}, set()),
     ],
 )
 def test_a_changed_setting_marks_the_stages_that_use_it(root, changes, expected):
@@ -92,7 +93,7 @@ def test_dvc_yaml_lists_what_the_plans_tasks_read_and_write(tmp_path):
         values = {**PARAMS, "decoders": ["nic", "gru_sc"], "variants": variants, **changes}
         with planned(values, Layout(tmp_path, tmp_path)) as plan:
             places = {step: place for task in plan.tasks for place, step in task.outputs.items()}
-            for task, steps in steps_by_task(plan).items():
+            for task, steps in steps_by_task(plan.tasks).items():
                 if not task.outputs:
                     continue
                 name = f"compare_{task.stage}" if task.subject[:1] == ("both",) else task.stage
@@ -105,7 +106,7 @@ def test_dvc_yaml_lists_what_the_plans_tasks_read_and_write(tmp_path):
                         place = places[read]
                         assert any(d.is_relative_to(place) or place.is_relative_to(d) for d in deps)
                 checked.add(name)
-    assert checked == stages.keys() - {"preflight", "report", "compare_finetune"}
+    assert checked == stages.keys() - {"preflight", "follow_up", "report", "compare_finetune"}
 
 
 def paths_of(stage, key, task):

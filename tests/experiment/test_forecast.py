@@ -18,7 +18,7 @@ TINY = {
     "extract": {"weights": "random", "size": 64},
     "model": {"hidden_size": 64},
     "train": {"epochs": 1},
-    "score": {"spice": "none"},
+    "score": {"spice": "none", "further_seeds": False},
     "finetune": {"decoders": ["nic"], "epochs": 1},
     "variants": {
         "longer": {"decoder": "attention", "self_critical": {"epochs": 1}},

@@ -40,7 +40,7 @@ SETTINGS = {
     },
     "finetune": {"decoders": ["gru"], "epochs": 1},
     "caption": {"beam": 2},
-    "score": {"metrics": ["bleu4", "rouge_l", "cider"]},
+    "score": {"metrics": ["bleu4", "rouge_l", "cider"], "further_seeds": False},
     "data": {"tokenizer": "words"},
     "runtime": {"device": "cpu"},
     "variants": {

@@ -8,17 +8,12 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from captionbench.reporting.analysis import analyse
-from captionbench.reporting.charts import PARAMETERS, SPEED, score_chart
-from captionbench.reporting.comparison import Cell
+from captionbench.reporting.charts import IMAGENET_ERROR, PARAMETERS, SPEED, score_chart
 from captionbench.reporting.page.gallery import agreement
 from captionbench.reporting.rows import Row
-from captionbench.reporting.wording import answer, doubts, finding, limits, slice_sentence
+from captionbench.reporting.wording import doubts, finding, limits, slice_sentence
 from captionbench.scoring.correlation import rank_correlation
-from captionbench.scoring.lines import Lines
-from captionbench.scoring.results import CellResult, Statistics
-from captionbench.scoring.totals import mean_statistics
-from reports import table_rows, write_toy_report
+from reports import analysed, near, table_rows, write_toy_report
 
 # One process makes their slow fixtures.
 pytestmark = pytest.mark.xdist_group("analysis")
@@ -40,104 +35,25 @@ def metrics(tmp_path_factory):
     )
 
 
-def analysed(values, sizes=None, groups=None, on_test=None, labels=None):
-    """From each row's CIDEr by image. A row is an encoder, or an encoder and a decoder."""
-    results, statistics = {}, {}
-    for row, own in values.items():
-        cell, ids = Cell(*[*row.split(), "nic"][:2], 0), list(map(str, range(len(own))))
-        by_key = {"cider": (on_test or {}).get(row, own), "val_cider": own}
-        scores = {key: 100 * each.mean() for key, each in by_key.items()}
-        record = {"weights": "v1", "parameters": (sizes or {}).get(cell[0]), "top5_error": None}
-        results[cell] = CellResult(scores, 1, "test", record, {}, {}, {}, {"tokenizer": "ptb"})
-        statistics[cell] = Statistics(ids, {k: mean_statistics(v) for k, v in by_key.items()}, ids)
-    lines = Lines("", {"constant": statistics[cell]})
-    return analyse(results, statistics, lines, groups or {}, labels=labels)
-
-
-def near(score, seed):
-    noise = np.random.default_rng(seed).uniform(-0.3, 0.3, 100)
-    return noise - noise.mean() + score / 100
-
-
 def test_the_answer_is_chosen_on_validation(metrics):
     choice = json.loads((metrics / "analysis.json").read_text())["choice"]
-    assert (choice["encoder"], choice["decoder"], choice["smallest"]) == (
-        "a_b",
-        "attention",
-        "small",
-    )
-    assert (choice["level_encoders"], choice["level_decoders"]) == (["small"], ["nic"])
-    assert choice["rival"]["on_validation"]["points"] == 0.3
-    assert choice["rival"]["on_test"]["points"] == 2
-    assert 0.5 < choice["share_first"] < 0.9
-    assert (metrics / "comparison.md").read_text().splitlines()[2] == (
-        "Validation chose a_b with attention, but the test photos disagree: huge with attention is "
-        "better there, by more than chance explains."
-    )
-
-
-@pytest.mark.parametrize(
-    ("scores", "on_test", "words"),
-    [
-        ({"a": 60, "b": 40}, {}, "Use a with nic. On the test photos it beats every other model."),
-        (
-            {"a": 60, "b": 40},  # What validation shows is no claim.
-            {"b": 61},
-            "The encoders are too close to call on the test photos; take a, which was best on "
-            "validation. Validation's choice, a with nic, comes 2nd of 2 on the test photos.",
-        ),
-        (
-            {"a": 60, "b": 59.9},
-            {"b": 40},
-            "Use a with nic. On the test photos it beats every other model.",
-        ),
-        (
-            {"a": 30, "b": 30, "a attention": 60, "b attention": 59},
-            {},
-            "Use attention. The encoders are too close to call on the test photos; take b, which "
-            "is half the size of a and faster.",
-        ),
-        (
-            {"a": 59, "b": 60, "c": 20},
-            {},
-            "The encoders b and a are too close to call on the test photos; take b, which was best "
-            "on validation and is half the size of a and faster.",
-        ),
-        (
-            {"a": 59, "b": 30, "a attention": 60, "b attention": 30},
-            {},
-            "Use a. The decoders are too close to call on the test photos; take attention, which "
-            "was best on validation.",
-        ),
-        (
-            {"a": 30, "b": 59, "a attention": 60, "b attention": 30},
-            {},
-            "There is no clear winner. a with attention and b with nic are too close to call on "
-            "the test photos; take a with attention, which was best on validation.",
-        ),
-        ({"a": 60}, {}, "a with nic is the only model, so nothing is compared."),
-    ],
-)
-def test_the_answer_claims_only_what_the_test_photos_show(scores, on_test, words):
-    values, tested = (
-        {row: near(score, list(scores).index(row)) for row, score in own.items()}
-        for own in (scores, on_test)
-    )
-    analysis = analysed(values, {"a": 24, "b": 12}, on_test=tested)
-    assert answer(analysis, {"a": 5, "b": 10}) == words
+    assert choice == {"encoder": "a_b", "decoder": "attention"}
+    headline, _, settled = (metrics / "comparison.md").read_text().splitlines()[2:5]
+    assert headline == "The model to use is a_b with attention, but it is no clear winner."
+    assert settled.startswith("On the test photos huge with attention did clearly better")
 
 
 def test_the_figures_behind_the_answer_and_its_limits():
     analysis = analysed({"a": near(60, 0)[:50], "b": near(58, 1)[:50]})
     assert finding(analysis).startswith("a with nic was chosen for its 58.7 CIDEr on 50 validation")
     assert "which can be chance (p = " in finding(analysis)
-    assert "the verdict is about these two trained models" in limits(analysis)
+    assert "the verdict is about these trained models" in limits(analysis)
     assert re.search(
         r"can reliably show is [\d.]+ points\..* take about [\d,]+ test", limits(analysis)
     )
     assert "rests on only 50 validation photos" in doubts(analysis)[-1]
     few = analysed({"a": near(90, 0)[:4], "b": near(30, 1)[:4]})
-    assert "too close to call" in answer(few)
+    assert few.verdict.level
     assert "4 photos are too few to show any gap" in limits(few)
 
 
@@ -175,8 +91,7 @@ def test_the_pages_front_steps_up_only_for_a_clear_gain():
     values = {row: near(own, own) for row, own in scores.items()} | {"f": near(90, 0)}
     sizes = {row: size for size, row in enumerate(values, 1)}
     analysis = analysed(values, sizes, on_test={"f": near(61, 0)})
-    beats = analysis.resampled["cider"].beats
-    (series,) = score_chart(analysis.table, PARAMETERS, "val_cider", "", beats).series
+    (series,) = score_chart(analysis.table, PARAMETERS, "val_cider", "", analysis.beats).series
     assert [point.encoder for point in series.front] == ["a", "c"]
     assert [point.encoder for point in series.points if point.is_beaten] == ["e"]
 
@@ -258,6 +173,13 @@ def test_the_pareto_front():
     assert [point.encoder for point in by_size.series[0].front] == ["b", "d"]
     assert [point.encoder for point in by_speed.series[0].front] == ["a", "d", "e"]
     assert (by_size.absent, by_speed.absent) == (["e"], [])
+
+
+def test_imagenet_error_is_no_cost_and_so_has_no_front():
+    values = {row: near(score, 0) for row, score in zip("abc", [10, 50, 30], strict=True)}
+    table = analysed(values).table.assign(top5_error=[3, 6, 9])
+    (series,) = score_chart(table, IMAGENET_ERROR, "cider", "").series
+    assert (series.front, [point.is_beaten for point in series.points]) == ([], [False] * 3)
 
 
 def test_agreement_is_the_mean_share_of_words_in_common():

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 from captionbench.reporting.analysis import analyse
+from captionbench.reporting.answer import settled
 from captionbench.reporting.comparison import Cell
+from captionbench.reporting.judging import Judge
 from captionbench.reporting.latex import comparison_latex
-from captionbench.reporting.wording import answer, finding, gain_sentences
+from captionbench.reporting.wording import finding, gain_sentences
 from captionbench.scoring.lines import Lines
 from captionbench.scoring.results import CellResult, Statistics
 from captionbench.scoring.totals import mean_statistics
@@ -36,7 +38,7 @@ def analysis():
         results[cell] = CellResult(scores, 1, "test", record, model, training, {}, scorer)
         rows = {key: mean_statistics(noise - noise.mean() + s / 100) for key, s in scores.items()}
         statistics[cell] = Statistics(ids, rows, ids)
-    return analyse(results, statistics, Lines("", {"constant": statistics[cell]}), {})
+    return analyse(results, statistics, Lines("", {"constant": statistics[cell]}), Judge())
 
 
 def test_a_gain_is_over_the_rows_own_first_phase_or_its_best_member_on_validation(analysis):
@@ -45,7 +47,7 @@ def test_a_gain_is_over_the_rows_own_first_phase_or_its_best_member_on_validatio
     assert (tuned.points, both.points) == pytest.approx((6, 0.2))
     assert tuned.low > 0 > both.low
     assert tuned.p < 0.001 < 0.5 < both.p
-    assert gain_sentences([both], analysis.rows)[0].startswith(
+    assert gain_sentences([both], analysis.rows, "CIDEr")[0].startswith(
         "On the test split, the ensemble both scores +0.2 CIDEr against its best member on "
         "validation, b with nic"
     )
@@ -55,16 +57,14 @@ def test_a_gain_of_nearly_nothing_has_no_minus_sign(analysis):
     gain = replace(analysis.gains[0], points=-0.01, low=-0.04, high=0.3)
     assert (
         "+0.0 CIDEr against its first phase, nic (95% interval 0.0 to 0.3"
-        in gain_sentences([gain], analysis.rows)[0]
+        in gain_sentences([gain], analysis.rows, "CIDEr")[0]
     )
 
 
 def test_the_answer_is_a_single_model_and_says_that_it_is_tuned_to_the_metric(analysis):
-    assert (
-        answer(analysis)
-        == "Use a with tuned. On the test photos it beats every other single model."
-    )
+    assert analysis.choice == ("a", "tuned")
+    assert settled(analysis, {}).startswith("It clearly beats every other single model")
     assert "55.0 CIDEr, which it was trained on" in finding(analysis)
-    latex = comparison_latex(analysis)
+    latex = comparison_latex(analysis, [], [])
     assert latex.count("a (self-critical) &") == 1
     assert latex.count("trained on CIDEr itself") == 2

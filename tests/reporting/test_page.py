@@ -80,10 +80,10 @@ def overflows(page):
 
 def test_it_opens_with_the_answer_and_its_flags(open_page, few):
     page = open_page(few)
-    assert page.inner_text("#answer").startswith("Validation chose big with attention, but the")
+    assert page.inner_text("#answer").startswith("The model to use is big with attention")
     assert "on 200 validation photos" in page.inner_text("#finding")
-    assert "these two trained models" in page.inner_text("#limits")
-    assert page.inner_text("#limits code") == "dvc exp run -S x"
+    assert "these trained models" in page.inner_text("#limits")
+    assert page.inner_text("#next pre") == "dvc exp run -S seeds=[0, 1, 2, 3]"
     demo, random = page.locator("#flags li").all_inner_texts()
     assert demo.startswith("Demo data")
     assert random.startswith("Random weights")
@@ -105,13 +105,27 @@ def test_it_opens_with_the_answer_and_its_flags(open_page, few):
     assert human == ["50%", "50%", "105", "3.0"]
 
 
-def test_the_best_photos_score_above_the_worst(open_page, few):
+def test_the_best_and_worst_photos_are_those_of_the_recommended_model(open_page, few):
     shelves = open_page(few).locator(".shelf")
-    best, worst = (
-        [int(text.split()[1]) for text in shelves.nth(n).locator(".model span").all_inner_texts()]
-        for n in (0, 1)
-    )
-    assert sum(best) / len(best) > sum(worst) / len(worst) + 30
+
+    def scores(card):
+        assert card.locator(".model").first.inner_text().startswith("big with attention")
+        return [int(text.split()[1]) for text in card.locator(".model span").all_inner_texts()]
+
+    best, worst = (list(map(scores, shelves.nth(n).locator(".card").all())) for n in (0, 1))
+    assert min(card[0] for card in best) > max(card[0] for card in worst) + 30
+    assert [card[0] for card in worst] == sorted(card[0] for card in worst)
+    assert all(card[1:] == sorted(card[1:], reverse=True) for card in best + worst)
+
+
+def test_a_phones_first_screen_has_the_whole_answer(open_page, few):
+    page = open_page(few, 360)
+    assert page.locator("#typical img").count() == 3
+    command = page.locator("#next pre").bounding_box()
+    assert command["y"] + command["height"] < 640
+    for heading in page.locator("th button:visible").all():
+        assert min(heading.bounding_box()["width"], heading.bounding_box()["height"]) >= 44
+        assert "↕" in heading.evaluate("button => getComputedStyle(button, '::after').content")
 
 
 def test_tables_sort_by_number_with_the_keyboard(open_page, few):
@@ -243,10 +257,11 @@ def test_on_paper_a_chart_that_was_never_unfolded_names_its_points(open_page, fe
 def test_it_tells_how_training_went_and_how_to_repeat_it(open_page, few, many):
     page = open_page(few)
     assert page.inner_text("#convergence").startswith("In 2 of 6 runs, validation loss was still")
-    assert page.inner_text("#convergence").endswith("raise train.epochs from 3.")
+    assert page.inner_text("#convergence").endswith("raise train.epochs from 4.")
     run = page.locator(".curves[open] tbody tr").first.locator("td").all_inner_texts()
-    assert run[:7] == ["0", "3", "2", "20.0", "1.500", "2.000", "yes"]
+    assert run[:7] == ["0", "4", "2", "20.0", "1.500", "2.000", "yes"]
     assert page.locator(".curves[open] .chart").first.locator(".kept").count() == 3
+    assert "within a standard error" in page.text_content("#kept")
     assert "train.optimiserscaled_adam" in page.text_content("#recipes")
     for fact in ("abc123", "today", "captionbench run x", "text: a dog runs"):
         assert fact in page.text_content("#repeat")
@@ -274,11 +289,12 @@ def test_hostile_text_stays_text(open_page, tmp_path):
     page.locator("[data-map]").first.hover()
     assert page.evaluate("window.hit") is None
     assert page.locator("script").count() == 1
-    assert page.locator("img").count() == 6
+    assert page.locator("img").count() == 3 + 6
     for selector in (".caption", ".references li", "q"):
         assert page.locator(selector).first.text_content() == HOSTILE
     assert page.locator(".card figcaption").first.text_content().endswith(f"{HOSTILE}.jpg")
-    assert page.inner_text("#answer").startswith(name)
+    assert name in page.inner_text("#answer")
+    assert page.locator("#typical p").first.text_content()[:99] == HOSTILE[:99]
     assert page.title().startswith("<i>")
     assert not overflows(page)
 

@@ -52,10 +52,11 @@ def test_ensembles_and_outside_rows_have_tables_of_their_own(tmp_path):
     metrics = write_toy_report(tmp_path, encoders, ["nic"], outside={"theirs": 70}, ensemble=True)
     text, latex = ((metrics / name).read_text() for name in ("comparison.md", "paper/tables.tex"))
     names = [row[0] for row in table_rows(text)]
-    assert names[:7] == ["Encoder", "a", "b", "Captioner", "theirs", "Ensemble", "both"]
+    assert names[:7] == ["Encoder", "a", "**b**", "Captioner", "theirs", "Ensemble", "both"]
     assert "Val CIDEr" not in table_rows(text)[3]
-    assert text.splitlines()[2].startswith("theirs is better on the test photos than validation's")
-    assert "With no validation captions, it could not be chosen." in text
+    assert text.splitlines()[4].startswith(
+        "On the test photos theirs did clearly better, but it had no"
+    )
     assert "the ensemble both scores +20.0 CIDEr against its best member" in text
     for subject in (r"The decoder \texttt{nic}", "Other captioners", "Ensembles"):
         assert rf"\caption{{{subject} on 200 test images" in latex
@@ -157,16 +158,15 @@ def test_the_tables_are_sorted_by_size_with_the_best_in_bold(metrics):
     assert [[*row[:2], row[3], row[6]] for row in table_rows(text)[:4]] == [
         ["Encoder", "Params (M)", "CIDEr", "Val CIDEr"],
         ["untrained (random weights)", "1.2", "20.5", "19.5"],
-        ["007", "25.0", "**50.5**", "**49.5**"],
+        ["**007**", "25.0", "**50.5**", "**49.5**"],
         ["1e5", "", "10.5", "9.5"],
     ]
     assert "| -------------------------- | ---------: |" in text
 
 
 def test_the_notes_keep_text_as_text_and_tell_what_was_skipped_cut_and_left_out(metrics):
-    notes = [
-        line for line in (metrics / "comparison.md").read_text().splitlines() if line[:1] == "-"
-    ]
+    figures = (metrics / "comparison.md").read_text().partition("## The figures")[2]
+    notes = [line for line in figures.splitlines() if line[:1] == "-"]
     assert notes[0] == r"- Data: cnnl_rnn \| \<b\> \_x\_ \[a\](b) \$\*, test split, 200 images."
     assert notes[2:6] == [
         "- Beam 3; mean over seeds 0, 1; tokenizer: words.",
@@ -181,8 +181,8 @@ def test_the_plot_and_the_curves_hold_every_run(metrics):
         assert plot.width > plot.height > 400
     curves = (metrics / "curves.csv").read_text().splitlines()
     assert curves[0] == "epoch,step,train_loss,val_loss,val_cider,run"
-    assert curves[-2] == "2,2,2.0,1.5,20.0,1e5 nic seed 1"
-    assert len(curves) == 1 + 6 * 3
+    assert curves[-2] == "3,3,1.3333,2.1,30.0,1e5 nic seed 1"
+    assert len(curves) == 1 + 6 * 4
 
 
 def test_the_plot_sets_only_encoders_of_equal_size_apart():

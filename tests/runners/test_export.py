@@ -43,7 +43,7 @@ def run(tmp_path_factory):
             extract={"weights": "random", "size": 64, "precision": "fp32"},
             model={"hidden_size": 16},
             train={"epochs": 8, "learning_rate": 0.03},
-            score={"metrics": ["bleu4", "cider"]},
+            score={"metrics": ["bleu4", "cider"], "further_seeds": False},
             caption=SEARCH,
             variants={
                 "tiny_siglip": {"encoder": "hf:org/siglip", "extract": {"weights": "siglip"}},

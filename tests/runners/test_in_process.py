@@ -16,14 +16,14 @@ import captionbench as cb
 from captionbench.cli import app
 from captionbench.datasets.demo import write_demo
 from captionbench.datasets.table import read_dataset
-from projects import FIRST, NO_JAVA, ROOT, work
+from projects import FIRST, NO_JAVA, ROOT, ends_with_the_answer, work
 
 pytestmark = pytest.mark.xdist_group("in process")
 TINY = {
     "extract": {"weights": "random", "size": 64},
     "model": {"hidden_size": 16},
     "train": {"epochs": 8, "learning_rate": 0.03},
-    "score": {"spice": "none"},
+    "score": {"spice": "none", "further_seeds": False},
 }
 
 
@@ -141,7 +141,7 @@ def test_a_run_into_another_folder_shares_nothing_and_ends_the_same(results, fol
     finished = CliRunner().invoke(app, [*command, *settings], catch_exceptions=False)
     assert work(finished.stderr.replace("\r", "\n")) == (24, [f"train {FIRST} attention"])
     assert (folder / "again/metrics/comparison.md").read_text(encoding="utf-8") == results.text
-    assert results.text in finished.stdout
+    assert ends_with_the_answer(finished.stdout, results.text)
     assert CliRunner().invoke(app, "plan again --json").stdout.strip() == "[]"
     steps = json.loads(CliRunner().invoke(app, "plan again --json -S caption.beam=5").stdout)
     assert [(step["stage"], step["why"][:25]) for step in steps] == [

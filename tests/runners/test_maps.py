@@ -20,7 +20,7 @@ SETTINGS = {
     "extract": {"precision": "fp32"},
     "model": {"hidden_size": 16},
     "train": {"epochs": 1},
-    "score": {"metrics": ["cider"]},
+    "score": {"metrics": ["cider"], "further_seeds": False},
 }
 NO_MAP = "its regions are not a map of the photo"
 

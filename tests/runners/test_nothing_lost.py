@@ -24,7 +24,7 @@ TINY = {
     "extract": {"weights": "random", "size": 64},
     "model": {"hidden_size": 16},
     "train": {"epochs": 2},
-    "score": {"metrics": ["cider"]},
+    "score": {"metrics": ["cider"], "further_seeds": False},
 }
 MODEL = f"out/data/run/models/{FIRST}/attention/seed0/model.safetensors"
 PHOTO = "photos/images/test_0000.jpg"

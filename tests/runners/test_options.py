@@ -20,7 +20,11 @@ from projects import NO_JAVA, ROOT
 
 pytestmark = pytest.mark.xdist_group("options")
 PLUGIN = str(ROOT / "examples/encoder.py")
-TINY = {"model": {"hidden_size": 8}, "train": {"epochs": 1}, "score": {"metrics": ["bleu4"]}}
+TINY = {
+    "model": {"hidden_size": 8},
+    "train": {"epochs": 1},
+    "score": {"metrics": ["bleu4"], "further_seeds": False},
+}
 AS_OPTIONS = [word for key, own in TINY.items() for word in ("-S", f"{key}={json.dumps(own)}")]
 ODD = ["NA", "None", "null", "nan", "true", "1e3", "007"]
 

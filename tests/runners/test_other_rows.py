@@ -22,7 +22,7 @@ TINY = {
     "extract": {"weights": "random", "size": 64},
     "model": {"hidden_size": 16},
     "train": {"epochs": 3, "learning_rate": 0.03},
-    "score": {"metrics": ["bleu4"]},
+    "score": {"metrics": ["bleu4"], "further_seeds": False},
 }
 
 
@@ -55,7 +55,7 @@ def test_cross_validation_scores_every_photo_by_a_model_that_never_saw_it(folder
     settings = {"data": {"folds": 3}, "variants": {"both": {"ensemble": "all"}}, **TINY}
     results = cb.run("photos", FIRST, "attention", [0, 1], "folds", **settings)
     phases = [f"train {FIRST} attention fold {n}" for n in (1, 2, 3)]
-    assert work(said(capsys)) == (30, 2 * phases)
+    assert work(said(capsys)) == (30, [*2 * phases, f"train {FIRST} attention on all photos"])
     assert "3-fold cross-validation, test split, 30 images" in results.text
     data, tested = folder / "folds/data", []
     scored = captions_in(data / f"run/results/{FIRST}/attention/seed1/captions.json")
@@ -78,28 +78,29 @@ def test_cross_validation_scores_every_photo_by_a_model_that_never_saw_it(folder
     assert [step["stage"] for step in steps][:2] == ["train", "train"]
 
 
-def test_a_file_of_captions_is_a_row_and_compare_agrees_with_the_run(folder, splits):
+def test_a_file_of_captions_is_a_row_and_compare_agrees_with_the_run(folder, splits, capsys):
     held_out = splits["val"] | splits["test"]
     write_files(folder, {"good.csv": as_csv((i, texts[0]) for i, texts in held_out.items())})
     variants = {"good": {"captions": "good.csv", "parameters": 5_000_000, "speed": 12.5}}
     results = cb.run("photos", FIRST, ["nic", "gru"], [0, 1], "mixed", variants=variants, **TINY)
-    assert (
-        results.text.splitlines()[2] == "Use good. On the test photos it beats every other model."
-    )
+    assert results.text.splitlines()[2] == "Use good."
+    assert "The recommended model, good, was not trained here" in results.text
     row = results.table.set_index("encoder").loc["good"]
     assert (row["decoder"], row["encoder_params"], row["outside"]) == ("outside", 5_000_000, True)
     assert ">12.5<" in results.report.read_text(encoding="utf-8")
     scores = json.loads((folder / "mixed/metrics/scores.json").read_text())
     assert scores["recommended"] == {"name": "good", **scores["good"]}
     assert len(results.best.caption("photos/images/test_0000.jpg")) == 1
+    assert "warning: The recommended model, good," in said(capsys)
 
     rows = [f"mixed/data/run/results/{FIRST}/{name}" for name in ("nic", "gru")]
     command = ["compare", "mixed/data/prepared/test.json", *rows, "mixed/data/outside/good"]
     found = json.loads(CliRunner().invoke(app, [*command, "--json"]).stdout)
     assert list(found["seeds"].values()) == [2, 2, 1]
     theirs = pd.DataFrame(own["cider"] for own in found["systems"].values())
-    ours = results.table[["cider", "cider_low", "cider_high", "cider_p_all"]]
-    assert theirs[["score", "low", "high", "p"]].to_numpy() == pytest.approx(ours, abs=1e-3)
+    ours = results.table[["cider", "cider_low", "cider_high"]]
+    assert theirs[["score", "low", "high"]].to_numpy() == pytest.approx(ours, abs=1e-3)
+    assert list(theirs["worse_than_best"]) == list(results.table["cider_p_all"] < 0.05)
 
 
 def test_copies_of_training_photos_reach_the_page_and_the_nearest_photo_finds_them(folder, splits):
@@ -118,14 +119,11 @@ def test_copies_of_training_photos_reach_the_page_and_the_nearest_photo_finds_th
         (folder / f"photos/small_{name}").unlink()
     analysis = json.loads((folder / "leak/metrics/analysis.json").read_text())
     assert analysis["lines"]["nearest"]["bleu4"]["score"] == pytest.approx(100)
-    assert [(own["value"], own["images"]) for own in analysis["slices"]["half"]] == [
-        ("left", 6),
-        ("right", 6),
-    ]
+    assert (analysis["verdict"], analysis["slices"]) == (None, {})
     for text in (results.text, results.report.read_text(encoding="utf-8")):
-        assert "12 photo(s) are in more than one split" in text
+        assert "0 validation and 12 test photo(s), such as" in text
         assert "100% of the test captions stand word for word in training" in text
-        assert "Copying the caption of the nearest training photo does better: " in text
+        assert "but there is no verdict" in text
 
 
 def test_a_table_of_no_trained_rows_and_a_long_winded_one(folder, splits, capsys):
@@ -180,7 +178,7 @@ def test_ready_made_captioners_write_each_photo_once_and_a_judge_marks_its_own(f
         return cb.run("photos", [], [], out="ready", variants=rows, score=score), said(capsys)
 
     first, bars = run("val")
-    assert "There is no verdict yet" in first.text
+    assert "but there is no verdict" in first.text
     assert "caption chat: 100%" in bars
     results, bars = run("test")
     assert [line.split("| ")[-1][:5] for line in bars.splitlines() if "chat: 100%" in line][

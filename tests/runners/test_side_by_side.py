@@ -25,7 +25,7 @@ SETTINGS = {
     "extract": {"weights": "random", "size": 64, "precision": "fp32"},
     "model": {"hidden_size": 16},
     "train": {"epochs": 8, "learning_rate": 0.03},
-    "score": {"metrics": ["cider"]},
+    "score": {"metrics": ["cider"], "further_seeds": False},
     "variants": {
         "finer": {"encoder": "squeezenet1_1", "extract": {"weights": "own.safetensors"}},
         "both": {"encoders": [FIRST, "finer"]},

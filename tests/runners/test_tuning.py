@@ -28,7 +28,7 @@ def settings(base, **changes):
         "model": {"hidden_size": 16, "prompt": PROMPT, "lora_rank": 8},
         "train": {"epochs": 6, "learning_rate": 0.1, "precision": "fp32"},
         "caption": {"beam": 2, "block_repeats": 9},
-        "score": {"metrics": ["cider"]},
+        "score": {"metrics": ["cider"], "further_seeds": False},
         "data": {"tokenizer": "words"},
         "runtime": {"device": "cpu", "store": str(base.parent / "store")},
         "variants": {

@@ -60,7 +60,11 @@ def test_views_are_the_only_new_extraction_and_give_another_model(tmp_path, monk
 
     def run(views):
         extract = {"weights": "random", "size": 64, "views": views}
-        tiny = {"model": {"hidden_size": 8}, "train": {"epochs": 2}, "score": {"metrics": "cider"}}
+        tiny = {
+            "model": {"hidden_size": 8},
+            "train": {"epochs": 2},
+            "score": {"metrics": "cider", "further_seeds": False},
+        }
         best = cb.run("photos", FIRST, "nic", extract=extract, **tiny).best
         return best.model.decoder.output.weight, capsys.readouterr()
 

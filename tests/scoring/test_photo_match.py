@@ -91,9 +91,9 @@ def test_what_cannot_be_scored_says_why(options, message):
 
 def test_metrics_are_chosen_by_name():
     assert chosen_metrics(["cider", "bleu"]) == ["bleu1", "bleu2", "bleu3", "bleu4", "cider"]
-    assert chosen_metrics("auto")[-3:] == ["cider", "spice_spacy", "made_up"]
+    assert chosen_metrics("auto")[-3:] == ["cider", "spice_spacy", "cider_long"]
     assert chosen_metrics(["auto", "photo_match", "photo_match:hf:a/b"], "none")[-3:] == [
-        "cider",
+        "cider_long",
         "photo_match:a/b",
         f"photo_match:{DEFAULT_JUDGE}",
     ]

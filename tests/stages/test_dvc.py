@@ -13,7 +13,17 @@ from PIL import Image
 
 from captionbench.core.storage import file_digest
 from captionbench.scoring.tools import available_tools
-from projects import FIRST, ROOT, SECOND, captioned, replace_in, stages_run, trained, work
+from projects import (
+    FIRST,
+    ROOT,
+    SECOND,
+    captioned,
+    ends_with_the_answer,
+    replace_in,
+    stages_run,
+    trained,
+    work,
+)
 
 pytestmark = pytest.mark.xdist_group("dvc")
 
@@ -26,7 +36,7 @@ def test_first_run_without_java_finishes_with_one_warning_and_the_table(project,
     assert " -m captionbench.scoring.fetch`" in output
     assert "The committed scores are of other data" in output
     assert "; now 4 test images of" in output
-    assert project.read("metrics/comparison.md") in output
+    assert ends_with_the_answer(output, project.read("metrics/comparison.md"))
     assert f"{FIRST} (random weights)" in output
     assert "regex, a stand-in" in output
     metrics = json.loads(project.read("metrics/scores.json"))["nic"]
@@ -36,7 +46,7 @@ def test_first_run_without_java_finishes_with_one_warning_and_the_table(project,
     assert not re.search(r"\.(h5|safetensors|jpg|html)$", committed, re.MULTILINE)
     page = project.read("metrics/report.html")
     assert "Random weights" in page
-    assert page.count("data:image/jpeg") == 4
+    assert page.count("data:image/jpeg") == 3 + 4
     assert "Images/s" in page
     assert "speed" not in project.read("metrics/scores.json") + project.read(
         "metrics/comparison.csv"

@@ -8,7 +8,7 @@ import psutil
 import pytest
 from ruamel.yaml import YAML
 
-from projects import FIRST, work
+from projects import FIRST, ends_with_the_answer, work
 
 pytest.importorskip("distributed", reason="needs the extra `dask`")
 
@@ -48,7 +48,7 @@ def test_a_cluster_that_loses_a_worker_gives_what_one_process_gives(project, mon
     assert not orphan.is_running() or orphan.status() == psutil.STATUS_ZOMBIE
     assert "3 job(s) on 2 worker(s)" in output
     assert work(output) == (0, []), "DVC did it again"
-    assert project.read("metrics/comparison.md") in output
+    assert ends_with_the_answer(output, project.read("metrics/comparison.md"))
 
     options = ["--encoder", FIRST, "--encoder", "small", "--out", str(tmp_path)]
     params = YAML(typ="safe").load(project.root / "params.yaml")

@@ -131,7 +131,7 @@ def _captioner(
     if not models or (len(models) == 1 and (models[0] / "params.yaml").is_file()):
         best = best_model(models[0].resolve() if models else project_with_models())
         models, search, weights = [best.folder], best.search, weights or best.weights
-        print(f"Model: {best.folder} (validation CIDEr {best.val_cider:.1f})", file=sys.stderr)
+        print(best, file=sys.stderr)
 
     from captionbench.captioning.captioner import load
 

@@ -141,7 +141,7 @@ def _examine(
     summary, problems = counts_of(dataset), dataset.problems
     try:
         if dataset.captions["train"]:
-            summary = summarise(dataset, vocabulary_for(dataset, settings))
+            summary = summarise(dataset, vocabulary_for(dataset.captions, settings))
             found = caption_concerns(dataset) + concerns(summary)
             problems += [Problem("", None, concern, fatal=False) for concern in found]
     except UserError as error:

@@ -16,7 +16,7 @@ from captionbench.core.storage import checked_path, content_digest, file_digest,
 
 # In a project or a run's folder.
 EMPTIED_BY_RUNS = (
-    *(f"data/{name}" for name in ("fingerprints", "prepared", "ensembles", "outside")),
+    *(f"data/{name}" for name in ("fingerprints", "prepared", "ensembles", "outside", "follow_up")),
     *(f"data/{s}/{kind}" for s in ("run", "compare") for kind in ("features", "models", "results")),
     "metrics/paper",
 )

@@ -21,7 +21,7 @@ def named_column(
     subjects: Sequence[Subject], name: str, setting: str, problems: list[Problem]
 ) -> Labels:
     """Empty, with an error in `problems`, if the images have no one value of it."""
-    headings = _headings(subjects)
+    headings = headings_of(subjects)
     own = (heading for heading in headings if plain_heading(heading) == plain_heading(name))
     if (heading := name if name in headings else next(own, None)) is None:
         offer = did_you_mean(name, headings) or "Add it, or change the setting."
@@ -46,7 +46,7 @@ def slices_of(
         named = {n: named_column(subjects, n, "slices", problems) for n in settings.slice_columns}
         return {name: _with_few_values(labels) for name, labels in named.items()}
     found = {}
-    for heading in _headings(subjects):
+    for heading in headings_of(subjects):
         if all(subject.labels.get(heading, "") is not None for subject in subjects):
             labels = _values(subjects, heading)
             common = [n for _, n in Counter(labels.values()).most_common(MOST_VALUES) if n > 2]
@@ -55,7 +55,7 @@ def slices_of(
     return dict(list(found.items())[:MOST_COLUMNS])
 
 
-def _headings(subjects: Sequence[Subject]) -> list[str]:
+def headings_of(subjects: Sequence[Subject]) -> list[str]:
     return list(dict.fromkeys(heading for subject in subjects for heading in subject.labels))
 
 

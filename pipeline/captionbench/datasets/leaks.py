@@ -1,5 +1,6 @@
 """What the test split shares with training, and whether the splits are large enough to judge by."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from statistics import fmean
 from typing import Any
@@ -8,7 +9,7 @@ from captionbench.core.errors import some_of
 from captionbench.datasets.drawing import Placing
 from captionbench.datasets.matching import Subject
 from captionbench.datasets.problems import Problem
-from captionbench.datasets.records import Dataset
+from captionbench.datasets.records import SPLITS, Dataset
 from captionbench.datasets.vocabulary import Vocabulary
 
 REPEATED_CAPTIONS_TO_TELL = 0.1
@@ -28,8 +29,37 @@ def leaks_of(dataset: Dataset, vocabulary: Vocabulary) -> dict[str, Any]:
         "photos_in_two_splits": [
             names for names in dataset.near_duplicates if len({split_of[n] for n in names}) > 1
         ],
+        "leaked": _leaked(dataset),
         "test_captions_in_training": fmean(repeated or [0]),
     }
+
+
+def _leaked(dataset: Dataset) -> dict[str, list[str]]:
+    """By held-out split, its photos that have a copy, or one of their group, in an earlier one."""
+    by_group = defaultdict(list)
+    for image, group in dataset.groups.items():
+        by_group[group].append(image)
+    leaked: dict[str, set[str]] = {split: set() for split in SPLITS[1:]}
+    for fold in dataset.folds or [dataset.captions]:
+        for alike in (*dataset.near_duplicates, *by_group.values()):
+            present = [split for split in SPLITS if any(image in fold[split] for image in alike)]
+            for split in present[1:]:
+                leaked[split].update(image for image in alike if image in fold[split])
+    return {split: sorted(images) for split, images in leaked.items()}
+
+
+def leaked_in(summary: Mapping[str, Any], split: str) -> list[str]:
+    return summary.get("leaked", {}).get(split, [])
+
+
+def on_leaked_scores(summary: Mapping[str, Any], split: str) -> list[str]:
+    """A sentence for every table of that split's scores, if they are too high."""
+    if not (leaked := leaked_in(summary, split)):
+        return []
+    return [
+        f"These scores are too high: {len(leaked):,} of the {summary['scored'][split]:,} photos "
+        "have leaked, as another split has the same photo or subject."
+    ]
 
 
 def copy_problems(
@@ -48,13 +78,16 @@ def copy_problems(
 
 
 def leak_concerns(summary: Mapping[str, Any]) -> list[str]:
-    """For the top of a report. The summary of an earlier release lacks some of the figures."""
-    if not (across := summary.get("photos_in_two_splits")):
+    """For the top of a report."""
+    val, test = leaked_in(summary, "val"), leaked_in(summary, "test")
+    if not val and not test:
         return caption_leak(summary)
-    examples = some_of([" and ".join(names[:3]) for names in across], 2)
+    same = f"photo or {summary['group']}" if "group" in summary else "photo"
     return [
-        f"{len(across):,} photo(s) are in more than one split, as they are or resized or saved "
-        f"again: {examples}. A model scores far too high on a photo that it has seen.",
+        f"{len(val):,} validation and {len(test):,} test photo(s), such as "
+        f"{some_of(test + val, 2)}, have leaked: another split has the same {same}. A model scores "
+        "far too high on them, so they take no part in the choice or the verdict. To use them, "
+        "set data.splits to hash.",
         *caption_leak(summary),
     ]
 

@@ -33,6 +33,11 @@ _SPLIT_LIST = re.compile(
     r"[._ -]?(?:images|ids|list|files|set|split)?\.(?:txt|csv|tsv|json)",
     re.IGNORECASE,
 )
+_ID = "id|uid|uuid|guid|identifier|no|nr|num|number|code|key"
+_SUBJECT = (
+    "patient|subject|participant|person|individual|animal|specimen|lesion|case|study|product|sku"
+    "|listing|video|clip|group"
+)
 
 
 def comparable(name: str) -> str:
@@ -129,6 +134,16 @@ def without_split_words(path: str) -> str:
     """What `captions_train2017.json` and `captions_val2017.json` have in common."""
     pieces = re.split(r"([^\W\d_]+)", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", path).casefold())
     return "".join(piece for piece in pieces if piece not in _SPLIT_WORDS)
+
+
+def is_of_ids(heading: str) -> bool:
+    return bool(re.fullmatch(rf"(.* )?({_ID})|id .*", " ".join(words_in(heading))))
+
+
+def is_of_subjects(heading: str) -> bool:
+    """Such as `patient`, `PatientID` or `video name`, but not `patient age`."""
+    words = " ".join(words_in(heading))
+    return bool(re.fullmatch(rf"(.* |id)?({_SUBJECT})( ?({_ID}|name))?", words))
 
 
 def plain_heading(heading: str) -> str:

@@ -19,7 +19,7 @@ BAD_IMAGES = "missing or unreadable"
 class Dataset:
     """`images` is sorted by id. `left_out` counts images by the reason that they are not in it.
 
-    `groups` is by image id, and empty without `data.group`. `source` says what was read.
+    `groups` is by image id, and comes of `group_column`. `source` says what was read.
     With cross-validation, `folds` has each one's splits, and `captions` are those of the first.
     `slices` has, by column, each image's value.
     """
@@ -36,6 +36,7 @@ class Dataset:
     near_duplicates: list[list[str]] = field(default_factory=list)
     folds: list[BySplit] = field(default_factory=list)
     slices: dict[str, dict[str, str]] = field(default_factory=dict, compare=False)
+    group_column: str = field(default="", compare=False)
 
     @property
     def pooled(self) -> BySplit:

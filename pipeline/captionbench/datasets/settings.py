@@ -7,7 +7,8 @@ from captionbench.core.settings import Auto, Between, Problems, Tokenizer
 from captionbench.datasets.limits import CAPTION_WORDS
 
 DEMO_DIR = "data/demo"
-MOST_FOLDS = 20
+AUTO_FOLDS, MOST_FOLDS = 5, 20
+LEAST_UNITS_TO_FOLD = 20
 Names = str | tuple[str, ...]
 
 
@@ -23,9 +24,9 @@ class DataSettings:
     image_column: str = "auto"
     caption_columns: Names = "auto"
     splits: str = "auto"
-    group: str | None = "none"
+    group: str | None = "auto"
     tokenizer: Tokenizer | Auto = "auto"
-    folds: int | Literal["none"] | None = "none"
+    folds: int | Literal["auto", "none"] | None = "auto"
     stratify: str | None = "none"
     slices: Names | None = "auto"
 
@@ -35,8 +36,10 @@ class DataSettings:
             problems.append("data.dir is empty. Set it to a folder with images and captions.")
         if self.limit != "all" and self.limit < 10:
             problems.append(f"data.limit is {self.limit}. Set it to 10 or more images, or to all.")
-        if self.folds not in (None, "none") and not 2 <= self.fold_count <= MOST_FOLDS:
-            problems.append(f"data.folds is {self.folds}. Set it to 2 to {MOST_FOLDS}, or to none.")
+        if isinstance(self.folds, int) and not 2 <= self.folds <= MOST_FOLDS:
+            problems.append(
+                f"data.folds is {self.folds}. Set it to 2 to {MOST_FOLDS}, auto or none."
+            )
         problems.refuse()
 
     @property
@@ -57,11 +60,11 @@ class DataSettings:
 
     @property
     def group_column(self) -> str:
-        return "" if self.group in (None, "none") else str(self.group)
+        return "" if self.group in (None, "none", "auto") else str(self.group)
 
     @property
     def fold_count(self) -> int:
-        """0 without cross-validation."""
+        """0 unless a number is given."""
         return self.folds if isinstance(self.folds, int) else 0
 
     @property

@@ -8,10 +8,10 @@ from typing import Any
 
 from captionbench.core.storage import StoredFormat, content_digest
 from captionbench.datasets.languages import describe_language, foreign_share, is_in_latin_letters
-from captionbench.datasets.leaks import caption_leak, leaks_of, size_concerns
+from captionbench.datasets.leaks import leak_concerns, leaks_of, size_concerns
 from captionbench.datasets.prepared import scales_of
 from captionbench.datasets.problems import printable, shown
-from captionbench.datasets.records import Dataset
+from captionbench.datasets.records import BySplit, Dataset
 from captionbench.datasets.settings import DataSettings
 from captionbench.datasets.vocabulary import Vocabulary, build_vocabulary
 from captionbench.datasets.words import UNSPACED
@@ -27,10 +27,9 @@ _SIGNS = (
 )
 
 
-def vocabulary_for(dataset: Dataset, settings: DataSettings, fold: int = 0) -> Vocabulary:
-    train = (dataset.folds or [dataset.captions])[fold]["train"]
+def vocabulary_for(captions: BySplit, settings: DataSettings) -> Vocabulary:
     return build_vocabulary(
-        (text for texts in train.values() for text in texts),
+        (text for texts in captions["train"].values() for text in texts),
         settings.min_word_count,
         settings.max_caption_words,
         settings.letters_only,
@@ -54,7 +53,9 @@ def counts_of(dataset: Dataset) -> dict[str, Any]:
             split: len({dataset.groups.get(image, image) for image in images})
             for split, images in held_out.items()
         },
+        "subjects": len({dataset.groups.get(image.id, image.id) for image in dataset.images}),
         "slices": list(dataset.slices),
+        **({"group": dataset.group_column} if dataset.group_column else {}),
     }
 
 
@@ -113,6 +114,8 @@ def describe(summary: dict[str, Any], dataset: Dataset | None = None) -> str:
         f"Splits: {splits}",
         f"Images left out: {left_out or 'none'}",
     ]
+    if column := summary.get("group"):
+        lines.append(f"Groups: photos with the same {column} count as one subject")
     if summary.get("rejected_captions"):
         lines.append(f"Captions left out: {summary['rejected_captions']:,} rejected or canned")
     if words := summary.get("caption_words"):
@@ -154,7 +157,7 @@ def _unit(summary: dict[str, Any]) -> str:
 
 def concerns(summary: dict[str, Any]) -> list[str]:
     """What makes scores misleading without making them impossible."""
-    found, captions = caption_leak(summary) + size_concerns(summary), summary["captions"]["train"]
+    found, captions = leak_concerns(summary) + size_concerns(summary), summary["captions"]["train"]
     if summary["captions_not_split"] > 0.01 * captions:
         found.append(
             f"{summary['captions_not_split']:,} training captions are in a script without spaces, "

@@ -7,6 +7,7 @@ from captionbench.core.errors import some_of
 from captionbench.datasets.drawing import Placing, draw_folds, draw_splits, short_splits, units_of
 from captionbench.datasets.file_sets import has_images, names_of
 from captionbench.datasets.folder import DataFolder, scan_folder
+from captionbench.datasets.groups import group_by_subject
 from captionbench.datasets.inspection import MISSING, fault, on_one_scale, usable_images
 from captionbench.datasets.joins import photo_tables
 from captionbench.datasets.labels import named_column, slices_of
@@ -24,7 +25,7 @@ from captionbench.datasets.records import (
     Dataset,
     Split,
 )
-from captionbench.datasets.settings import DataSettings
+from captionbench.datasets.settings import AUTO_FOLDS, LEAST_UNITS_TO_FOLD, DataSettings
 from captionbench.datasets.shards import spells_out_photos
 from captionbench.datasets.sources import Sources, find_sources
 from captionbench.datasets.splits import apply_split_lists, assign_splits
@@ -32,10 +33,12 @@ from captionbench.datasets.subset import subset
 from captionbench.datasets.text_files import peek
 
 
-def read_dataset(root: Path, settings: DataSettings | None = None, workers: int = 4) -> Dataset:
+def read_dataset(
+    root: Path, settings: DataSettings | None = None, workers: int = 4, most_to_fold: int = 0
+) -> Dataset:
     """Raises one error with every problem that stops the work."""
     try:
-        dataset = survey(root, settings or DataSettings(), workers)
+        dataset = survey(root, settings or DataSettings(), workers, most_to_fold)
         errors = [problem for problem in dataset.problems if problem.fatal]
     except DataError as error:
         errors = error.problems
@@ -44,8 +47,11 @@ def read_dataset(root: Path, settings: DataSettings | None = None, workers: int 
     return dataset
 
 
-def survey(root: Path, settings: DataSettings, workers: int) -> Dataset:
-    """What can be read, with its `problems`. It raises only where there is nothing to go on."""
+def survey(root: Path, settings: DataSettings, workers: int, most_to_fold: int = 0) -> Dataset:
+    """What can be read, with its `problems`. It raises only where there is nothing to go on.
+
+    With `folds: auto`, data that has no splits gets folds if it has at most `most_to_fold` photos.
+    """
     folder = scan_folder(root)
     if not folder.images and not folder.shards and not _has_photos_in_text(folder):
         raise _no_images(folder)
@@ -56,6 +62,9 @@ def survey(root: Path, settings: DataSettings, workers: int) -> Dataset:
         raise _no_images(folder, f" {file.name} has only their names, such as {named}.")
     problems = [*sources.warnings, *(found for file in sources.files for found in file.problems)]
     subjects, drawn = _subjects(folder, sources, settings, problems)
+    group_column = settings.group_column
+    if settings.group == "auto":
+        group_column = group_by_subject(subjects, bool(drawn), problems)
     placed = {subject.id: subject for subject in subjects if subject.split}
     wanted = list(placed.values())
     if settings.limit != "all":
@@ -64,6 +73,10 @@ def survey(root: Path, settings: DataSettings, workers: int) -> Dataset:
 
     examined, copies = usable_images(folder, wanted, workers, settings.skip_bad_images, problems)
     usable = [placed[name] for name in examined]
+    is_small = len(usable) <= most_to_fold and len(wanted) == len(placed)
+    if settings.folds == "auto" and len(drawn) == 2 and is_small:
+        has_enough = len(units_of(usable, copies, {})) >= LEAST_UNITS_TO_FOLD
+        settings = replace(settings, folds=AUTO_FOLDS if has_enough else "none")
     placings = _placings(usable, copies, drawn, settings, problems)
     training = {name for placing in placings for name in placing if placing[name] == "train"}
     images = on_one_scale(folder, wanted, examined, training, workers, problems)
@@ -96,6 +109,7 @@ def survey(root: Path, settings: DataSettings, workers: int) -> Dataset:
         copies,
         folds if settings.fold_count else [],
         slices,
+        group_column,
     )
 
 
@@ -201,7 +215,7 @@ def _small_splits(folds: list[BySplit], units: int, drawn: list[Split]) -> list[
     elif len(drawn) == 2 and units < total:
         message = (
             f"The {total:,} images are in {units} group(s), which cannot give each split two "
-            "images. Add photos of other groups, or set data.group to a finer column."
+            "images. Add photos of other groups, or set data.group to a finer column or none."
         )
     else:
         have = " ".join(f"The {split} split has {sizes[split]} usable images." for split in short)

@@ -1,10 +1,9 @@
-"""The model of a run that did best on validation."""
+"""Find the recommended model of a finished run."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from safetensors import SafetensorError
@@ -25,28 +24,25 @@ from captionbench.experiment.params import read_yaml
 from captionbench.experiment.store.keeping import Store
 from captionbench.experiment.store.old_keys import MODEL_KINDS, model_description
 from captionbench.features.records import is_of_a_file
+from captionbench.reporting.choice import best_cell, on_handing_over, row_of_cell
 from captionbench.reporting.provenance import PROVENANCE
 
 
 @dataclass(frozen=True)
 class BestModel:
-    """`weights` is where its encoder's were read from, if from disk."""
+    """`weights` is where its encoder's were read from, if from disk.
+
+    `remark` says so if the recommended model is another, which cannot be handed over.
+    """
 
     folder: Path
     search: CaptionSettings
     weights: Path | None
-    val_cider: float
+    name: str
+    remark: str
 
-
-def best_cell(cells: Sequence[Mapping[str, Any]]) -> Mapping[str, Any] | None:
-    """The best seed of the row that the report recommends, among those that can take photos."""
-    usable = [cell for cell in cells if cell["features"].get("preprocessing")]
-
-    def merit(cell: Mapping[str, Any]) -> tuple[float, float]:
-        row = (c for c in usable if all(c[key] == cell[key] for key in ("encoder", "decoder")))
-        return fmean(c["scores"]["val_cider"] for c in row), cell["scores"]["val_cider"]
-
-    return max(usable, key=merit, default=None)
+    def __str__(self) -> str:
+        return f"{self.remark} Model: {self.folder} (validation's choice, {self.name})".lstrip()
 
 
 def project_with_models() -> Path:
@@ -64,17 +60,21 @@ def best_model(root: Path) -> BestModel:
     elif is_run_folder(root):
         first = "Let `captionbench run` finish"
     remedy = f"{first}, or name a model with --model."
-    if not (cells := reported_cells(layout)):
+    run = reported_run(layout)
+    if not (cells := run["cells"]):
         raise UserError(f"{root} has no trained model yet. {remedy}")
     if not (best := best_cell(cells)):
         raise UserError(f"{root} has only models of imported features, which take no photos.")
     cell, record = Member(*(best[key] for key in Member._fields)), best["features"]
-    outputs = (model_folder(side, cell, "tuned_file" in record) for side in layout.sides)
+    sides = (*layout.sides, layout.follow_up)
+    outputs = [layout.final_model, *(model_folder(s, cell, "tuned_file" in record) for s in sides)]
     # After a run that failed, only the store has the model that the report is of.
-    if folder := next(models_of([best], chain(outputs, _stored_models(layout))), None):
+    if folder := next(
+        models_of([run.get("final") or best], chain(outputs, _stored_models(layout))), None
+    ):
         weights = _weights(layout, cell.encoder) if is_of_a_file(record) else None
         search = CaptionSettings(**best["search"])
-        return BestModel(folder, search, weights, best["scores"]["val_cider"])
+        return BestModel(folder, search, weights, row_of_cell(best).name, on_handing_over(cells))
     if not any((side / "models").is_dir() for side in layout.sides):
         raise UserError(f"{root} has no trained model yet. {remedy}")
     raise UserError(
@@ -83,9 +83,9 @@ def best_model(root: Path) -> BestModel:
     )
 
 
-def reported_cells(layout: Layout) -> list[dict[str, Any]]:
+def reported_run(layout: Layout) -> dict[str, Any]:
     provenance = layout.metrics / "provenance.json"
-    return PROVENANCE.read_json(provenance)["cells"] if provenance.is_file() else []
+    return PROVENANCE.read_json(provenance) if provenance.is_file() else {"cells": []}
 
 
 def models_of(cells: Sequence[Mapping[str, Any]], folders: Iterable[Path]) -> Iterator[Path]:

@@ -60,7 +60,7 @@ class Countdown:
     def at(self, task: Task) -> Iterator[None]:
         """The task is done within the block. It is counted only if it has any work."""
         bench, start = self._plan.bench, partial(self._start, task)
-        if task.name and not bench.store.force:
+        if task.name and task in self._plan.tasks and not bench.store.force:
             bench.before_work.append(start)
         had_scorer = self._plan.yardstick.has_scorer
         yield

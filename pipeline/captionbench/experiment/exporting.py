@@ -31,7 +31,7 @@ def export(
     """Write a new folder that `load` opens on any machine, with no project and no network.
 
     `model` is a model's or an ensemble's folder. Or it is a project's or a run's, as by default
-    the one around the current folder, and stands for its best model on validation. `data_licence`
+    the one around the current folder, and stands for its recommended model. `data_licence`
     is for the model card. `weights` and `plugins` are as in `load`.
     """
     _new_folder(out)
@@ -41,7 +41,7 @@ def export(
     if (path / "params.yaml").is_file():
         best = best_model(path)
         path, weights = best.folder, weights or best.weights
-        print(f"The best model on validation is {path}.")
+        print(best)
     with plugins_loaded(plugins):
         captioner = load(path, weights, device="cpu")
         if not (scored := _as_scored(path, captioner)):

@@ -19,10 +19,11 @@ SECONDS_TO_START = 2.0  # of a DVC stage; not measured
 
 
 @contextmanager
-def pending(plan: Plan) -> Iterator[dict[Task, list[PlanStep]]]:
+def pending(plan: Plan, among: Sequence[Task] = ()) -> Iterator[dict[Task, list[PlanStep]]]:
     """The tasks that the user is told of and that have work, with the steps that each would make.
 
-    Within the block nothing is made. The data is read before it, and kept in the store.
+    They are the plan's, or those `among` some others. Within the block nothing is made. The data
+    is read before it, and kept in the store.
     """
     plan.prepare.data  # noqa: B018
     found: dict[Task, list[PlanStep]] = {}
@@ -37,7 +38,7 @@ def pending(plan: Plan) -> Iterator[dict[Task, list[PlanStep]]]:
 
     with plan.bench.only_looking():
         by_name: dict[tuple[str, str], Task] = {}
-        for task, own in steps_by_task(plan).items():
+        for task, own in steps_by_task(among or plan.tasks).items():
             if task.name and task.is_needed() and not all(step.is_done() for step in task.steps):
                 first = by_name.setdefault((task.stage, task.name), task)
                 found.setdefault(first, []).extend(undone(task.steps, own))

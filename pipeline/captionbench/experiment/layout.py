@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
+from typing import Literal
 
 from captionbench.captioning.members import Member
 from captionbench.core.errors import UserError
@@ -13,6 +14,7 @@ from captionbench.datasets.settings import DEMO_DIR
 from captionbench.experiment.label_paths import as_path
 
 SIDES = ("run", "compare")
+FoldNumber = int | Literal["all"]
 # How params.yaml begins in a folder that `captionbench run` filled.
 RUN_MARK = "# The settings of the last `captionbench run` into this folder. Its paths start from "
 PLACE_MARK = "# This folder was then "  # its second line
@@ -102,6 +104,15 @@ class Layout:
         return self.root / "data" / "outside"
 
     @property
+    def follow_up(self) -> Path:
+        """It has the models and results of further seeds, as a side has its own."""
+        return self.root / "data" / "follow_up"
+
+    @property
+    def final_model(self) -> Path:
+        return self.follow_up / "final"
+
+    @property
     def metrics(self) -> Path:
         return self.root / "metrics"
 
@@ -113,7 +124,7 @@ class Layout:
     @property
     def stored_outputs(self) -> list[Path]:
         """The folders whose files are links to the store's."""
-        return [self.prepared, *self.sides, self.ensembles, self.outside]
+        return [self.prepared, *self.sides, self.ensembles, self.outside, self.follow_up]
 
     @property
     def unfinished(self) -> "Layout":
@@ -133,8 +144,8 @@ def result_folder(side: Path, cell: Member) -> Path:
     return side / "results" / _cell_path(cell)
 
 
-def fold_folder(parent: Path, number: int) -> Path:
-    return parent / f"fold{number + 1}"
+def fold_folder(parent: Path, number: FoldNumber) -> Path:
+    return parent / (number if number == "all" else f"fold{number + 1}")
 
 
 def lines_folder(side: Path, encoder: str) -> Path:

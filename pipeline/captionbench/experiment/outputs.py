@@ -81,11 +81,11 @@ class Output:
 
 FINGERPRINTS = Output(
     "data/fingerprints",
-    r"(prepare|score|ensembles|outside|report|(encoders|decoders|finetune)/.+)\.json",
+    r"(prepare|score|ensembles|outside|follow_up|report|(encoders|decoders|finetune)/.+)\.json",
 )
 PREPARED = Output(
     "data/prepared",
-    r"(fold\d+/)?(images|train|val|test|vocabulary|groups|slices|summary|remarks|step)\.json",
+    r"(fold\d+/|all/)?(images|train|val|test|vocabulary|groups|slices|summary|remarks|step)\.json",
     common=True,
 )
 ENSEMBLES = Output("data/ensembles", rf"names\.json|.+/({_RESULT}|(ensemble|fitted/weights)\.json)")
@@ -93,12 +93,17 @@ OUTSIDE = Output(
     "data/outside",
     rf"names\.json|.+/seed\d+/({_RESULT}|written/(step|captions|model|speed|by_photo)\.json)",
 )
+FOLLOW_UP = Output(
+    "data/follow_up",
+    rf"seeds\.json|(final|models/.+/seed\d+(-tuned)?)/({_MODEL})|results/.+/seed\d+/({_RESULT})",
+)
 # The folders that a user might well have one of. .dvcignore lists their files too.
 FOLDERS_BY_STAGE = {
     "preflight": FINGERPRINTS,
     "prepare": PREPARED,
     "ensemble": ENSEMBLES,
     "outside": OUTSIDE,
+    "follow_up": FOLLOW_UP,
 }
 NOT_RUN = "not run yet"  # their command in the dvc.lock of a new project
 _OF_A_SIDE = {
@@ -121,6 +126,7 @@ OF_A_RUN = (
     ),
     ENSEMBLES,
     OUTSIDE,
+    FOLLOW_UP,
     METRICS,
 )
 RANKING = Output("metrics", r"ranking\.(json|md|png)", None, common=True)

@@ -1,13 +1,14 @@
 """The plan: the table's rows, the steps that each takes, and the places of their outputs.
 
-It is made once, from the parameters alone. Running, showing and spreading it only read it.
+It is made once, from the parameters and the number of folds. Running, showing and spreading it only
+read it. follow_up.py adds the work that depends on the scores.
 """
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -37,10 +38,15 @@ from captionbench.experiment.steps.extract import Extract
 from captionbench.experiment.steps.features import FEATURES_FILE, FeatureStep
 from captionbench.experiment.steps.finetune import finetuned
 from captionbench.experiment.steps.lines import ScoreLines, ScoreNearest, ScoreUntuned
-from captionbench.experiment.steps.prepare import Fold, Prepare
+from captionbench.experiment.steps.prepare import (
+    MOST_PHOTOS_TO_FOLD,
+    MOST_PHOTOS_TO_FOLD_IF_TUNED,
+    Fold,
+    Prepare,
+)
 from captionbench.experiment.steps.score import Score
 from captionbench.experiment.steps.self_critical import TrainSelfCritically
-from captionbench.experiment.steps.train import Train
+from captionbench.experiment.steps.train import ModelStep, Train
 from captionbench.experiment.steps.yardstick import Yardstick
 from captionbench.experiment.store.keeping import Force
 from captionbench.experiment.workbench import Workbench
@@ -93,11 +99,11 @@ class Task:
 
 
 class Plan:
-    """`tasks` are in an order in which they can be run."""
+    """Its rows are made when first asked for, as only the data can tell if there are folds."""
 
     def __init__(self, params: Params, bench: Workbench) -> None:
         self.params, self.bench = params, bench
-        self.prepare = Prepare(bench, params.data.dir, params.data)
+        self.prepare = Prepare(bench, params.data.dir, params.data, _most_to_fold(params))
         self.yardstick = Yardstick(self.prepare, params.score, params.judges)
         self.lines = ScoreLines(bench, params.score.split, self.yardstick)
         self.features: dict[str, FeatureStep] = {}
@@ -110,27 +116,54 @@ class Plan:
             for label in params.encoders
         }
         self.first_phases: dict[str, Train] = {}
-        self.models = {cell: PlannedModel(self, cell) for cell in params.cells}
-        # With the prompt of an encoder's first such row.
-        self.untuned = {
-            cell.encoder: ScoreUntuned(bench, cell.encoder, self.yardstick, first, params.caption)
+
+    @cached_property
+    def models(self) -> dict[Member, "PlannedModel"]:
+        return {
+            cell: PlannedModel(self, cell, self.side(cell.encoder)) for cell in self.params.cells
+        }
+
+    @cached_property
+    def untuned(self) -> dict[str, ScoreUntuned]:
+        """With the prompt of an encoder's first such row."""
+        bench, search = self.bench, self.params.caption
+        return {
+            cell.encoder: ScoreUntuned(bench, cell.encoder, self.yardstick, first, search)
             for cell, row in reversed(self.models.items())
             if (first := row.models[0].first).decoder.is_lora
         }
-        ensembles = [PlannedEnsemble(self, label) for label in params.ensembles]
-        outside = [
+
+    @cached_property
+    def ensembles(self) -> list["PlannedEnsemble"]:
+        return [PlannedEnsemble(self, label) for label in self.params.ensembles]
+
+    @cached_property
+    def outside(self) -> list["PlannedOutside"]:
+        return [
             PlannedOutside(self, number, captions)
-            for label, variant in params.outside.items()
-            for number, captions in enumerate(variant.runs(label, self.prepare, params.score.split))
+            for label, variant in self.params.outside.items()
+            for number, captions in enumerate(
+                variant.runs(label, self.prepare, self.yardstick.split)
+            )
         ]
-        self.rows: list[PlannedRow] = [*self.models.values(), *ensembles, *outside]
-        self.tasks = [
+
+    @property
+    def rows(self) -> list["PlannedRow"]:
+        return [*self.models.values(), *self.ensembles, *self.outside]
+
+    @cached_property
+    def tasks(self) -> list[Task]:
+        """In an order in which they can be run."""
+        params = self.params
+        followed_up = [params.score.further_seeds, [row.stored_as for row in self.rows]]
+        return [
             Task("prepare", fingerprint="prepare", outputs={PLACES.prepared: self.prepare}),
             # Early, as a file's faults are quick to find.
-            *_named_rows("outside", PLACES.outside, outside),
+            *_named_rows("outside", PLACES.outside, self.outside),
             *(task for label in params.encoders for task in self._tasks_of(label)),
             *(task for label in params.idle_encoders for task in self._idle_tasks_of(label)),
-            *_named_rows("ensemble", PLACES.ensembles, ensembles),
+            *_named_rows("ensemble", PLACES.ensembles, self.ensembles),
+            Task("follow_up", fingerprint="follow_up", also_depends_on=followed_up),
         ]
 
     def side(self, encoder: str) -> Path:
@@ -200,12 +233,12 @@ class PlannedRow:
 class PlannedModel(PlannedRow):
     """An encoder with a decoder and a seed. It has a model for each fold."""
 
-    def __init__(self, plan: Plan, cell: Member) -> None:
-        self.label, self.stored_as = cell.encoder, cell
-        name, side, search = describe(cell), plan.side(cell.encoder), plan.params.caption
-        is_tuned = cell.decoder in plan.params.finetune.decoders
+    def __init__(self, plan: Plan, cell: Member, side: Path) -> None:
+        self.label, self.stored_as, self._plan, self._cell = cell.encoder, cell, plan, cell
+        name, search = describe(cell), plan.params.caption
+        self._is_tuned = is_tuned = cell.decoder in plan.params.finetune.decoders
         self.place = model_folder(side, cell, is_tuned)
-        self.models = [self._trained(plan, cell, fold) for fold in plan.prepare.folds]
+        self.models = self._untuned = [self._trained(fold) for fold in plan.prepare.folds]
         trained = {m.fold.place_in(model_folder(side, cell)): m.last for m in self.models}
         task = partial(Task, subject=cell, name=name)
         self.tasks = [task("train", outputs=trained, fingerprint=f"decoders/{cell.decoder}")]
@@ -222,22 +255,33 @@ class PlannedModel(PlannedRow):
         self.score = Score(plan.bench, name, captions, plan.yardstick, search)
         scored, which = {result_folder(side, cell): self.score}, [cell.decoder, cell.seed, is_tuned]
         self.tasks += [task("score", outputs=scored, fingerprint="score", also_depends_on=which)]
-        self._features = plan.features[cell.encoder]
 
     def speed(self) -> Speed | None:
-        return self._features.speed()
+        return self._plan.features[self.label].speed()
 
-    def _trained(self, plan: Plan, cell: Member, fold: Fold) -> Model:
-        source = plan.features[cell.encoder]
+    def on_all_photos(self) -> ModelStep:
+        """The model that cross-validation has estimated the scores of."""
+        model = self._trained(Fold(self._plan.prepare, "all"), like=self._untuned)
+        if self._is_tuned:
+            model = finetuned(model, self._plan.params.finetune, like=self.models)
+        return model.last
+
+    def _trained(self, fold: Fold, like: Sequence[Model] = ()) -> Model:
+        plan, cell = self._plan, self._cell
+        source, own = plan.features[cell.encoder], plan.params.decoders[cell.decoder]
         name, title = describe(cell), fold.title(f"{cell.encoder} {cell.decoder}")
-        own = plan.params.decoders[cell.decoder]
-        first = Train(plan.bench, name, title, fold, source, own, cell.seed)
+        seed, firsts, lasts = (
+            fold.own_seed(cell.seed),
+            [m.first for m in like],
+            [m.last for m in like],
+        )
+        first = Train(plan.bench, name, title, fold, source, own, seed, like=firsts)
         # A self-critical row shares it with the plain one.
         alike = repr([cell.encoder, cell.seed, fold.number, replace(own, self_critical=None)])
         first = plan.first_phases.setdefault(alike, first)
         if not own.self_critical:
             return Model(cell, title, first, first, source)
-        second = TrainSelfCritically(plan.bench, name, title, first, own.self_critical)
+        second = TrainSelfCritically(plan.bench, name, title, first, own.self_critical, like=lasts)
         return Model(cell, title, first, second, source)
 
 
@@ -279,6 +323,13 @@ class PlannedOutside(PlannedRow):
         self.tasks = [replace(task, fingerprint="outside", also_depends_on=task.subject)]
 
 
+def _most_to_fold(params: Params) -> int:
+    if params.outside:  # A file of captions need have only the test split's.
+        return 0
+    is_tuned = params.finetune.decoders or any(row.is_lora for row in params.decoders.values())
+    return MOST_PHOTOS_TO_FOLD_IF_TUNED if is_tuned else MOST_PHOTOS_TO_FOLD
+
+
 def _named_rows(stage: str, folder: Path, rows: Sequence[PlannedRow]) -> list[Task]:
     """With a list of their names, or else DVC would warn of an empty folder."""
     names = json.dumps(list(dict.fromkeys(row.label for row in rows)), indent=1)
@@ -303,7 +354,7 @@ def planned(values: object, layout: Layout, force: Force | None = None) -> Itera
             yield Plan(params, bench)
 
 
-def steps_by_task(plan: Plan) -> dict[Task, list[PlanStep]]:
+def steps_by_task(tasks: Sequence[Task]) -> dict[Task, list[PlanStep]]:
     """Each task's steps, with those that they read and that no earlier stage has."""
     stages: dict[PlanStep, str] = {}
 
@@ -313,4 +364,4 @@ def steps_by_task(plan: Plan) -> dict[Task, list[PlanStep]]:
                 yield step
                 yield from own(list(step.needs()), stage)
 
-    return {task: list(dict.fromkeys(own(task.steps, task.stage))) for task in plan.tasks}
+    return {task: list(dict.fromkeys(own(task.steps, task.stage))) for task in tasks}

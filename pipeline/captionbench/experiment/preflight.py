@@ -59,7 +59,7 @@ def preflight(plan: Plan, into: Layout) -> None:
 def fingerprints(plan: Plan) -> dict[str, Any]:
     """By name. DVC starts a stage when its file changes, since a key then may have."""
     found: dict[str, dict[str, Any]] = {}
-    for task, steps in steps_by_task(plan).items():
+    for task, steps in steps_by_task(plan.tasks).items():
         if task.fingerprint:
             own = [{"kind": s.kind, "version": s.version, "settings": s.settings} for s in steps]
             noted = {"also": task.also_depends_on, "steps": own}

@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from captionbench.captioning.members import Member
@@ -13,7 +12,8 @@ from captionbench.core.errors import UserError, warn
 from captionbench.core.storage import content_digest
 from captionbench.experiment.label_paths import as_path
 from captionbench.experiment.layout import Layout, result_folder
-from captionbench.reporting.rows import Row, row_of
+from captionbench.reporting.choice import ranked_rows
+from captionbench.reporting.rows import Row
 
 WORKSPACE = "workspace"
 Runs = list[list[dict[str, str]]]  # COCO's results, for each seed
@@ -74,16 +74,10 @@ def _read(root: Path, name: str) -> Experiment:
         ) from None
     layout = Layout(Path(), Path())
     try:
-        cells: dict[Row, list[Mapping[str, Any]]] = {}
-        for cell in read(layout.metrics / "provenance.json")["cells"]:
-            if (row := row_of(cell["encoder"], cell["decoder"], cell["model"])).is_single:
-                cells.setdefault(row, []).append(cell)
-        merit = {
-            r: fmean(c["scores"].get("val_cider", -1) for c in own) for r, own in cells.items()
-        }
+        cells = ranked_rows(read(layout.metrics / "provenance.json")["cells"])
         rows = {
-            row: [read(*_places(layout, Member(*row, cell["seed"]))) for cell in cells[row]]
-            for row in sorted(cells, key=merit.__getitem__, reverse=True)
+            row: [read(*_places(layout, Member(*row, n))) for n in sorted(c["seed"] for c in own)]
+            for row, own in cells.items()
         }
         split = next(iter(cells.values()))[0]["split"]
         references = read(layout.prepared / f"{split}.json")
@@ -103,7 +97,7 @@ def _read(root: Path, name: str) -> Experiment:
 
 
 def _places(layout: Layout, cell: Member) -> list[Path]:
-    folders = [result_folder(side, cell) for side in layout.sides]
+    folders = [result_folder(side, cell) for side in (*layout.sides, layout.follow_up)]
     if cell.decoder == OUTSIDE:
         folders.insert(0, layout.outside / as_path(cell.encoder) / f"seed{cell.seed}")
     return [folder / "captions.json" for folder in folders]

@@ -22,7 +22,7 @@ from captionbench.experiment.outputs import (
     refuse_inputs_inside,
     refuse_strangers,
 )
-from captionbench.experiment.params import read_yaml
+from captionbench.experiment.params import merged, read_yaml
 from captionbench.experiment.path_settings import as_setting, keep_inputs_out_of_git
 from captionbench.runners.template import (
     LAYOUT,
@@ -34,6 +34,9 @@ from captionbench.runners.template import (
     pipeline_files,
     template_text,
 )
+
+# An upgrade adds these in place of the defaults, so that it leaves splits and scores as they were.
+NO_NEW_TRAINING = {"data": {"folds": "none"}, "score": {"further_seeds": False}}
 
 
 @dataclass
@@ -167,7 +170,7 @@ def _parameters(path: Path, data: str | None) -> str:
         raise UserError(f"{path} is not valid YAML. Mend it here: {error}") from error
     if not isinstance(values, MutableMapping):
         raise UserError(f"{path} holds no settings. Move it away, and run this again.")
-    added = _add_missing(values, YAML(typ="safe").load(ours))
+    added = _add_missing(values, merged(YAML(typ="safe").load(ours), NO_NEW_TRAINING))
     if data:
         values["data"] = values["data"] or {}
         values["data"]["dir"] = data

@@ -43,7 +43,10 @@ def check_readiness(plan: Plan) -> Readiness:
             except UserError as error:
                 missing[label] = str(error)
             bar.update()
-    stages = {step: task.stage for task, steps in steps_by_task(plan).items() for step in steps}
+    plan.prepare.most_to_fold = 0  # To find out, it would read every photo.
+    stages = {
+        step: task.stage for task, steps in steps_by_task(plan.tasks).items() for step in steps
+    }
     sizes = Counter[str]()
     for step, stage in stages.items():
         with suppress(UserError):  # which is among the missing

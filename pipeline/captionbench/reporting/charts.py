@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class Measure:
     """`name` is its plot's file name. A value of `column` is shown in multiples of `unit`.
 
-    `reading` puts one such value in words.
+    `reading` puts one such value in words. Only where it `is_a_cost` is there a front to draw.
     """
 
     name: str
@@ -26,6 +26,7 @@ class Measure:
     logarithmic: bool = True
     more_is_better: bool = False
     reading: str = "{:,.1f}"
+    is_a_cost: bool = True
 
     def can_show(self, value: float | None) -> bool:
         return value is not None and (value > 0 if self.logarithmic else value >= 0)
@@ -46,6 +47,7 @@ IMAGENET_ERROR = Measure(
     "an ImageNet error",
     logarithmic=False,
     reading="{:.1f}% top-5 error on ImageNet",
+    is_a_cost=False,
 )
 SPEED = Measure(
     "speed",
@@ -123,7 +125,7 @@ def _series(
     costs = {row: sign * figures[measure.column] for row, figures in shown.items()}
 
     def is_better(row: Row, other: Row) -> bool:
-        return shown[row][key] > shown[other][key] and confirms(row, other)
+        return measure.is_a_cost and shown[row][key] > shown[other][key] and confirms(row, other)
 
     points = {
         row: Point(
@@ -139,7 +141,9 @@ def _series(
         for row, figures in shown.items()
     }
     front: list[Row] = []
-    for row in sorted(shown, key=lambda row: (costs[row], -shown[row][key])):
+    for row in sorted(
+        shown if measure.is_a_cost else (), key=lambda row: (costs[row], -shown[row][key])
+    ):
         if not front or is_better(row, front[-1]):
             front.append(row)
     name = rows["decoder"].iloc[0]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,10 +10,10 @@ import pandas as pd
 
 from captionbench.core.storage import as_cell
 from captionbench.reporting.rows import FINE_TUNED, ROW, Row, is_judges_own, row_of
-from captionbench.scoring.registry import metrics_among
+from captionbench.scoring.registry import measure_among, metrics_among
 from captionbench.scoring.results import DECIMALS, CellResult
 
-ONLY_WHERE_USED = ("self_critical", "members", "outside", "judges_own")
+ONLY_WHERE_USED = ("self_critical", "members", "outside", "judges_own", "leaked_photos")
 ON_INT8 = (
     "Some or all of the features were made in int8, whose rounding costs some encoders more than "
     "others. Repeat a close comparison without it."
@@ -38,6 +39,11 @@ def cells_by_row(results: Mapping[Cell, CellResult]) -> dict[Row, list[Cell]]:
     for cell, result in results.items():
         cells.setdefault(cell.row(result), []).append(cell)
     return cells
+
+
+def as_stored(results: Mapping[Cell, CellResult]) -> list[dict[str, Any]]:
+    """The cells of provenance.json."""
+    return [{**cell._asdict(), **asdict(result)} for cell, result in results.items()]
 
 
 def members_of(result: CellResult) -> list[dict[str, Any]]:
@@ -99,7 +105,7 @@ def as_csv(table: pd.DataFrame) -> str:
 
 def best_first(comparison: pd.DataFrame) -> pd.DataFrame:
     """By validation. Rows that have no such score come last."""
-    key = "val_cider" if "val_cider" in comparison else "cider"
+    key = "val_cider" if "val_cider" in comparison else measure_among(comparison)
     return comparison.sort_values(key, ascending=False, kind="stable")
 
 
@@ -113,6 +119,8 @@ def scores_of(comparison: pd.DataFrame, encoder: str, best: Row) -> dict[str, di
     Ensembles and outside rows follow under their own names, and then `best` as the recommended one.
     """
     keys = score_columns(comparison)
+    if comparison["leaked_photos"].any():
+        keys += [key for key in ("leaked_photos", "unleaked_cider") if key in comparison]
     own = comparison[comparison["encoder"] == encoder].set_index("decoder")
     rows = pd.concat([own, comparison.drop(trained(comparison).index).set_index("encoder")])
     scores = {name: row.dropna().to_dict() for name, row in rows[keys].iterrows()}

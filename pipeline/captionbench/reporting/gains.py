@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 
 from captionbench.reporting.comparison import Cell, cells_by_row, members_of
+from captionbench.reporting.judging import Lead
 from captionbench.reporting.rows import Row
-from captionbench.scoring.results import CellResult, Statistics
-from captionbench.scoring.significance import Resampled, resample_metrics
+from captionbench.scoring.results import CellResult
+from captionbench.scoring.significance import Resampled
 
 UNTUNED = "(untuned)"  # in a decoder's place; no label has brackets
 
@@ -28,14 +29,14 @@ class Gain:
 
 
 def gains_of(
-    results: Mapping[Cell, CellResult], scored: Resampled[Row], val: Resampled[Row]
+    results: Mapping[Cell, CellResult], scored: Resampled[Row], ranked: Sequence[Row]
 ) -> list[Gain]:
-    """A self-critical row whose first phase is not in the table has none."""
+    """`ranked` is by validation. A self-critical row has none if its first phase is no row."""
     starts: dict[Row, Row] = {}
     for cell, result in results.items():
         if members := members_of(result):
             rows = (Row(member["encoder"], member["decoder"]) for member in members)
-            starts[cell.row(result)] = max(rows, key=val.scores.__getitem__)
+            starts[cell.row(result)] = min(rows, key=ranked.index)
         elif "self_critical" in result.training:
             first_phase = {k: v for k, v in result.training.items() if k != "self_critical"}
             for other, theirs in results.items():
@@ -55,10 +56,5 @@ def gains_of(
     ]
 
 
-def gain_of_tuning(
-    row: Row, runs: Sequence[Statistics], before: Statistics, groups: Mapping[str, str], split: str
-) -> Gain:
-    """The model before tuning is no row of the table, so its p is of this one pair."""
-    start = Row(row.encoder, UNTUNED)
-    pair = resample_metrics(["cider"], {row: runs, start: [before]}, groups)["cider"]
-    return Gain(*row, *start, split, **asdict(pair.gap(row, start)), p=pair.p(row, start))
+def gain_of_tuning(row: Row, found: Lead, split: str) -> Gain:
+    return Gain(*row, row.encoder, UNTUNED, split, **asdict(found.lead), p=found.p)

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import pandas as pd
 
 from captionbench.reporting.analysis import Analysis
-from captionbench.reporting.notes import ON_MADE_UP
+from captionbench.reporting.notes import ON_LONG_CAPTIONS, ON_MADE_UP
 from captionbench.reporting.phrases import and_list
 from captionbench.reporting.rows import ROW
 from captionbench.reporting.scores import NAME, by_size, on_arrows, score_table
 from captionbench.reporting.table import BEST, LEVEL_WITH_BEST, LOWER_MARK, PARAMS, Entry, Table
-from captionbench.scoring.registry import metrics_among
+from captionbench.scoring.registry import CIDERS, metrics_among
 
 _SPELT_OUT = {
     "\\": r"\textbackslash{}",
@@ -27,11 +27,17 @@ _SHORT_TITLES = {PARAMS: "Params", "meteor": "M", "rouge_l": "R-L", "spice_spacy
 _STYLES = {BEST: r"\textbf{%s}", LEVEL_WITH_BEST: r"\underline{%s}", "": "%s"}
 
 
-def comparison_latex(analysis: Analysis, on_ensembles: Sequence[str] = ()) -> str:
+def comparison_latex(
+    analysis: Analysis, on_ensembles: Sequence[str], on_leaks: Sequence[str]
+) -> str:
     tables = []
     for decoder, rows in analysis.table.groupby("decoder", sort=False):
         rows, keys = by_size(rows), metrics_among(rows)
-        notes = [*on_arrows(keys), *([] if rows[ROW].iloc[0].is_single else on_ensembles)]
+        notes = [
+            *on_leaks,
+            *on_arrows(keys),
+            *([] if rows[ROW].iloc[0].is_single else on_ensembles),
+        ]
         caption = " ".join([*_caption(rows, analysis), *map(as_latex, notes)])
         table = score_table(rows, analysis.lines).only(NAME, PARAMS, *keys)
         tables.append(_latex_table(table, caption, f"tab:captionbench-{decoder}"))
@@ -71,11 +77,15 @@ def _latex_table(table: Table, caption: str, label: str) -> str:
 
 
 def _caption(rows: pd.DataFrame, analysis: Analysis) -> list[str]:
-    row, seeds = rows[ROW].iloc[0], rows["seeds"].iloc[0]
+    row, fewest, seeds = rows[ROW].iloc[0], rows["seeds"].min(), rows["seeds"].max()
     subject, runs = row.plural, ""
     if row.is_trained:
         subject = rf"The decoder \texttt{{{as_latex(row.decoder)}}}"
-        runs = ", one seed" if seeds == 1 else f", mean of {seeds} seeds"
+        runs = (
+            ", one seed"
+            if seeds == 1
+            else f", mean of {'up to ' if fewest < seeds else ''}{seeds} seeds"
+        )
     meteor = "M is METEOR, " if "meteor" in rows else ""
     sentences = [
         f"{subject} on {analysis.images:,} {analysis.split} images{runs}.",
@@ -85,13 +95,17 @@ def _caption(rows: pd.DataFrame, analysis: Analysis) -> list[str]:
     if len(rows) > 1:
         sentences.append(
             r"The best is bold; underlined scores cannot be told from it by a paired test at 5\%, "
-            "corrected for all pairs of rows."
+            "corrected for the number of rows."
         )
+    if rows["recommended"].any():
+        sentences.append(f"The recommended model is {as_latex(analysis.choice.name)}.")
     if rows["self_critical"].any():
         sentences.append("Self-critical models were trained on CIDEr itself.")
     precisions = zip(rows["encoder"], rows.get("extract_precision", ()), strict=False)
     if in_int8 := [name for name, precision in precisions if "int8" in str(precision)]:
         sentences.append(f"The features of {as_latex(and_list(in_int8))} were made in int8.")
+    if "cider_long" in rows:
+        sentences.append(as_latex(ON_LONG_CAPTIONS))
     if "made_up" in rows:
         sentences.append(as_latex(ON_MADE_UP))
     if "spice_spacy" in rows:
@@ -109,7 +123,7 @@ def _wrapping(label: str) -> str:
 def _figure(key: str, entry: Entry) -> str:
     """Only CIDEr has its margin, for want of room."""
     text = _STYLES[entry.mark] % entry.text
-    return rf"{text}\,{{\scriptsize$\pm${entry.margin}}}" if key == "cider" else text
+    return rf"{text}\,{{\scriptsize$\pm${entry.margin}}}" if key in CIDERS else text
 
 
 def _line(*cells: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from captionbench import __version__
-from captionbench.datasets.leaks import caption_leak
+from captionbench.datasets.leaks import caption_leak, leaked_in
 from captionbench.decoders.model import CaptionModel
 from captionbench.decoders.registry import DECODERS, LORA
 from captionbench.decoders.settings import CaptionSettings
@@ -13,6 +13,7 @@ from captionbench.encoders.registry import EXTRAS, check_encoder, source_module
 from captionbench.features.back_end import rounds_as_openvino
 from captionbench.features.records import parts_of
 from captionbench.reporting import tuned_card
+from captionbench.reporting.choice import row_of_cell
 from captionbench.reporting.comparison import score_columns
 from captionbench.reporting.markdown import as_text, bullets, document, markdown_table
 from captionbench.reporting.notes import ON_MADE_UP, data_title, scored_images
@@ -20,6 +21,7 @@ from captionbench.reporting.phrases import and_list, interval
 from captionbench.reporting.run_record import Scored
 from captionbench.reporting.scores import on_arrows, titles_of
 from captionbench.reporting.table import Entry, Table, millions, number
+from captionbench.scoring.registry import measure_among
 from captionbench.scoring.significance import LEAST_UNITS_TO_TRUST
 
 # As Hugging Face's hub reads it.
@@ -29,6 +31,10 @@ FLOORS = {
     "nearest": "copying the caption of the nearest training photo",
     "untuned": "the model before tuning",
 }
+ON_THE_FINAL_MODEL = (
+    "This model was then trained in the same way on all the photos. None is left to test it on, so "
+    "its scores are an estimate from those models."
+)
 LIMITS = (
     "It knows only the words and the kinds of photo that it was trained on, and repeats any bias "
     "in their captions. It may name things that are not in a photo."
@@ -55,7 +61,7 @@ def model_card(
         "## Scores",
         *(_scores(models, scored) if scored else ["None were found for this very model."]),
         "## Data",
-        _data(scored.data) if scored else "The record of its training data was not found.",
+        _data(scored) if scored else "The record of its training data was not found.",
         "## Licences",
         bullets(_licences(models, data_licence)),
     )
@@ -126,15 +132,20 @@ def _scores(models: Sequence[CaptionModel], scored: Scored) -> list[str]:
     scores, split, data, row = scored.cell["scores"], scored.cell["split"], scored.data, scored.row
     entries = {key: number(scores[key]) for key in score_columns(scores)}
     table = Table([entries], titles=titles_of(scores), name_columns=0)
-    photos, ends = scored_images(data, split), interval(row["cider_low"], row["cider_high"])
+    photos, key = scored_images(data, split), measure_among(scores)
+    ends = interval(row[f"{key}_low"], row[f"{key}_high"])
+    figure = f"{row[key]:.1f} {titles_of(scores)[key]} ({ends})"
     notes = [f"Scores are x100, on the {photos:,} photos of the {split} split."]
     if "folds" in data:
         notes = [
             f"Scores are x100, by {data['folds']}-fold cross-validation: each of {photos:,} photos "
-            "was captioned by a model that had not seen it. This is the model of the first fold."
+            "was captioned by a model that had not seen it. "
+            + (ON_THE_FINAL_MODEL if scored.is_final else "This is the model of the first fold.")
         ]
     seeds = f"the mean of {row['seeds']} seeds" if row["seeds"] > 1 else "one seed"
-    notes.append(f"Its row of the table, which is {seeds}, has {row['cider']:.1f} CIDEr ({ends}).")
+    name = as_text(row_of_cell(scored.cell).name)
+    chosen = "the run's recommended model, " if row.get("recommended") else ""
+    notes.append(f"It is {chosen}{name}. That row of the table, which is {seeds}, has {figure}.")
     notes += _doubts(scored)
     if any("self_critical" in model.training_record for model in models):
         notes.append("It was trained on CIDEr itself, which flatters it on that metric.")
@@ -156,25 +167,31 @@ def _scores(models: Sequence[CaptionModel], scored: Scored) -> list[str]:
 
 def _doubts(scored: Scored) -> list[str]:
     """Those of the run's report, with no photo's name."""
-    data, cider, notes = scored.data, scored.cell["scores"]["cider"], []
+    data, key, notes = scored.data, measure_among(scored.row), []
+    cider, title = scored.row[key], titles_of([key])[key]
     for name, floor in FLOORS.items():
         if name == "untuned" and scored.cell["encoder"] != scored.untuned_encoder:
             continue
         if (line := scored.lines.get(name)) is not None:
             verdict = " **This model does no better.**" if cider <= line else ""
-            notes.append(f"For scale, {floor} scores {line:.1f} CIDEr.{verdict}")
-    if leaked := data.get("photos_in_two_splits"):
-        notes.append(f"**{len(leaked):,} photo(s) are in two splits, so the scores are too high.**")
+            notes.append(f"For scale, {floor} scores {line:.1f} {title}.{verdict}")
+    if data.get("photos_in_two_splits") or leaked_in(data, scored.cell["split"]):
+        notes.append("**Some photos or subjects are in two splits, so the scores are too high.**")
     if data.get("units", {}).get(scored.cell["split"], LEAST_UNITS_TO_TRUST) < LEAST_UNITS_TO_TRUST:
         notes.append("The sample is small, so luck plays a large part in the scores.")
     return notes + caption_leak(data)
 
 
-def _data(data: Mapping[str, Any]) -> str:
+def _data(scored: Scored) -> str:
+    data, photos = scored.data, scored.data["images"]
+    used = (
+        f"all {sum(photos.values()):,} photos, with {sum(data['captions'].values()):,} captions"
+        if scored.is_final
+        else f"{photos['train']:,} photos with {data['captions']['train']:,} captions for "
+        f"training, and {photos['val']:,} photos for choosing the epoch"
+    )
     return (
-        f"{as_text(data_title(data))}: {data['images']['train']:,} photos with "
-        f"{data['captions']['train']:,} captions for training, and {data['images']['val']:,} "
-        f"photos for choosing the epoch. "
+        f"{as_text(data_title(data))}: {used}. "
         f"The digest of the photos' names and captions is {data['digest']}."
     )
 

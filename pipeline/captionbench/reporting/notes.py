@@ -4,11 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
+from captionbench.datasets.leaks import on_leaked_scores
 from captionbench.datasets.records import BAD_IMAGES, BEYOND_LIMIT
 from captionbench.datasets.settings import DEMO_DIR
 from captionbench.decoders.registry import LORA
 from captionbench.encoders.origins import saw_web_pairs
-from captionbench.reporting.comparison import Cell, differences, members_of
+from captionbench.reporting.comparison import Cell, cells_by_row, differences, members_of
 from captionbench.reporting.markdown import as_text
 from captionbench.reporting.phrases import and_list
 from captionbench.reporting.rows import FINE_TUNED, WEB_MARK, is_judges_own
@@ -17,9 +18,9 @@ from captionbench.reporting.table import LEVEL_MARK
 from captionbench.scoring.results import CellResult
 
 ON_UNCERTAINTY = (
-    f"{LEVEL_MARK} cannot be told from the best in its column, at 5% for all pairs of rows "
-    "together. That and the intervals cover the choice of images, and that of seeds where there "
-    "are several."
+    f"{LEVEL_MARK} cannot be told from the best in its column, at 5% and allowing for the number "
+    "of rows. That and the intervals cover the choice of images, and the luck of training where "
+    "seeds or folds show it."
 )
 ON_FITTED_WEIGHTS = "Weights that are fitted on validation make that score a little high."
 ON_SELF_CRITICAL = (
@@ -35,6 +36,10 @@ ON_OWN_JUDGE = (
     "relative of it. That metric may favour it."
 )
 ON_MADE_UP = "Made-up is the share of captions that name a thing which no reference names."
+ON_LONG_CAPTIONS = (
+    "The captions are long, so CIDEr-long decides. It is CIDEr with a tolerance of length that "
+    "grows with the captions, where CIDEr's own stays at six words."
+)
 ON_READY_MADE = (
     "A ready-made captioner's parameters and speed are those of the whole model. It may have been "
     "trained on public photos and their captions."
@@ -52,6 +57,8 @@ def notes_on(results: Sequence[tuple[Cell, CellResult]], data: Mapping[str, Any]
         if cell.row(result).is_single
     }
     runs = f"seed {seeds[0]}" if len(seeds) == 1 else f"mean over seeds {', '.join(seeds)}"
+    if len({len(own) for own in cells_by_row(dict(ours)).values()}) > 1:
+        runs = f"up to {len(seeds)} seeds a row"
     folds = f"{data['folds']}-fold cross-validation, " if "folds" in data else ""
     name = "the generated demo set" if is_demo(data) else as_text(data["dir"])
     tokenizer = first.scorer["tokenizer"]
@@ -64,8 +71,10 @@ def notes_on(results: Sequence[tuple[Cell, CellResult]], data: Mapping[str, Any]
         + (", a stand-in for PTB." if tokenizer == "regex" else "."),
         *caveats([result for _, result in results], data),
         *map(as_text, [*differences(results), *notes_on_methods(results)]),
-        "Scores are x100. The best in each column is bold; B-n is BLEU-n.",
+        "Scores are x100. Bold marks the best in a column and the recommended row; B-n is BLEU-n.",
         *on_arrows(first.scores),
+        *([ON_LONG_CAPTIONS] if "cider_long" in first.scores else []),
+        *on_leaked_scores(data, first.split),
     ]
 
 

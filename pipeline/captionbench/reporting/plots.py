@@ -18,6 +18,7 @@ from captionbench.core.storage import renamed_when_whole
 from captionbench.reporting.charts import MEASURES, PARAMETERS, Chart, Measure, Point, score_chart
 from captionbench.reporting.rows import encoder_label
 from captionbench.reporting.scores import titles_of
+from captionbench.scoring.registry import measure_among
 
 # With no date or random id, the same scores give the same bytes.
 _METADATA = {"png": {"Software": None}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
@@ -105,8 +106,9 @@ def set_apart(sizes: Mapping[str, float]) -> dict[str, float]:
 
 
 def _chart(comparison: pd.DataFrame, measure: Measure) -> Chart:
-    y_title = f"CIDEr, {comparison['split'].iloc[0]} split, with 95% interval"
-    chart = score_chart(comparison, measure, "cider", y_title)
+    key = measure_among(comparison)
+    y_title = f"{titles_of([key])[key]}, {comparison['split'].iloc[0]} split, with 95% interval"
+    chart = score_chart(comparison, measure, key, y_title)
     return replace(chart, absent=sorted(chart.absent))
 
 

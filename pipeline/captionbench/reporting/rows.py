@@ -1,7 +1,8 @@
 """The kinds of row that a comparison has, and how each is named and marked."""
 
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -78,6 +79,18 @@ def row_of(encoder: str, decoder: str, model: Mapping[str, Any]) -> Row:
     if model.get("members"):
         return EnsembleRow(encoder, decoder)
     return (OutsideRow if model.get("decoder") == OUTSIDE else Row)(encoder, decoder)
+
+
+def short_names(rows: Sequence[Row]) -> dict[Row, str]:
+    """Without an encoder's publisher and its weights' tag, unless two would then be alike."""
+    short = {row.encoder: re.sub(r"^hf:.*/|^\w+:|\.[a-z]\w*$", "", row.encoder) for row in rows}
+    counts = Counter(short.values())
+    return {
+        row: row._replace(encoder=short[row.encoder]).name
+        if row.is_trained and counts[short[row.encoder]] == 1
+        else row.name
+        for row in rows
+    }
 
 
 def encoder_label(

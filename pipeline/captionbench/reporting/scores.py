@@ -1,6 +1,6 @@
 """The table of scores, which each output shows with the columns that it has room for."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -20,7 +20,13 @@ from captionbench.reporting.table import (
     number,
 )
 from captionbench.scoring.lines import Estimates
-from captionbench.scoring.registry import METRICS, is_lower_better, metric_class, metrics_among
+from captionbench.scoring.registry import (
+    METRICS,
+    is_lower_better,
+    measure_among,
+    metric_class,
+    metrics_among,
+)
 from captionbench.scoring.significance import LEVEL
 
 NAME, SEED_SD = "name", "Seed SD"
@@ -57,11 +63,12 @@ def score_table(
 
     body = []
     for figures in rows.to_dict("records"):
-        entries = {NAME: Entry(row_label(figures)), PARAMS: millions(figures["encoder_params"])}
+        name = Entry(row_label(figures), mark=BEST if figures.get("recommended") else "")
+        entries = {NAME: name, PARAMS: millions(figures["encoder_params"])}
         for key in keys:
-            entries |= _with_interval(key, score_entry(figures, key, mark(figures, key)))
-            if key == "cider" and "cider_sd" in rows and rows["cider_sd"].notna().any():
-                entries[SEED_SD] = number(figures["cider_sd"])
+            entries |= _with_interval(key, score_entry(figures, key, mark(figures, key)), keys)
+            if key == measure_among(keys) and f"{key}_sd" in rows.dropna(axis=1, how="all"):
+                entries[SEED_SD] = number(figures[f"{key}_sd"])
         body.append(entries)
     titles = {NAME: rows[ROW].iloc[0].column_title, **titles_of(keys)}
     return Table(body, line_rows(lines or {}), titles)
@@ -79,7 +86,9 @@ def estimates_row(name: str, estimates: Estimates, are_tested: bool = False) -> 
     entries = {NAME: Entry(name)}
     for key, found in estimates.items():
         mark = BEST if are_tested and not found.is_worse else ""
-        entries |= _with_interval(key, estimate(found.score, found.low, found.high, mark))
+        entries |= _with_interval(
+            key, estimate(found.score, found.low, found.high, mark), estimates
+        )
     return entries
 
 
@@ -97,7 +106,8 @@ def row_label(figures: Figures, column: str = "encoder") -> str:
 
 def titles_of(columns: Iterable[str]) -> dict[str, str]:
     """Of the scores among them, as the registry has them now. No two columns get the same."""
-    titles, taken = {"val_cider": "Val CIDEr"}, set(_OTHER_TITLES)
+    columns, taken = list(columns), set(_OTHER_TITLES)
+    titles = {"val_cider": f"Val {metric_class(measure_among(columns)).title}"}
     for key in metrics_among([*METRICS, *columns]):
         title = " ".join(metric_class(key).title.split()) or key
         arrow = f" {LOWER_MARK}" if is_lower_better(key) else ""
@@ -111,6 +121,6 @@ def on_arrows(keys: Iterable[str]) -> list[str]:
     return [f"Under {LOWER_MARK}, lower is better."] if any(map(is_lower_better, keys)) else []
 
 
-def _with_interval(key: str, entry: Entry) -> dict[str, Entry]:
-    """CIDEr's also has a column, for outputs that cannot show one with each score."""
-    return {key: entry, INTERVAL: Entry(entry.span())} if key == "cider" else {key: entry}
+def _with_interval(key: str, entry: Entry, keys: Container[str]) -> dict[str, Entry]:
+    """That of the metric that decides has a column, for outputs that cannot show them all."""
+    return {key: entry} | ({INTERVAL: Entry(entry.span())} if key == measure_among(keys) else {})

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from captionbench.reporting.markdown import as_text, bullets, markdown_table
-from captionbench.reporting.notes import ON_MADE_UP
+from captionbench.reporting.notes import ON_LONG_CAPTIONS, ON_MADE_UP
 from captionbench.reporting.phrases import findings_sentence, what_it_takes
 from captionbench.reporting.scores import NAME, estimates_row, line_rows, on_arrows, titles_of
 from captionbench.reporting.table import INTERVAL, Entries, Table, number
@@ -16,14 +16,15 @@ ON_THE_HUMAN = "The human caption has one reference fewer, which lowers its scor
 
 def significance_markdown(comparison: Mapping[str, Any]) -> str:
     """CIDEr in full, and then each metric's score and margin, of what `compare` returns."""
-    ranked = sorted(comparison["systems"].items(), key=lambda pair: -pair[1]["cider"]["score"])
+    key = comparison["measure"]
+    ranked = sorted(comparison["systems"].items(), key=lambda pair: -pair[1][key]["score"])
     systems = {name: _estimates(own) for name, own in ranked}
     lines = {name: _estimates(own) for name, own in comparison["lines"].items()}
     best = next(iter(systems.values()))
     rows = [estimates_row(name, own, are_tested=len(systems) > 1) for name, own in systems.items()]
-    table = Table(rows, line_rows(lines), {NAME: "System", "cider_p": "p", **titles_of(best)})
-    gaps = (_behind(best["cider"], own["cider"]) for own in systems.values())
-    in_full = table.only(NAME, "cider", INTERVAL).beside(gaps)
+    table = Table(rows, line_rows(lines), {NAME: "System", **titles_of(best)})
+    gaps = (_behind(key, best[key], own[key]) for own in systems.values())
+    in_full = table.only(NAME, key, INTERVAL).beside(gaps)
     tables = markdown_table(in_full), markdown_table(table.only(NAME, *best), margins=True)
     return "\n\n".join([_verdict(comparison), *tables, bullets(_notes(comparison))])
 
@@ -34,21 +35,22 @@ def _estimates(figures: Mapping[str, Mapping[str, float]]) -> dict[str, ScoreInt
     }
 
 
-def _behind(best: ScoreInterval, own: ScoreInterval) -> Entries:
+def _behind(key: str, best: ScoreInterval, own: ScoreInterval) -> Entries:
     gap = number(best.score - own.score), number(own.p, ".3f") if own.p >= 0.001 else "< 0.001"
     behind, p = ("", "") if own is best else gap
-    return {"cider": number(own.score, "z.1f"), "Behind by": behind, "cider_p": p}
+    return {key: number(own.score, "z.1f"), "Behind by": behind, "p": p}
 
 
 def _verdict(comparison: Mapping[str, Any]) -> str:
+    title = titles_of([key := comparison["measure"]])[key]
     if not (found := comparison.get("verdict")):
-        name, own = max(comparison["systems"].items(), key=lambda pair: pair[1]["cider"]["score"])
-        return as_text(f"{name} has a CIDEr of {own['cider']['score']:.1f}.")
+        name, own = next(iter(comparison["systems"].items()))
+        return as_text(f"{name} has a {title} of {own[key]['score']:.1f}.")
     verdict = Verdict(**{**found, "gap": Gap(**found["gap"]), "needs": Needs(**found["needs"])})
     claim = "by more than chance explains"
     if verdict.level:
         claim = f"but these images cannot tell it from {', '.join(verdict.level)}"
-    sentences = [f"{verdict.pick} has the best CIDEr, {claim}."]
+    sentences = [f"{verdict.pick} has the best {title}, {claim}."]
     once = [name for name in (verdict.pick, verdict.rival) if comparison["seeds"][name] == 1]
     if len(once) == 2:
         models = f"these {'two ' if len(comparison['seeds']) == 2 else ''}trained models"
@@ -78,7 +80,8 @@ def _notes(comparison: Mapping[str, Any]) -> list[str]:
         f"Scores are means over seeds ({as_text(seeds)}), and intervals and tests cover those too."
         if seeds
         else "An interval covers the choice of images, not that of a training seed.",
-        "Bold cannot be told from the best, by a paired test at 5% for all pairs together.",
+        "Bold cannot be told from the best, by paired tests at 5% for the whole column.",
+        *([ON_LONG_CAPTIONS] if comparison["measure"] == "cider_long" else []),
         *map(as_text, comparison.get("style", {}).values()),
         *([ON_MADE_UP] if made_up else []),
         *(

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from captionbench.reporting.rows import Row
+from captionbench.scoring.registry import measure_among
 from captionbench.scoring.results import Statistics
 from captionbench.scoring.significance import resample, units_of
 
@@ -43,19 +44,20 @@ def score_slices(
 
     `chosen` is the row that leads on all the photos together.
     """
-    images = runs[chosen][0].images
+    images, measure = runs[chosen][0].images, measure_among(runs[chosen][0].rows)
     places: dict[tuple[str, str], list[int]] = defaultdict(list)
     for column, values in labels.items():
         for place, image in enumerate(images):
             places[column, values[image]].append(place)
     units = {key: units_of([images[n] for n in own], groups) for key, own in places.items()}
     chances = sum(len(set(own)) >= LEAST_UNITS for own in units.values()) * (len(runs) - 1)
+    ours = [row for row in runs if row.is_ours]
     found: dict[str, list[Slice]] = {column: [] for column in labels}
     for key, own in sorted(places.items(), key=lambda pair: (-len(pair[1]), pair[0])):
         scores, p = [], None
         if len(set(units[key])) >= LEAST_UNITS:
-            rows = {row: [run.rows["cider"][own] for run in runs[row]] for row in [chosen, *runs]}
-            table = resample("cider", rows, units[key], RESAMPLES)
+            rows = {row: [run.rows[measure][own] for run in runs[row]] for row in [chosen, *runs]}
+            table = resample(measure, rows, units[key], RESAMPLES, trained=ours)
             ranked = table.ranked(rows)
             scores = [SliceScore(row, table.scores[row], *table.interval(row)) for row in ranked]
             if ranked[0] != chosen:

@@ -4,14 +4,16 @@ import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from captionbench.captioning.members import Member
-from captionbench.core.errors import UserError
+from captionbench.core.errors import UserError, warn
 from captionbench.core.plugins import plugins_loaded
-from captionbench.experiment.best_model import BestModel, best_cell
+from captionbench.experiment.best_model import BestModel
 from captionbench.experiment.countdown import Countdown
+from captionbench.experiment.follow_up import FollowUp
 from captionbench.experiment.layout import Layout
 from captionbench.experiment.options import with_encoders
 from captionbench.experiment.outputs import OF_A_RUN
@@ -28,12 +30,13 @@ from captionbench.experiment.run_folder import (
     write_params_unless_run,
 )
 from captionbench.experiment.store.keeping import Force
-from captionbench.reporting.provenance import PROVENANCE
+from captionbench.reporting.choice import best_cell, on_handing_over, row_of_cell
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from captionbench.captioning.captioner import Captioner
+    from captionbench.reporting.report import ReportText
     from captionbench.reporting.run_record import Scored
 
 
@@ -43,21 +46,27 @@ class Results:
 
     table: "pd.DataFrame"
     report: Path
-    text: str
+    _text: "ReportText"
     _best: BestModel | None
     _plugins: tuple[str, ...]
     _device: str
     _scored: "Scored | None" = None
 
+    @property
+    def text(self) -> str:
+        return self._text.markdown
+
     @cached_property
     def best(self) -> "Captioner":
-        """Of the single models that were trained, the best on validation."""
+        """The recommended model."""
         from captionbench.captioning.captioner import load
 
         if (best := self._best) is None:
             raise UserError(
                 "This run trained no model that takes photos, as imported features do not."
             )
+        if best.remark:
+            warn(best.remark)
         return load(best.folder, best.weights, best.search, self._device, plugins=self._plugins)
 
     def export(self, out: PathLike, data_licence: str = "") -> Path:
@@ -68,7 +77,7 @@ class Results:
             return write_with_card(out, self.best, self._scored, data_licence)
 
     def __repr__(self) -> str:
-        return f"{self.text}\nThe page to look at is {self.report}."
+        return f"{self._text.for_terminal}\nThe page to look at is {self.report}."
 
     def _repr_markdown_(self) -> str:
         from captionbench.reporting.markdown import as_text
@@ -111,11 +120,8 @@ def run(
             return _results(plan, text)
 
 
-def walk(plan: Plan) -> str:
-    """Every task in turn. The earlier outputs stay until the new ones are whole.
-
-    Returns the tables' text.
-    """
+def walk(plan: Plan) -> "ReportText":
+    """Every task in turn. The earlier outputs stay until the new ones are whole."""
     root, unfinished = plan.bench.layout.root, plan.bench.layout.unfinished
     check_before_work(plan)
     _remove_outputs(unfinished)
@@ -124,7 +130,7 @@ def walk(plan: Plan) -> str:
     preflight(plan, unfinished)
     countdown = Countdown(plan)
     with plan.bench.scorers:
-        for task in later:
+        for task in chain(later, FollowUp(plan).tasks()):
             with countdown.at(task):
                 task.do()
             task.put(unfinished.root.joinpath)
@@ -143,20 +149,24 @@ def _remove_outputs(layout: Layout) -> None:
         output.remove(layout.root)
 
 
-def _results(plan: Plan, text: str) -> Results:
+def _results(plan: Plan, text: "ReportText") -> Results:
     from captionbench.reporting.comparison import read_comparison
     from captionbench.reporting.run_record import scored_in
 
-    layout, params, best = plan.bench.layout, plan.params, None
-    if found := best_cell(PROVENANCE.read_json(layout.metrics / "provenance.json")["cells"]):
+    layout, params, best, scored = plan.bench.layout, plan.params, None, None
+    follow_up = FollowUp.finished(plan)
+    cells, final = follow_up.cells(), follow_up.final()
+    if found := best_cell(cells):
         cell = Member(*(found[key] for key in Member._fields))
         own = (network.extract for network in params.encoders[cell.encoder].networks)
         weights = next((layout.resolve(one.weights) for one in own if one.weights_on_disk), None)
         # The store's copy, which a later run into the same folder leaves as it is.
-        folder = plan.models[cell].models[0].last.output().folder
-        best = BestModel(folder, params.caption, weights, found["scores"]["val_cider"])
+        folder = (final[1] if final else follow_up.models[cell].models[0].last).output().folder
+        best = BestModel(
+            folder, params.caption, weights, row_of_cell(found).name, on_handing_over(cells)
+        )
+        scored = scored_in(layout.metrics, cell._asdict(), is_final=bool(final))
     table = read_comparison(layout.metrics / "comparison.csv")
     plugins = tuple(map(layout.plugin, params.plugins))
-    scored = scored_in(layout.metrics, found) if found else None
     page = layout.metrics / "report.html"
     return Results(table, page, text, best, plugins, params.runtime.device, scored)

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -17,9 +18,10 @@ from captionbench.core.errors import UserError, warn
 from captionbench.core.progress import progress_bar
 from captionbench.core.runtime import AUTO_PRECISION
 from captionbench.core.storage import content_digest, write_json
+from captionbench.experiment.follow_up import FollowUp
 from captionbench.experiment.forecast import pending
 from captionbench.experiment.layout import Layout
-from captionbench.experiment.plan import Plan, planned
+from captionbench.experiment.plan import Plan, Task, planned
 from captionbench.experiment.steps.base import PlanStep
 from captionbench.experiment.store.restoring import restore
 from captionbench.experiment.workbench import Workbench
@@ -47,17 +49,21 @@ def work_ahead(values: Mapping[str, Any], layout: Layout, workers: Workers) -> N
         if workers.scheduler is not None:
             client = stack.enter_context(connected(workers, device))
             _agree_on_precision(plan, client)
-        if not (jobs := _jobs(plan, values)):
-            return
-        if client is None and "OMP_NUM_THREADS" not in os.environ:
-            jobs = with_idle_cores(jobs, CPU_COUNT)
-        client = client or stack.enter_context(connected(workers, device))
-        count, logs = len(client.nthreads()), jobs[0].log.parent
-        waiting = "" if count else " Waiting for the cluster to start some."
-        print(f"{len(jobs)} job(s) on {count} worker(s), with logs in {logs}.{waiting}", flush=True)
-        variables = {name: os.environ[name] for name in [AUTO_PRECISION] if name in os.environ}
-        problems = run_jobs(client, jobs, variables)
-    if problems:
+        for tasks in chain([plan.tasks], FollowUp(plan).rounds()):
+            if not (jobs := _jobs(plan, tasks, values)):
+                continue
+            if workers.scheduler is None and "OMP_NUM_THREADS" not in os.environ:
+                jobs = with_idle_cores(jobs, CPU_COUNT)
+            client = client or stack.enter_context(connected(workers, device))
+            _run_all(client, jobs)
+
+
+def _run_all(client: Client, jobs: Sequence[Job]) -> None:
+    count, logs = len(client.nthreads()), jobs[0].log.parent
+    waiting = "" if count else " Waiting for the cluster to start some."
+    print(f"{len(jobs)} job(s) on {count} worker(s), with logs in {logs}.{waiting}", flush=True)
+    variables = {name: os.environ[name] for name in [AUTO_PRECISION] if name in os.environ}
+    if problems := run_jobs(client, jobs, variables):
         raise UserError(
             "Some jobs failed. The finished ones are kept, and the same command goes on from "
             "them.\n" + "\n".join(f"- {problem}" for problem in problems)
@@ -76,14 +82,14 @@ def reproduce(root: Path) -> None:
         )
 
 
-def _jobs(plan: Plan, values: Mapping[str, Any]) -> list[Job]:
+def _jobs(plan: Plan, among: Sequence[Task], values: Mapping[str, Any]) -> list[Job]:
     layout, jobs, makers = plan.bench.layout, [], dict[PlanStep, str]()
     # A copy, so that an edit of params.yaml does not reach the jobs that have yet to start.
     params_file = layout.work / "logs" / f"params-{content_digest(values)[:16]}.json"
     write_json(params_file, values)
     command = ("-P", "-m", "captionbench.runners.worker", str(params_file), str(layout.home))
     restore(plan.bench)
-    with pending(plan) as tasks:
+    with pending(plan, among) as tasks:
         for task, steps in tasks.items():
             if task.stage in SPREAD and steps:
                 name = f"{task.stage}@{'-'.join(task.arguments)}"

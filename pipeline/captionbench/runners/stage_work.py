@@ -8,6 +8,7 @@ from pathlib import Path
 
 from captionbench.core.errors import exit_on_user_error, warn
 from captionbench.experiment.countdown import Countdown
+from captionbench.experiment.follow_up import FollowUp
 from captionbench.experiment.label_paths import check_for_dvc
 from captionbench.experiment.layout import Layout
 from captionbench.experiment.outputs import FOLDERS_BY_STAGE
@@ -15,6 +16,7 @@ from captionbench.experiment.params import read_yaml
 from captionbench.experiment.plan import Plan, planned, steps_by_task
 from captionbench.experiment.preflight import check_before_work, check_outputs, preflight
 from captionbench.experiment.store.keeping import Force
+from captionbench.experiment.store.old_keys import MODEL_KINDS
 from captionbench.experiment.store.restoring import restore
 from captionbench.reporting.provenance import baseline_warning
 from captionbench.runners.template import is_outdated, note_python, update_command
@@ -66,9 +68,12 @@ class Stages(ExitStack):
         root, countdown = self._layout.root, Countdown(plan)
         own = [t for t in plan.tasks if t.stage == stage and t.arguments[: len(of)] == of]
         if self._force_token:
-            steps = steps_by_task(plan)
+            steps = steps_by_task(plan.tasks)
             kinds = {step.kind for task in own for step in steps[task]}
+            kinds |= {*MODEL_KINDS, "caption", "score"} if stage == "follow_up" else set()
             plan.bench.store.force = Force(self._force_token, {*kinds, "metric"})
+        if stage == "follow_up":
+            own += FollowUp(plan).tasks()
         for task in own:
             with countdown.at(task):
                 task.do()
@@ -91,9 +96,9 @@ def _report(plan: Plan) -> None:
     from captionbench.experiment.report import write_metrics
 
     layout = plan.bench.layout
-    tables = write_metrics(plan, layout.metrics)
+    text = write_metrics(plan, layout.metrics)
     restore(plan.bench)  # now, in place of at the next run, so that no file stays on disk twice
     if warning := baseline_warning(layout.metrics / "provenance.json", layout.home):
         warn(warning)
     if not os.environ.get("CAPTIONBENCH_NO_TABLE"):  # `make run` prints it last, run or not
-        print(f"\n{tables}\nThe page to look at is metrics/report.html.")
+        print(f"\n{text.for_terminal}\nThe page to look at is metrics/report.html.")

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import psutil
 
+from captionbench.captioning.members import Member
 from captionbench.core.errors import exit_on_user_error
 from captionbench.experiment.layout import Layout
 from captionbench.experiment.params import read_yaml
-from captionbench.experiment.plan import planned
+from captionbench.experiment.plan import PlannedModel, planned
 from captionbench.runners.jobs import WORKER_PID
 from captionbench.runners.stage import tune_process
 from captionbench.runners.stage_server import is_running
@@ -23,8 +24,11 @@ def main(params_file: str, home: str, stage: str, *of: str) -> None:
     tune_process()
     layout = Layout(Path(home), Path(home))
     with exit_on_user_error(), planned(read_yaml(Path(params_file)), layout) as plan:
-        own = (task for task in plan.tasks if task.stage == stage and task.arguments == of)
-        next(own).do()
+        tasks = plan.tasks
+        if stage != "extract":  # whose seed may be a further one
+            encoder, decoder, seed = of
+            tasks = PlannedModel(plan, Member(encoder, decoder, int(seed)), Path()).tasks
+        next(task for task in tasks if task.stage == stage and task.arguments == of).do()
 
 
 def _exit_with_the_worker() -> None:

@@ -29,12 +29,18 @@ from captionbench.scoring.coco_files import (
 )
 from captionbench.scoring.lines import beats_the_constant, score_lines, without_tests
 from captionbench.scoring.options import AnyPath, Options, as_text, checked
-from captionbench.scoring.registry import chosen_metrics, judge_of, metric_class
+from captionbench.scoring.registry import (
+    CIDERS,
+    chosen_metrics,
+    judge_of,
+    measure_among,
+    metric_class,
+)
 from captionbench.scoring.results import Statistics, commonest, write_per_image
 from captionbench.scoring.scorer import Scorer, Scores
 from captionbench.scoring.significance import LEAST_UNITS_TO_TRUST, resample_metrics
 from captionbench.scoring.style import style_remarks, styles_of
-from captionbench.scoring.verdict import verdict_on
+from captionbench.scoring.verdict import tested_for, verdict_on
 
 
 def score(
@@ -120,7 +126,7 @@ def compare(
             name: [read_results(run, file, f"systems[{name!r}]", of_results) for run in _runs(own)]
             for name, own in systems.items()
         }
-        shared, keys = _shared_references(file, captions), {*_metrics(options), "cider"}
+        shared, keys = _shared_references(file, captions), {*_metrics(options), *CIDERS}
         groups = read_groups(file, group) if group else file.groups
         photos, found = _photos(options, keys, file, shared), tools.available_tools()
         # Judged once, since a reference line scores only some of the references.
@@ -139,8 +145,11 @@ def compare(
             n: [Statistics(list(shared), s.statistics) for s in own] for n, own in scores.items()
         }
         resampled = resample_metrics(first.corpus, runs, groups)
+        measure = measure_among(resampled)
+        best = resampled[measure].ranked(runs)[0]
+        cider = resampled[measure] = tested_for(resampled[measure], best, "these photos")
         tested = {key: one.estimates(runs) for key, one in resampled.items()}
-        untested, cider = lines.estimates(groups), resampled["cider"]
+        untested = lines.estimates(groups)
         _warn_of_absent(keys, found, first.signature)
 
     if cider.units < LEAST_UNITS_TO_TRUST:
@@ -150,7 +159,7 @@ def compare(
         )
     if not beats_the_constant(cider.scores.values(), untested):
         warn("No system beats one constant caption on CIDEr. Check that the images' ids agree.")
-    verdict = verdict_on(cider, cider.ranked(runs)[0])
+    verdict = verdict_on(cider, best)
     split = partial(split_words, tokenizer=detect_tokenizer([*chain(*shared.values())]))
     styles = styles_of(shared, {name: own[0] for name, own in captions.items()}, split)
     return {
@@ -162,8 +171,9 @@ def compare(
             for name in systems
         },
         "seeds": {name: len(own) for name, own in captions.items()},
+        "measure": measure,
         "verdict": verdict and asdict(verdict),
-        "style": style_remarks(styles, cider, str),
+        "style": style_remarks(styles, resampled["cider"], str),
         "findings": {
             key: {name: commonest(own[0].findings[key]) for name, own in scores.items()}
             for key in first.findings

@@ -1,20 +1,22 @@
 """CIDEr-D (Vedantam et al., 2015), for scores, for choosing checkpoints and as a reward.
 
-It equals pycocoevalcap's on the same words. It is written again so that training needs no more
-than numpy, and so that a batch of sampled captions takes milliseconds.
+With the standard tolerance of length, it equals pycocoevalcap's on the same words. It is written
+again so that training needs no more than numpy, and a batch of sampled captions takes milliseconds.
 
 Shapes: C captions, K candidates for an image, M its references, G n-grams, O their four orders.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import chain, count
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
 LONGEST_NGRAM = 4
-LENGTH_SIGMA = 6.0
+STANDARD_TOLERANCE = 6.0  # words; the sigma of the penalty for another length than a reference's
+TOLERANCE_PER_WORD = 0.4
 IMAGES_AT_ONCE = 256
 # An n-gram is known by a 64-bit hash. Any two of COCO's millions are unlikely to share one.
 MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -30,10 +32,21 @@ class _Ngrams(NamedTuple):
     times: np.ndarray
 
 
+def tolerance_for(references: Iterable[Iterable[Words]]) -> float:
+    """The standard one suits a sentence. It gives 0 to a true paragraph that is a line short."""
+    usual_length = fmean(map(len, chain(*references)))
+    return max(STANDARD_TOLERANCE, TOLERANCE_PER_WORD * usual_length)
+
+
+def are_long(references: Iterable[Iterable[Words]]) -> bool:
+    return tolerance_for(references) > STANDARD_TOLERANCE
+
+
 class CiderD:
     """The document frequencies are those of all the references, whichever images are scored."""
 
-    def __init__(self, references: Sequence[Sequence[Words]]) -> None:
+    def __init__(self, references: Sequence[Sequence[Words]], is_standard: bool = False) -> None:
+        self.tolerance = STANDARD_TOLERANCE if is_standard else tolerance_for(references)
         self._numbers: dict[Hashable, int] = defaultdict(count(1).__next__)
         self._references = [list(map(self._numbered, captions)) for captions in references]
         once_per_image = []
@@ -85,7 +98,7 @@ class CiderD:
         norms = norms[:, image, order]
         clipped = np.minimum(table[:per_image, None], table[per_image:]) / norms[:per_image, None]
         terms = clipped * (table / norms)[per_image:]  # (K, M, G)
-        terms *= np.exp(-(apart**2) / (2 * LENGTH_SIGMA**2))[..., image]
+        terms *= np.exp(-(apart**2) / (2 * self.tolerance**2))[..., image]
         totals = [np.bincount(image, row, len(images)) for row in terms.sum(axis=1)]
         reference_counts = np.bincount(image_of[len(own) :])
         return 10 * np.transpose(totals) / LONGEST_NGRAM / reference_counts[:, None]

@@ -12,7 +12,7 @@ from captionbench.core.storage import StoredFormat
 from captionbench.datasets.languages import detect_tokenizer
 from captionbench.datasets.words import split_words
 from captionbench.scoring.cider import CiderD
-from captionbench.scoring.registry import metrics_among
+from captionbench.scoring.registry import measure_among, metrics_among
 from captionbench.scoring.results import DECIMALS, Statistics, read_statistics, write_statistics
 from captionbench.scoring.significance import ScoreInterval, resample_metrics
 
@@ -80,7 +80,8 @@ def without_tests(lines: Mapping[str, Estimates]) -> dict[str, dict[str, dict[st
 
 def beats_the_constant(ciders: Iterable[float], lines: Mapping[str, Estimates]) -> bool:
     """As tables round them, so that the constant caption never beats itself."""
-    return round(float(max(ciders)), DECIMALS) > round(lines["constant"]["cider"].score, DECIMALS)
+    constant = lines["constant"][measure_among(lines["constant"])]
+    return round(float(max(ciders)), DECIMALS) > round(constant.score, DECIMALS)
 
 
 def score_lines(

@@ -1,4 +1,4 @@
-"""BLEU, ROUGE-L and CIDEr. Each equals pycocoevalcap's."""
+"""BLEU, ROUGE-L and CIDEr. Each equals pycocoevalcap's, which has no CIDEr-long."""
 
 from functools import lru_cache
 
@@ -48,11 +48,18 @@ class RougeL(Metric):
 
 
 class Cider(Metric):
-    title = "CIDEr"
+    title, is_standard = "CIDEr", True
 
     def statistics(self, captions: Captions) -> np.ndarray:
-        cider = CiderD([list(map(str.split, texts)) for texts in captions.tokenized_references])
+        references = [list(map(str.split, texts)) for texts in captions.tokenized_references]
+        cider = CiderD(references, self.is_standard)
         return cider.by_image(list(map(str.split, captions.tokenized_candidates)))
+
+
+class LongCider(Cider):
+    """Its tolerance of length grows with the references'. On short ones it would be CIDEr."""
+
+    title, is_standard = "CIDEr-long", False
 
 
 @lru_cache(maxsize=1)  # The four orders share them.

@@ -3,8 +3,7 @@
 import inspect
 import pkgutil
 import re
-from collections.abc import Callable, Iterable
-from itertools import chain
+from collections.abc import Callable, Container, Iterable
 from typing import TypeVar
 
 from captionbench.core.errors import UserError, did_you_mean
@@ -26,7 +25,11 @@ METRICS.update(
     spice_spacy=Registration("captionbench.scoring.spice.scorer:SpacySpice"),
 )
 METRIC_KEYS = tuple(METRICS)  # those of the papers
-METRICS.update(made_up=Registration("captionbench.scoring.made_up:MadeUp"))
+METRICS.update(
+    cider_long=Registration("captionbench.scoring.ngram_metrics:LongCider"),
+    made_up=Registration("captionbench.scoring.made_up:MadeUp"),
+)
+CIDERS = ("cider", "cider_long")  # Models are chosen and judged by the last that applies.
 NEED_THE_PARSER = frozenset({"spice_spacy", "made_up"})
 # Their keys are KIND:CHECKPOINT, so that no checkpoint's score passes for another's.
 PHOTO_METRICS = {
@@ -40,7 +43,8 @@ _TAKEN = {
     *("encoder", "weights", "decoder", "encoder_params", "decoder_params", "top5_error", "seeds"),
     *("val_cider", "split", "tokenizer", "self_critical", "members", "speed", "position"),
     *("extract_precision", "train_precision", "beam", "label", "image_id", "name", "signature"),
-    *("auto", "bleu", "findings", "outside", "judges_own", *PHOTO_METRICS),
+    *("auto", "bleu", "findings", "outside", "judges_own", "leaked_photos", *PHOTO_METRICS),
+    *("recommended", "unleaked_cider"),
 }
 _TAKEN_ENDINGS = ("_low", "_high", "_p", "_p_decoders", "_p_all", "_sd")
 
@@ -91,8 +95,8 @@ def metrics_among(keys: Iterable[str]) -> list[str]:
 
 def chosen_metrics(names: str | Iterable[str], spice: str = "spacy") -> list[str]:
     """The keys that `score.metrics` or `--metric` stands for. `spice` settles what `auto` has."""
-    by_spice = {"spacy": NEED_THE_PARSER, "official": {"spice"}}
-    unwanted = {*chain(*by_spice.values())} - {*by_spice.get(spice, ())}
+    by_spice = {"spacy": "spice_spacy", "official": "spice"}
+    unwanted = {"made_up", *by_spice.values()} - {by_spice.get(spice)}
     short = {"auto": METRICS.keys() - unwanted, "bleu": METRIC_KEYS[:4]}
     short |= {kind: [f"{kind}:{DEFAULT_JUDGE}"] for kind in PHOTO_METRICS}
     keys: list[str] = []
@@ -105,6 +109,11 @@ def chosen_metrics(names: str | Iterable[str], spice: str = "spacy") -> list[str
                 f"{did_you_mean(name, known)} Name a checkpoint as in photo_match:ORG/MODEL."
             )
     return metrics_among(keys)
+
+
+def measure_among(keys: Container[str]) -> str:
+    """The metric that decides, of those that were computed."""
+    return "cider_long" if "cider_long" in keys else "cider"
 
 
 def is_lower_better(key: str) -> bool:

@@ -3,7 +3,7 @@
 import csv
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -59,6 +59,12 @@ class Statistics:
 
     def images_of(self, key: str) -> list[str]:
         return self.val_images if key == "val_cider" else self.images
+
+    def without(self, images: Container[str]) -> "Statistics":
+        """Of the scored split's other images, with no `val_cider` and no findings."""
+        kept = [place for place, image in enumerate(self.images) if image not in images]
+        rows = {key: own[kept] for key, own in self.rows.items() if key != "val_cider"}
+        return Statistics([self.images[place] for place in kept], rows)
 
 
 def write_statistics(path: Path, statistics: Statistics) -> None:

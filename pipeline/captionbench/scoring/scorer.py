@@ -17,6 +17,7 @@ from captionbench.core.settings import Tokenizer
 from captionbench.core.transformers_model import TransformersModel
 from captionbench.datasets.languages import describe_language, detect_tokenizer, foreign_share
 from captionbench.datasets.photos import check_unchanged
+from captionbench.scoring.cider import are_long
 from captionbench.scoring.meteor import METEOR_VERSION, Meteor
 from captionbench.scoring.metrics import Captions, Metric
 from captionbench.scoring.official_spice import OfficialSpice
@@ -88,6 +89,10 @@ class _References:
         candidates = tuple(results[image] for image in ids)
         tokenized = self._tokenized, tuple(self.tokenizer.tokenize(candidates))
         return Captions(tuple(ids), self.texts, candidates, *tokenized)
+
+    @property
+    def are_long(self) -> bool:
+        return are_long(map(str.split, own) for own in self._tokenized)
 
     @cached_property
     def _tokenized(self) -> tuple[tuple[str, ...], ...]:
@@ -171,10 +176,10 @@ class Scorer:
         asked = self._chosen() if only is None else chosen_metrics(only)
         ids = _ids_to_score(references, results)
         known = self._references_of(references, ids)
-        wanted = (name for name in self._chosen() if name in asked)
-        names = [name for name in wanted if self._applies(name, known, photos is not None)]
-        if "meteor" in names:  # It loads while the tokenizer runs.
+        wanted = [name for name in self._chosen() if name in asked]
+        if "meteor" in wanted and not known.left_out:  # It loads while the tokenizer runs.
             self._start_meteor()
+        names = [name for name in wanted if self._applies(name, known, photos is not None)]
         rows, findings = dict[str, np.ndarray](), Findings()
         if names:
             rows, findings = self._compute(names, known.beside(ids, results), photos or {})
@@ -215,6 +220,8 @@ class Scorer:
             return english
         if name in NEED_THE_PARSER:
             return english and bool(self._tools.parser)
+        if name == "cider_long":
+            return len(references.texts) > 1 and references.are_long
         if name == "cider" and len(references.texts) == 1:
             why = (
                 "CIDEr is absent: it weighs words by how rare they are across images, so on one "

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, Self
 
-from captionbench.scoring.registry import chosen_metrics, metrics_among
+from captionbench.scoring.registry import CIDERS, chosen_metrics, metrics_among
 
 
 @dataclass(frozen=True)
@@ -15,11 +15,13 @@ class ScoreSettings:
     corenlp: str = "auto"
     spice_cache: str = "auto"
     metrics: str | tuple[str, ...] = "auto"
+    # params.yaml turns it on. A project that lacks the line is not trained further unasked.
+    further_seeds: bool = False
 
     @property
     def keys(self) -> list[str]:
         """Of the metrics. CIDEr is always one, since models are chosen by it."""
-        return metrics_among([*chosen_metrics(self.metrics, self.spice), "cider"])
+        return metrics_among([*chosen_metrics(self.metrics, self.spice), *CIDERS])
 
     def located(self, resolve: Callable[[str], Path]) -> Self:
         """With its paths made absolute."""

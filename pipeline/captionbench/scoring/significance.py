@@ -1,7 +1,7 @@
 """How far scores would move with other photos and seeds, and which differences exceed that."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, chain, combinations, pairwise
 from typing import Generic, TypeVar
@@ -48,13 +48,17 @@ class Resampled(Generic[Name]):
     """A table of systems: their scores on all images, and on each of the same resamples of them.
 
     A system's `shares` are (runs, units): each unit's part in each run's score, by the jackknife.
-    Every test is corrected for all pairs of the table, whichever of them are then looked at.
+    A test is corrected for all pairs of the table, unless `p_of_pairs` has another p for its pair.
+    No score can pass `most`.
     """
 
     scores: dict[Name, float]
     draws: dict[Name, np.ndarray]
     lower_is_better: bool
     shares: dict[Name, np.ndarray]
+    lucks: dict[Name, Luck]
+    most: float
+    p_of_pairs: Mapping[frozenset[Name], float] = field(default_factory=dict)
 
     @property
     def units(self) -> int:
@@ -75,13 +79,13 @@ class Resampled(Generic[Name]):
     def interval(self, name: Name) -> tuple[float, float]:
         """The resamples give it its shape. It is then stretched for few units, and for seeds."""
         score, draws = self.scores[name], self.draws[name]
-        margin = Error.of(self.shares[name].mean(axis=0), [self._lucks[name]]).margin()
+        margin = Error.of(self.shares[name].mean(axis=0), [self.lucks[name]]).margin()
         reach = np.array([-margin, margin])
         if (spread := _DEVIATIONS_IN_A_MARGIN * draws.std()) > 1e-6:
             middle = np.quantile(draws, [LEVEL / 2, 1 - LEVEL / 2]) - score
             reach = middle * max(1, margin / spread)
         low, high = (score + reach).tolist()
-        return max(0.0, low) if draws.min() >= 0 else low, high
+        return max(0.0, low) if draws.min() >= 0 else low, min(high, self.most)
 
     def p(self, first: Name, second: Name) -> float:
         return 1.0 if first == second else self._p_values[frozenset((first, second))]
@@ -101,28 +105,16 @@ class Resampled(Generic[Name]):
         margin = self.error(first, second).margin()
         return Gap(points, points - margin, points + margin)
 
-    def share_first(self, name: Name, among: Iterable[Name]) -> float:
-        """How often it is highest, of the resamples. Systems that tie share the place."""
-        draws = self._stacked(among)
-        top = draws.max(axis=1) - 1e-9
-        return float(((self.draws[name] >= top) / (draws >= top[:, None]).sum(axis=1)).mean())
-
     def _pair(self, first: Name, second: Name) -> tuple[np.ndarray, list[Luck]]:
         differences = self.shares[first].mean(axis=0) - self.shares[second].mean(axis=0)
-        return differences, [self._lucks[first], self._lucks[second]]
-
-    @cached_property
-    def _lucks(self) -> dict[Name, Luck]:
-        return dict(zip(self.shares, lucks_of(list(self.shares.values())), strict=True))
+        return differences, [self.lucks[first], self.lucks[second]]
 
     @cached_property
     def _p_values(self) -> dict[frozenset[Name], float]:
         pairs = list(combinations(self.scores, 2))
         corrected = holm(np.array([self.p_alone(*pair) for pair in pairs]))
-        return dict(zip(map(frozenset, pairs), corrected.tolist(), strict=True))
-
-    def _stacked(self, names: Iterable[Name]) -> np.ndarray:
-        return np.column_stack([self.draws[name] for name in names])
+        of_all = dict(zip(map(frozenset, pairs), corrected.tolist(), strict=True))
+        return {**of_all, **self.p_of_pairs}
 
 
 def resample(
@@ -131,11 +123,14 @@ def resample(
     groups: Sequence[Hashable] | None = None,
     resamples: int = RESAMPLES,
     seed: int = 0,
+    trained: Collection[Name] = (),
+    folds: Sequence[int] | None = None,
 ) -> Resampled[Name]:
     """For the metric `key`. A system's score is the mean over its runs.
 
     Each run has a row of statistics for each of the same images. Images with the same label in
-    `groups` are drawn together.
+    `groups` are drawn together. The `trained` systems had a seed's luck, even if they have only
+    one run. With cross-validation, `folds` has each image's.
     """
     units = _summed_by_group(np.stack([*chain(*systems.values())], axis=1), groups)
     scores = score_of(key, units.sum(axis=0))
@@ -143,24 +138,37 @@ def resample(
     shares = _jackknifed(key, units, scores)
     ends = accumulate(map(len, systems.values()), initial=0)
     runs = {name: slice(*span) for name, span in zip(systems, pairwise(ends), strict=True)}
+    shares_by_name = {name: shares[own] for name, own in runs.items()}
+    if folds is not None and groups is not None:
+        folds = list(dict(zip(groups, folds, strict=True)).values())
+    by_unit = None if folds is None else np.array(folds)
+    lucks = lucks_of(list(shares_by_name.values()), [name in trained for name in runs], by_unit)
+    is_share = "cider" not in key and score_of(key, units).max() <= 100
     return Resampled(
         {name: float(scores[own].mean()) for name, own in runs.items()},
         {name: draws[:, own].mean(axis=1) for name, own in runs.items()},
         is_lower_better(key),
-        {name: shares[own] for name, own in runs.items()},
+        shares_by_name,
+        dict(zip(runs, lucks, strict=True)),
+        100.0 if is_share else np.inf,
     )
 
 
 def resample_metrics(
-    keys: Iterable[str], systems: Mapping[Name, Sequence[Statistics]], groups: Mapping[str, str]
+    keys: Iterable[str],
+    systems: Mapping[Name, Sequence[Statistics]],
+    groups: Mapping[str, str],
+    trained: Collection[Name] = (),
+    folds: Mapping[str, int] | None = None,
 ) -> dict[str, Resampled[Name]]:
-    """`resample` for each of `keys`, of the systems that have it. `groups` is by image."""
+    """`resample` for each key, of the systems that have it. `groups` and `folds` are by image."""
     found = {}
     for key in keys:
         having = {name: runs for name, runs in systems.items() if all(key in r.rows for r in runs)}
         images = next(iter(having.values()))[0].images_of(key)
         rows = {name: [run.rows[key] for run in runs] for name, runs in having.items()}
-        found[key] = resample(key, rows, units_of(images, groups))
+        own_folds = [folds[image] for image in images] if folds else None
+        found[key] = resample(key, rows, units_of(images, groups), trained=trained, folds=own_folds)
     return found
 
 

@@ -3,8 +3,8 @@
 A unit is a photo, or a group of photos that go together. docs/verdicts.md gives the formulas.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 import numpy as np
@@ -30,28 +30,52 @@ class Luck:
     freedom: float = 1.0
 
 
-def lucks_of(systems: Sequence[np.ndarray]) -> list[Luck]:
-    """Each is (runs, units), and a run's score is the mean of its row.
+def lucks_of(
+    systems: Sequence[np.ndarray], are_trained: Sequence[bool], folds: np.ndarray | None = None
+) -> list[Luck]:
+    """Each is (runs, units), and a run's score is the mean of its row. `folds` is by unit.
 
     A few seeds often agree by chance, so no system is taken to be steadier than the table's mean.
+    That mean also stands in for the luck of a system that was trained only once.
     """
-    passing, lasting = {}, {}  # for one run, by place
-    for place, shares in enumerate(systems):
-        runs, units = shares.shape
-        if runs > 1 and units > 1:
-            scores = shares.mean(axis=1)
-            rest = shares - scores[:, None] - shares.mean(axis=0) + scores.mean()
-            passing[place] = float((rest**2).sum()) / ((runs - 1) * (units - 1) * units)
-            lasting[place] = float(scores.var(ddof=1)) - passing[place]
-    least = max(0.0, fmean(lasting.values() or [0]))
+    seen = {n: _between_seeds(own) for n, own in enumerate(systems) if min(own.shape) > 1}
     # Both systems of a pair lean on the same mean, so each may count only half of its freedom.
-    freedom = sum(len(systems[place]) - 1 for place in lasting) / 2
-    return [
-        Luck(runs, passing[place] / runs, max(least, lasting[place]) / runs, max(runs - 1, freedom))
-        if place in lasting
-        else Luck(runs)
-        for place, runs in enumerate(map(len, systems))
-    ]
+    freedom = sum(luck.freedom for luck in seen.values()) / 2
+    if not seen and folds is not None and len(systems) > 1 and 1 < len(set(folds)) < len(folds):
+        seen = dict(enumerate(_between_folds(np.concatenate(systems), folds)))
+        freedom = sum(luck.freedom for luck in seen.values()) / 2
+    passing = fmean([luck.passing * luck.runs for luck in seen.values()] or [0])
+    least = max(0.0, fmean([luck.lasting * luck.runs for luck in seen.values()] or [0]))
+
+    def luck_of(place: int, runs: int) -> Luck:
+        if own := seen.get(place):
+            # On few photos its own figure is mostly noise, so only a clear excess counts.
+            lasting = max(least / runs, own.lasting - 2 * own.passing)
+            return Luck(runs, own.passing, lasting, max(own.freedom, freedom))
+        return Luck(runs, passing, least, freedom) if seen and are_trained[place] else Luck(runs)
+
+    return [luck_of(place, len(own)) for place, own in enumerate(systems)]
+
+
+def _between_seeds(shares: np.ndarray) -> Luck:
+    """Its `lasting` may be negative, which the mean over systems needs."""
+    (runs, units), scores = shares.shape, shares.mean(axis=1)
+    rest = shares - scores[:, None] - shares.mean(axis=0) + scores.mean()
+    passing = float((rest**2).sum()) / ((runs - 1) * (units - 1) * units)
+    return Luck(runs, passing / runs, (float(scores.var(ddof=1)) - passing) / runs, runs - 1)
+
+
+def _between_folds(shares: np.ndarray, folds: np.ndarray) -> Iterator[Luck]:
+    """Of (systems, units). Each fold is a training run, whose luck shows against the others."""
+    systems, units = shares.shape
+    leads = (shares - shares.mean(axis=0)) * (systems / (systems - 1)) ** 0.5
+    _, fold_of, sizes = np.unique(folds, return_inverse=True, return_counts=True)
+    count = len(sizes)
+    for lead in leads:
+        means = np.bincount(fold_of, lead) / sizes
+        passing = float(((lead - means[fold_of]) ** 2).sum() / (units - count) * (1 / sizes).mean())
+        lasting = float(means.var(ddof=1)) - passing
+        yield Luck(1, passing / count, lasting / count, (count - 1) * (systems - 1) / systems)
 
 
 @dataclass(frozen=True)
@@ -70,7 +94,11 @@ class Error:
 
     @property
     def size(self) -> float:
-        return max(_ROUNDING, self.photos + sum(luck.lasting for luck in self.lucks)) ** 0.5
+        return max(_ROUNDING, self.photos + self.lasting) ** 0.5
+
+    @property
+    def lasting(self) -> float:
+        return sum(luck.lasting for luck in self.lucks)
 
     @property
     def freedom(self) -> float:
@@ -92,8 +120,8 @@ class Error:
         for luck in self.lucks:
             if luck.runs > 1:
                 share, freedom = luck.runs / runs, luck.freedom * (runs - 1) / (luck.runs - 1)
-                luck = Luck(runs, luck.passing * share * fewer, luck.lasting * share, freedom)
-            lucks.append(luck)
+                luck = Luck(runs, luck.passing * share, luck.lasting * share, freedom)
+            lucks.append(replace(luck, passing=luck.passing * fewer))
         steady = max(0.0, self.photos - sum(luck.passing for luck in self.lucks))
         return Error(steady * fewer + sum(luck.passing for luck in lucks), units, lucks)
 
@@ -109,6 +137,13 @@ def holm(p_values: np.ndarray) -> np.ndarray:
     """Holm's correction: the chance of even one false finding among them all is at most 5%."""
     order, corrected = np.argsort(p_values, kind="stable"), np.empty(len(p_values))
     corrected[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return corrected.clip(max=1)
+
+
+def hochberg(p_values: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """The nth largest is multiplied by the nth factor, and none ends above a larger one."""
+    order, corrected = np.argsort(-p_values, kind="stable"), np.empty(len(p_values))
+    corrected[order] = np.minimum.accumulate(p_values[order] * factors)
     return corrected.clip(max=1)
 
 

@@ -42,7 +42,8 @@ LEAST_FALL = 0.02  # of the validation loss, which is worth more cycles
 class Run:
     """`val_captions` are the raw references, in the order of the validation examples.
 
-    With a `checkpoint` file, a run that was stopped goes on after its last whole epoch.
+    With a `checkpoint` file, a run that was stopped goes on after its last whole epoch. With a
+    `last_epoch`, it ends there and keeps that one, whatever validation says.
     """
 
     label: str
@@ -52,6 +53,7 @@ class Run:
     precision: Precision
     checkpoint: Path | None = None
     objective: Objective = field(default_factory=TeacherForcing)
+    last_epoch: int | None = None
 
     def epochs(
         self,
@@ -75,13 +77,14 @@ class Run:
         label = f"{self.label} ({train.device.type}, {precision})"
         checkpoint = self._checkpoint(recipe, optimiser, train, trained)
         history = checkpoint.restore() if checkpoint else History()
+        epochs = self.last_epoch or recipe.epochs
         if history.curve:
             print(f"{label}: resuming after epoch {len(history.curve)}")
         with (
-            progress_bar(label, recipe.epochs * batches, "batch", optimiser.steps_done) as bar,
+            progress_bar(label, epochs * batches, "batch", optimiser.steps_done) as bar,
             explaining_memory(self.objective.batch_setting, recipe.batch_images),
         ):
-            while not _is_over(history, recipe):
+            while not _is_over(history, recipe, self.last_epoch):
                 number = len(history.curve) + 1
                 random = np.random.default_rng([self.seed, number])
                 losses = self.objective.losses(decoder, train, recipe, precision, random)
@@ -97,7 +100,7 @@ class Run:
                 epoch = Epoch(number, optimiser.steps_done, train_loss, val_loss, val_cider)
                 history.curve.append(epoch)
                 bar.set_postfix_str(f"epoch {number}, val CIDEr {val_cider:.1f}", refresh=False)
-                if _is_to_keep(history, recipe, by_image):
+                if self.last_epoch or _is_to_keep(history, recipe, by_image):
                     history.best, history.best_weights = epoch, copy.deepcopy(trained.state())
                 if checkpoint:
                     checkpoint.save(history)
@@ -122,8 +125,10 @@ class Run:
         return Checkpoint(self.checkpoint, identity, trained, optimiser, train.device)
 
 
-def _is_over(history: History, recipe: Recipe) -> bool:
+def _is_over(history: History, recipe: Recipe, last_epoch: int | None = None) -> bool:
     done = len(history.curve)
+    if last_epoch:
+        return done >= last_epoch
     since_best = done - history.best.epoch if history.best else 0
     if recipe.schedule == CYCLE_PER_EPOCH and done > recipe.patience:
         losses = [epoch.val_loss for epoch in history.curve]

@@ -117,7 +117,16 @@ def finetune(
         pick_precision(device, precision),
         progress and progress / "tune.safetensors",
     )
-    run = Run(f"finetune {name}", model, data.val, earlier["seed"], precision, checkpoint, TUNING)
+    run = Run(
+        f"finetune {name}",
+        model,
+        data.val,
+        earlier["seed"],
+        precision,
+        checkpoint,
+        TUNING,
+        data.last_epoch,
+    )
     recipe = replace(
         recorded_recipe(earlier),
         epochs=settings.epochs,

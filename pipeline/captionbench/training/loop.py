@@ -40,13 +40,17 @@ VECTORS_TO_START_FROM = 20_000
 
 @dataclass(frozen=True)
 class TrainingData:
-    """`train` and `val` map image ids to raw captions. `weights` are the encoder's, if on disk."""
+    """`train` and `val` map image ids to raw captions. `weights` are the encoder's, if on disk.
+
+    Where `train` has the validation photos too, it is `last_epoch` that says when to stop.
+    """
 
     cache: FeatureCache
     vocabulary: Vocabulary
     train: Mapping[str, Sequence[str]]
     val: Mapping[str, Sequence[str]]
     weights: Path | None = None
+    last_epoch: int | None = None
 
     @property
     def sizes(self) -> DataSizes:
@@ -132,7 +136,9 @@ def train_to_setup(
         objective = TeacherForcing(stand_in=GraphedTeaching(decoder, train, recipe, precision).loss)
     label = label or f"{data.cache.record.get('encoder')} {name}"
     checkpoint = progress and progress / "train.safetensors"
-    run = Run(f"train {label}", model, data.val, seed, precision, checkpoint, objective)
+    run = Run(
+        f"train {label}", model, data.val, seed, precision, checkpoint, objective, data.last_epoch
+    )
     best, curve = run.epochs(recipe, train, lambda: val)
     has_settled = recipe.schedule == CYCLE_PER_EPOCH and len(curve) < recipe.epochs
     is_falling = min(curve, key=lambda epoch: epoch.val_loss) is curve[-1] and not has_settled

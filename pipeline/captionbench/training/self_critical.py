@@ -19,7 +19,7 @@ from captionbench.core.settings import Precision
 from captionbench.datasets.vocabulary import END, Vocabulary
 from captionbench.decoders.contract import AbstractDecoder, Sampled
 from captionbench.decoders.model import CaptionModel
-from captionbench.scoring.cider import CiderD, Words
+from captionbench.scoring.cider import STANDARD_TOLERANCE, CiderD, Words
 from captionbench.training.batching import Batches, token_count
 from captionbench.training.curves import Epoch
 from captionbench.training.epochs import Run
@@ -68,6 +68,7 @@ def train_self_critically(
         precision,
         progress and progress / "self_critical.safetensors",
         SelfCritical(settings, reward),
+        data.last_epoch,
     )
     torch.manual_seed(run.seed)
     best, curve = run.epochs(recipe, train, lambda: val)
@@ -96,7 +97,8 @@ class Reward:
         references = [[[*self._split(text), END] for text in texts] for texts in captions]
         self._cider = CiderD(references)
         self._usual_length = round(fmean(len(words) for own in references for words in own))
-        self._length_bonus = length_bonus
+        # Or a paragraph would earn more for its length than for what it says.
+        self._length_bonus = length_bonus * STANDARD_TOLERANCE / self._cider.tolerance
 
     def __call__(self, images: Sequence[int], samples: Sequence[Sequence[Sampled]]) -> np.ndarray:
         """(images, samples). `images` are places in the captions."""

@@ -7,7 +7,13 @@ from functools import cached_property
 
 from captionbench.core.errors import some_of
 from captionbench.datasets.limits import LABEL_COLUMNS
-from captionbench.datasets.names import plain_heading, split_called, words_in
+from captionbench.datasets.names import (
+    is_of_ids,
+    is_of_subjects,
+    plain_heading,
+    split_called,
+    words_in,
+)
 from captionbench.datasets.problems import DataError, Problem, refusal, shown
 from captionbench.datasets.readers.entries import (
     REJECTION_FLAGS,
@@ -117,7 +123,7 @@ class ColumnChooser:
         others = [place for place in prose if not self._repeats(place, captions)]
         if settings.group_column and group is None and captions:
             raise self._no_column(settings.group_column, "group")
-        unasked = [p for p in free if p not in (*captions, *flags) and self._repeats_itself(p)]
+        unasked = [p for p in free if p not in (*captions, *flags) and self._may_label(p)]
         labels = {self._header[place]: place for place in unasked[:LABEL_COLUMNS]}
         labels |= {n: p for n in settings.label_columns if (p := self._named(n)) is not None}
         split = split if self._reading.wants_splits else None
@@ -304,9 +310,12 @@ class ColumnChooser:
             f"data.caption_columns, such as {self.label(prose or inner) or shown(start + 'KEY')}.",
         )
 
-    def _repeats_itself(self, place: int) -> bool:
-        values = list(map(cell_text, self._values[place]))
-        return 1 < len(set(values)) <= len(values) / 2
+    def _may_label(self, place: int) -> bool:
+        """In a sample of the rows, a subject's id need not repeat."""
+        values, heading = list(map(cell_text, self._values[place])), self._header[place]
+        return (
+            1 < len(set(values)) <= len(values) / 2 or is_of_ids(heading) or is_of_subjects(heading)
+        )
 
     def _varies(self, place: int) -> bool:
         values = list(map(str, self._values[place]))

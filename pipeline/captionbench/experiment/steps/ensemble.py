@@ -62,7 +62,7 @@ class Weigh(PlanStep):
         return MOST_PICKS * len(models) * trial
 
     def _references(self) -> dict[str, list[str]]:
-        return self.models[0].fold.data.captions("val")
+        return self.models[0].fold.data.choosing
 
 
 @dataclass(eq=False, repr=False)

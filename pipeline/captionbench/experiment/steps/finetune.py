@@ -35,7 +35,10 @@ class Finetune(ModelStep):
         return {key: value for key, value in asdict(self.given).items() if key != "decoders"}
 
     def inputs(self, settings: Inputs) -> Inputs:
-        return finetuning_inputs(self.first.key().inputs, self.first.fold.data, settings)
+        return (
+            finetuning_inputs(self.first.key().inputs, self.first.fold.data, settings)
+            | self.ending()
+        )
 
     def make(self, folder: Path, progress: Path) -> None:
         from captionbench.captioning.own_encoder import save_tuned
@@ -52,7 +55,7 @@ class Finetune(ModelStep):
             model, curve = finetune(
                 model,
                 encoder,
-                first.training_data(),
+                first.training_data(self.last_epoch()),
                 first.fold.data.photos,
                 self.given,
                 self.bench.runtime,
@@ -133,10 +136,12 @@ class ExtractTuned(Extract):
         return super().size(replace(counts, photos=counts.photos - counts.training_photos))
 
 
-def finetuned(model: Model, settings: FinetuneSettings) -> Model:
+def finetuned(model: Model, settings: FinetuneSettings, like: Sequence[Model] = ()) -> Model:
     source, label = model.source, describe(model.cell)
     assert isinstance(source, Extract)  # as the parameters' checks have made sure
     bench, prepare = source.bench, source.prepare
-    tuned = Finetune(bench, label, model.title, model.first, source, settings)
+    tuned = Finetune(
+        bench, label, model.title, model.first, source, settings, like=[m.last for m in like]
+    )
     features = ExtractTuned(bench, label, prepare, None, source.name, source.given, tuned)
     return model._replace(last=tuned, source=features)

@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 from captionbench.core.errors import warn
 from captionbench.core.storage import content_digest, read_json_if_whole, write_json
 from captionbench.datasets.folder import scan_folder
+from captionbench.datasets.leaks import leaked_in
 from captionbench.datasets.prepared import ImageFile, read_captions, read_images
 from captionbench.datasets.readers.registry import READERS, plugin_suffixes
+from captionbench.datasets.records import LEAST_IMAGES_PER_SPLIT, BySplit
 from captionbench.datasets.settings import DataSettings
 from captionbench.datasets.vocabulary import Vocabulary, read_vocabulary
-from captionbench.experiment.layout import fold_folder
+from captionbench.experiment.layout import FoldNumber, fold_folder
 from captionbench.experiment.steps.base import Counts, Inputs, PlanStep
 from captionbench.experiment.steps.photos import PhotoFiles
 from captionbench.experiment.store.keeping import Store
@@ -21,14 +23,21 @@ from captionbench.experiment.workbench import plugin_code
 
 SLICES_FILE, REMARKS_FILE = "slices.json", "remarks.json"
 MOST_WARNINGS = 30
+# Up to so many photos, `folds: auto` takes minutes on a CPU. Tuning pretrained weights is slower.
+MOST_PHOTOS_TO_FOLD, MOST_PHOTOS_TO_FOLD_IF_TUNED = 1000, 100
+FOLD_STRIDE = 1_000_003  # between the seeds of two folds, so that no listed seed meets another's
 
 
 @dataclass(eq=False, repr=False)
 class Prepare(PlanStep):
+    """With `folds: auto`, data of up to `most_to_fold` photos may get folds."""
+
     kind = "prepare"
+    version = 2
     fingerprint = "prepare"
 
     given: DataSettings
+    most_to_fold: int = 0
 
     def read_settings(self) -> Inputs:
         folder = scan_folder(self.bench.layout.data_folder(self.given.dir))
@@ -39,6 +48,7 @@ class Prepare(PlanStep):
         return {
             # The same files in another place are the same data.
             "data": {key: value for key, value in asdict(self.given).items() if key != "dir"},
+            **({"most to fold": self._most_to_fold} if self.given.folds == "auto" else {}),
             "files": content_digest(self.bench.file_digests(folder.root, files)),
             "readers": [*readers, *plugin_suffixes()],
         }
@@ -51,12 +61,17 @@ class Prepare(PlanStep):
         from captionbench.datasets.problems import merged
         from captionbench.datasets.table import read_dataset
         from captionbench.datasets.vocabulary import write_vocabulary
+        from captionbench.scoring.cider import are_long
 
         workers = self.bench.runtime.worker_count
-        dataset = read_dataset(self._root, workers=workers, settings=self.given)
+        dataset = read_dataset(self._root, self.given, workers, self._most_to_fold)
         self.check_unchanged(f"The files in {self.given.dir}")
-        vocabulary = summary.vocabulary_for(dataset, self.given)
+        vocabulary = summary.vocabulary_for(dataset.captions, self.given)
         figures = summary.summarise(dataset, vocabulary)
+        figures["has_long_captions"] = any(
+            are_long(map(vocabulary.split, texts) for texts in own.values())
+            for own in dataset.captions.values()
+        )
         prepared.write_images(folder / "images.json", dataset.images)
         # The folds are in these files so that DVC, which watches them, sees when the folds change.
         tested_in = {image: n for n, fold in enumerate(dataset.folds, 1) for image in fold["test"]}
@@ -64,9 +79,12 @@ class Prepare(PlanStep):
         for split, captions in dataset.pooled.items():
             prepared.write_captions(folder / f"{split}.json", captions, keys)
         alike = replace(self.given, tokenizer=vocabulary.tokenizer)
-        for number, fold in enumerate(dataset.folds):
-            own, words = fold_folder(folder, number), summary.vocabulary_for(dataset, alike, number)
-            write_vocabulary(own / "vocabulary.json", words)
+        folds: dict[FoldNumber, BySplit] = dict(enumerate(dataset.folds))
+        if folds:
+            folds["all"] = {"train": dataset.pooled["test"], "val": dataset.captions["val"]}
+        for number, fold in folds.items():
+            own = fold_folder(folder, number)
+            write_vocabulary(own / "vocabulary.json", summary.vocabulary_for(fold, alike))
             for split, captions in fold.items():
                 prepared.write_captions(own / f"{split}.json", captions)
         prepared.SLICES.write_json(folder / SLICES_FILE, {"columns": dataset.slices})
@@ -96,7 +114,18 @@ class Prepare(PlanStep):
     @property
     def folds(self) -> list["Fold"]:
         """Without cross-validation there is one, which is all the data."""
-        return [Fold(self, number) for number in range(self.given.fold_count)] or [Fold(self, None)]
+        is_open = self.given.folds == "auto" and self.most_to_fold
+        count = self.data.summary.get("folds", 0) if is_open else self.given.fold_count
+        return [Fold(self, number) for number in range(count)] or [Fold(self, None)]
+
+    @cached_property
+    def _most_to_fold(self) -> int:
+        """A lower limit counts only where the usual one gives folds, so large data is read once."""
+        if self.given.folds == "auto" and self.most_to_fold != MOST_PHOTOS_TO_FOLD:
+            usual = replace(self, most_to_fold=MOST_PHOTOS_TO_FOLD)
+            if "folds" not in usual.data.summary:
+                return MOST_PHOTOS_TO_FOLD
+        return self.most_to_fold
 
     @property
     def _root(self) -> Path:
@@ -104,10 +133,10 @@ class Prepare(PlanStep):
 
 
 class Fold(NamedTuple):
-    """The splits that one model is trained and scored on."""
+    """The splits that one model is trained and scored on. The fold `all` trains on every photo."""
 
     prepare: Prepare
-    number: int | None
+    number: FoldNumber | None
 
     @property
     def data(self) -> "Data":
@@ -115,7 +144,13 @@ class Fold(NamedTuple):
 
     def title(self, name: str) -> str:
         """For a progress bar."""
+        if self.number == "all":
+            return f"{name} on all photos"
         return name if self.number is None else f"{name} fold {self.number + 1}"
+
+    def own_seed(self, seed: int) -> int:
+        """Folds with one seed would share its luck, and so could not show how large that is."""
+        return (seed + FOLD_STRIDE * self.number) % 2**32 if isinstance(self.number, int) else seed
 
     def place_in(self, folder: Path) -> Path:
         """The first fold's model is the cell's own, and the others lie in folders inside it."""
@@ -131,18 +166,29 @@ class Data:
     def __init__(self, folder: Path, root: Path, store: Store | None = None) -> None:
         self.folder, self.root, self._store = folder, root, store
         self._captions: dict[str, dict[str, list[str]]] = {}
-        self._folds: dict[int, Data] = {}
+        self._folds: dict[FoldNumber, Data] = {}
 
-    def fold(self, number: int) -> "Data":
+    def fold(self, number: FoldNumber) -> "Data":
         if number not in self._folds:
             own = self._folds[number] = Data(fold_folder(self.folder, number), self.root)
-            own.images, own.photos = self.images, self.photos
+            own.images, own.photos, own.summary = self.images, self.photos, self.summary
         return self._folds[number]
 
     def captions(self, split: str) -> dict[str, list[str]]:
         if split not in self._captions:
             self._captions[split] = read_captions(self.folder / f"{split}.json")
         return self._captions[split]
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        return read_json_if_whole(self.folder / "summary.json") or {}
+
+    @cached_property
+    def choosing(self) -> dict[str, list[str]]:
+        """The validation captions that choose epochs and models. Leaked ones are a last resort."""
+        captions, leaked = self.captions("val"), set(leaked_in(self.summary, "val"))
+        unseen = {image: texts for image, texts in captions.items() if image not in leaked}
+        return unseen if len(unseen) >= LEAST_IMAGES_PER_SPLIT else captions
 
     @cached_property
     def images(self) -> list[ImageFile]:

@@ -41,7 +41,7 @@ class Score(PlanStep):
         return {
             **first.key().inputs,
             "folds": content_digest([step.key().digest for step in others]),
-            "validation": content_digest([validation, self.yardstick.data.captions("val")]),
+            "validation": content_digest([validation, self.yardstick.data.choosing]),
             "members": first.names(),
             **self.yardstick.inputs,
         }
@@ -60,7 +60,7 @@ class Score(PlanStep):
         # Each fold has a model of its own. The result records the first's.
         described = self.captions["val"][0].description()
         how = {"split": split, "search": asdict(self.search), **described}
-        write_scored(folder, scorer, references, texts, how, data.photos)
+        write_scored(folder, scorer, references, texts, how, data.choosing, data.photos)
         outputs = [step.output() for step in self.captions[split]]
         if maps := [one.folder / ATTENTION_FILE for one in outputs if ATTENTION_FILE in one.files]:
             join_attention(maps, folder / ATTENTION_FILE)

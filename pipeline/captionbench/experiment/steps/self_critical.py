@@ -24,7 +24,7 @@ class TrainSelfCritically(ModelStep):
         return {"self_critical": asdict(self.given)}
 
     def inputs(self, settings: Inputs) -> Inputs:
-        return {**self.first.key().inputs, **settings}
+        return {**self.first.key().inputs, **settings, **self.ending()}
 
     def make(self, folder: Path, progress: Path) -> None:
         from captionbench.core.hardware import pick_device
@@ -35,7 +35,7 @@ class TrainSelfCritically(ModelStep):
         device = pick_device(self.bench.runtime.device)
         model, curve = train_self_critically(
             load_model(start / MODEL_FILE, device, first.source.weights_folder),
-            first.training_data(),
+            first.training_data(self.last_epoch()),
             self.given,
             self.bench.runtime,
             first.setup().precision,

@@ -1,9 +1,10 @@
 """Train a decoder on cached features, with cross-entropy."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from statistics import median_high
 from typing import TYPE_CHECKING, Any
 
 from captionbench.core.storage import content_digest
@@ -19,6 +20,7 @@ from captionbench.decoders.settings import MODEL_FILE, ModelSettings
 from captionbench.experiment.steps.base import Counts, Inputs, PlanStep, remembered
 from captionbench.experiment.steps.features import Features, FeatureStep
 from captionbench.experiment.steps.prepare import Data, Fold
+from captionbench.experiment.store.old_keys import model_description
 from captionbench.experiment.workbench import plugin_code
 from captionbench.features.records import decisive
 from captionbench.training.curves import write_curve
@@ -55,9 +57,22 @@ class DecoderChoice:
 
 @dataclass(eq=False, repr=False)
 class ModelStep(PlanStep):
-    """Any step that writes a model. `title` is for its progress bar."""
+    """Any step that writes a model. `title` is for its progress bar.
+
+    A model of all the photos has none to validate on, so it is trained `like` the folds' models.
+    """
 
     title: str
+    like: Sequence["ModelStep"] = field(default=(), kw_only=True)
+
+    def last_epoch(self) -> int | None:
+        """The middle one of the epochs that the folds kept in this phase."""
+        records = [model_description(step.output().folder)["training"] for step in self.like]
+        kept = [record.get(self.kind, record)["best"]["epoch"] for record in records]
+        return median_high(kept) if kept else None
+
+    def ending(self) -> Inputs:
+        return {f"last epoch of {self.kind}": self.last_epoch()} if self.like else {}
 
     def curves(self) -> tuple[Path, dict[str, Path]]:
         """That of the model's first phase, and those of later ones by their names."""
@@ -85,12 +100,16 @@ class Train(ModelStep):
 
     def inputs(self, settings: Inputs) -> Inputs:
         known = training_inputs(self.fold.data, self.source.features(), self.setup(), self.seed)
-        return known | self.identity
+        return known | self.identity | self.ending()
 
     def make(self, folder: Path, progress: Path) -> None:
         from captionbench.training.loop import train_to_setup
 
-        setup, data, runtime = self.setup(), self.training_data(), self.bench.runtime
+        setup, data, runtime = (
+            self.setup(),
+            self.training_data(self.last_epoch()),
+            self.bench.runtime,
+        )
         if DECODERS[self.decoder.name].plugin:
             _check_plugin(setup, data)
         model, curve = train_to_setup(setup, data, self.seed, runtime, self.title, progress)
@@ -100,7 +119,10 @@ class Train(ModelStep):
     @remembered
     def setup(self) -> Setup:
         """Its settings, with every `auto` resolved."""
-        return self._setup_for(self.fold.data.counts("val"), self.source.features().widths)
+        counts = self.fold.data.counts("val")
+        if self.like:  # Its epochs and its size must be those that were scored.
+            counts = replace(self.fold.prepare.folds[0].data.counts("val"), words=counts.words)
+        return self._setup_for(counts, self.source.features().widths)
 
     @cached_property
     def facts(self) -> DecoderFacts:
@@ -111,12 +133,14 @@ class Train(ModelStep):
         """What stands for the decoder's code in a key."""
         return {"decoder version": self.facts.version, **plugin_code(DECODERS[self.decoder.name])}
 
-    def training_data(self) -> "TrainingData":
+    def training_data(self, last_epoch: int | None = None) -> "TrainingData":
         from captionbench.training.loop import TrainingData
 
         data, cache = self.fold.data, self.source.features().open()
-        captions = data.captions("train"), data.captions("val")
-        return TrainingData(cache, data.vocabulary, *captions, self.source.weights_folder)
+        captions = data.captions("train"), data.choosing
+        return TrainingData(
+            cache, data.vocabulary, *captions, self.source.weights_folder, last_epoch
+        )
 
     def size(self, counts: Counts) -> float:
         from captionbench.experiment.trials import parameters_of
@@ -154,7 +178,7 @@ class Train(ModelStep):
 
 def training_inputs(data: Data, features: Features, setup: Setup, seed: int) -> Inputs:
     """Nothing of the test split is among them."""
-    captions = [list(data.captions(split).values()) for split in ("train", "val")]
+    captions = [list(own.values()) for own in (data.captions("train"), data.choosing)]
     return {
         "cell": content_digest([decisive(features.record), setup.decoder, seed]),
         "features": features.digest(ids_with_views(data.learnt_from, features.rows)),
@@ -162,6 +186,8 @@ def training_inputs(data: Data, features: Features, setup: Setup, seed: int) -> 
         "vocabulary": content_digest(asdict(data.vocabulary)),
         "model": _without_unused(setup.config.stored(), setup.decoder),
         "train": {**asdict(setup.recipe), "precision": setup.precision},
+        # Only long captions change the measure that picks its epoch.
+        **({"measure": "cider_long"} if data.summary.get("has_long_captions") else {}),
     }
 
 

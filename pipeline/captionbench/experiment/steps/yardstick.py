@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from captionbench.core.storage import content_digest, read_json_if_whole
+from captionbench.core.storage import content_digest
 from captionbench.core.transformers_model import TransformersModel
 from captionbench.experiment.steps.base import Inputs
 from captionbench.experiment.steps.prepare import Data, Prepare
@@ -66,8 +66,7 @@ class Yardstick:
     @cached_property
     def language(self) -> Inputs:
         """Judged once, so that all rows get the same metrics. Naming `ptb` says it is English."""
-        summary = read_json_if_whole(self.data.folder / "summary.json")
-        foreign = 0 if self.prepare.given.tokenizer == "ptb" else summary["foreign_share"]
+        foreign = 0 if self.prepare.given.tokenizer == "ptb" else self.data.summary["foreign_share"]
         return {"tokenizer": self.data.vocabulary.tokenizer, "language": foreign}
 
     @cached_property

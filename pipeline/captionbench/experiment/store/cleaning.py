@@ -7,7 +7,7 @@ from tabulate import tabulate
 
 from captionbench.core.disk import size_text
 from captionbench.core.storage import remove_folder
-from captionbench.experiment.best_model import models_of, reported_cells
+from captionbench.experiment.best_model import models_of, reported_run
 from captionbench.experiment.steps.base import PlanStep
 from captionbench.experiment.steps.features import FEATURE_KINDS, Features
 from captionbench.experiment.store.keeping import Finished, Store
@@ -68,7 +68,8 @@ def _in_use(bench: Workbench) -> set[Path]:
     """The outputs, and the report's models, which a DVC run that failed has taken from them."""
     outputs = restore(bench)
     models = (one.folder for one in bench.store.finished(*MODEL_KINDS))
-    reported = models_of(reported_cells(bench.layout), models)
+    run = reported_run(bench.layout)
+    reported = models_of([*run["cells"], *filter(None, [run.get("final")])], models)
     return {*reported, *(one.folder for one in (*outputs, *_joined_into(outputs, bench.store)))}
 
 

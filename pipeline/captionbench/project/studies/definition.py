@@ -124,12 +124,17 @@ def plan_parameters(
     encoders: Sequence[str] = (),
     own_recipe: bool = False,
 ) -> dict[str, Any]:
-    """`overrides` are KEY=VALUE. With `own_recipe`, the study's recipe is left out."""
+    """`overrides` are KEY=VALUE. With `own_recipe`, the study's recipe is left out.
+
+    A study trains what it lists, so it gets neither folds nor further seeds unasked.
+    """
     first, *others = dict.fromkeys(encoders or study.encoders)
     grid: dict[str, Any] = {"encoder": first, "compare": others, "decoders": list(study.decoders)}
     if study.seeds:
         grid["seeds"] = list(study.seeds)
-    values = merged(without_ensembles(project), grid)
+    values = merged(without_ensembles(project), grid | {"score": {"further_seeds": False}})
+    if isinstance(values["data"], Mapping) and values["data"].get("folds", "auto") == "auto":
+        values = merged(values, {"data": {"folds": "none"}})
     values["variants"].update(study.variants)
     if not own_recipe:
         values = merged(values, study.recipe)

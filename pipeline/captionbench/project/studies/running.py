@@ -44,6 +44,7 @@ from captionbench.reporting.rows import ROW, encoder_label
 from captionbench.reporting.wording import gain_sentences
 from captionbench.runners.in_process import walk
 from captionbench.runners.jobs import Workers
+from captionbench.scoring.registry import measure_among, metric_class
 from captionbench.scoring.results import STATISTICS_FILE, CellResult, read_statistics
 
 OF_ONE_RUN = ("analysis.json", "report.html")
@@ -111,7 +112,8 @@ def _write_outputs(
     notes = notes_on([pair for run in results for pair in run.items()], data)
     if not study.beams:
         analysis = read_json_if_whole(layout.metrics / "analysis.json") or {}
-        gains = gain_sentences((Gain(**gain) for gain in analysis.get("gains", ())), scores[ROW])
+        stored, title = analysis.get("gains", ()), metric_class(measure_among(scores)).title
+        gains = gain_sentences((Gain(**gain) for gain in stored), scores[ROW], title)
         notes += [ON_UNCERTAINTY, *map(as_text, gains)]
     told = replace(study, recipe=with_last_names(study.recipe, layout))
     notes += notes_on_settings(told, with_last_names(values, layout))
@@ -177,7 +179,8 @@ def _result_folders(
 ) -> dict[Cell, Path]:
     """Of the single models."""
     return {
-        cell: result_folder(layout.sides[cell.encoder != params.encoder], Member(*cell))
+        cell: result_folder(side if cell.seed in params.seeds else layout.follow_up, Member(*cell))
         for cell, result in results.items()
         if cell.row(result).is_trained
+        for side in [layout.sides[cell.encoder != params.encoder]]
     }

@@ -67,8 +67,8 @@ def score_drawings(rows: pd.DataFrame, analysis: Analysis) -> list[Drawing]:
     A row counts as better only if the scored photos bear that out, as the headline asks.
     """
     y = Axis([*rows["val_cider"], *rows["val_cider_low"], *rows["val_cider_high"]])
-    beats = analysis.resampled["cider"].beats
-    charts = (score_chart(rows, one, "val_cider", "Validation CIDEr", beats) for one in MEASURES)
+    title = f"Validation {analysis.title}"
+    charts = (score_chart(rows, one, "val_cider", title, analysis.beats) for one in MEASURES)
     is_crowded = len(rows) > MOST_NAMED_POINTS
     return [_drawing(chart, y, is_crowded) for chart in charts if len(chart.points) > 1]
 
@@ -76,21 +76,23 @@ def score_drawings(rows: pd.DataFrame, analysis: Analysis) -> list[Drawing]:
 def _drawing(chart: Chart, y: Axis, is_crowded: bool) -> Drawing:
     measure, front = chart.measure, chart.series[0].front
     x = Axis((point.x for point in chart.points), measure.logarithmic)
+    score = chart.y_title.replace("Validation", "validation")
     points = [
         (
             point,
             str(point.number) if is_crowded else point.encoder,
-            f"{point.encoder}: validation CIDEr {point.y:.1f} ({interval(point.low, point.high)}), "
+            f"{point.encoder}: {score} {point.y:.1f} ({interval(point.low, point.high)}), "
             + measure.reading.format(point.x),
         )
         for point in sorted(chart.points, key=lambda point: point.x)
     ]
     ends = [*(x.place(point.x) for point in front[1:]), 0 if measure.more_is_better else 100]
-    steps = ((x.place(p.x), y.place(p.y), end) for p, end in zip(front, ends, strict=True))
+    steps = ((x.place(p.x), y.place(p.y), end) for p, end in zip(front, ends, strict=False))
     corners = " ".join(f"{start},{height} {end},{height}" for start, height, end in steps)
     remark = f"{chart.remark(3)}." if chart.absent else ""
     if is_crowded:
         on_line = ", ".join(point.encoder for point in front)
-        remark = f"Numbered as in the table. On the line: {on_line}. {remark}"
+        remark = f"Numbered as in the table. {f'On the line: {on_line}. ' if front else ''}{remark}"
     title = f"{measure.title}, log scale" if measure.logarithmic else measure.title
-    return Drawing(title, chart.y_title, x, y, [Line("", corners, "front")], points, remark)
+    lines = [Line("", corners, "front")] if front else []
+    return Drawing(title, chart.y_title, x, y, lines, points, remark)

@@ -16,9 +16,7 @@ from captionbench.datasets.subset import shuffled
 from captionbench.features.records import why_no_maps
 from captionbench.reporting.comparison import Cell
 from captionbench.reporting.evidence import Evidence
-from captionbench.reporting.rows import Row
 from captionbench.scoring.results import ATTENTION_FILE, CellResult, WordMaps
-from captionbench.scoring.totals import score_of
 
 PHOTO_SIDE = 448
 
@@ -47,29 +45,25 @@ class Card:
 class Gallery:
     """`drawn` are the cells with attention maps. `undrawn` says by encoder why others have none."""
 
-    def __init__(
-        self,
-        results: Mapping[Cell, CellResult],
-        captions: Mapping[Row, Mapping[str, str]],
-        evidence: Evidence,
-    ) -> None:
-        self._results, self._captions, self._evidence = results, captions, evidence
-        self._ciders, self._made_up = {}, {}
+    def __init__(self, results: Mapping[Cell, CellResult], evidence: Evidence) -> None:
+        """`results` has a cell of each row, and the recommended one first."""
+        self._results, self._evidence = results, evidence
+        self._captions = {cell: evidence.captions_of(cell) for cell in results}
+        self._ciders = {cell: evidence.scores_by_image(cell) for cell in results}
+        self._made_up = {}
         attending = (c for c in results if (evidence.folders[c] / ATTENTION_FILE).is_file())
         why = {c: _why_undrawn(evidence.records.get(c, results[c].features)) for c in attending}
         self.drawn = {cell for cell in why if not why[cell]}
         self.undrawn = {cell.encoder: why[cell] for cell in why if why[cell]}
         for cell in results:
             found = evidence.statistics_of(cell)
-            scores = score_of("cider", found.rows["cider"])
-            self._ciders[cell] = dict(zip(found.images, scores, strict=True))
             made_up = found.findings.get("made_up", ())
             self._made_up[cell] = dict(zip(found.images, made_up, strict=False))
 
     def shelves(self, count: int) -> dict[str, list[Card]]:
         """`count` photos of each kind, or fewer where the split is small. None is shown twice."""
         orders = self._orders()
-        count = min(count, math.ceil(len(self._evidence.references) / len(orders)))
+        count = min(count, math.ceil(len(self._evidence.new_images) / len(orders)))
         chosen: dict[str, list[str]] = {}
         for title, order in orders.items():
             taken = {image for images in chosen.values() for image in images}
@@ -78,8 +72,8 @@ class Gallery:
         return {title: [cards[i] for i in images] for title, images in chosen.items() if images}
 
     def _orders(self) -> dict[str, list[str]]:
-        images, split = shuffled(self._evidence.references), self._evidence.vocabulary.split
-        ranked = sorted(images, key=lambda image: sum(c[image] for c in self._ciders.values()))
+        images, split = shuffled(self._evidence.new_images), self._evidence.vocabulary.split
+        ranked = sorted(images, key=next(iter(self._ciders.values())).__getitem__)
         orders = {"Best": ranked[::-1], "Worst": ranked}
         if len(self._captions) > 1:
             orders["Most disagreement"] = sorted(
@@ -90,16 +84,18 @@ class Gallery:
     def _cards(self, images: Sequence[str]) -> dict[str, Card]:
         evidence = self._evidence
         cards = {
-            i: Card(i, _data_url(evidence.photos[i]), evidence.references[i], []) for i in images
+            i: Card(i, data_url(evidence.photos[i]), evidence.references[i], []) for i in images
         }
         for cell, result in self._results.items():
             resize = (result.features.get("preprocessing") or {}).get("resize", "")
             maps = evidence.attention_of(cell) if cell in self.drawn else {}
             row = cell.row(result)
             for image, card in cards.items():
-                parts = _parts(self._captions[row][image], maps.get(image))
+                parts = _parts(self._captions[cell][image], maps.get(image))
                 cider, made_up = self._ciders[cell][image], self._made_up[cell].get(image, ())
                 card.captions.append(Caption(row.name, cider, resize, parts, made_up))
+        for card in cards.values():
+            card.captions[1:] = sorted(card.captions[1:], key=lambda caption: -caption.cider)
         return cards
 
 
@@ -128,13 +124,13 @@ def _parts(caption: str, maps: WordMaps | None) -> list[tuple[str, str]]:
     return [part for part in [*parts, (caption[done:], "")] if part[0]]
 
 
-def _data_url(path: Path) -> str:
+def data_url(path: Path, side: int = PHOTO_SIDE) -> str:
     """Saved anew, so without the camera's and the place's metadata."""
     try:
-        photo = open_photo(path, least_side=PHOTO_SIDE)
+        photo = open_photo(path, least_side=side)
     except UnreadablePhoto:
         return ""
-    photo.thumbnail((PHOTO_SIDE, PHOTO_SIDE))
+    photo.thumbnail((side, side))
     photo.info.clear()
     saved = io.BytesIO()
     photo.save(saved, "JPEG", quality=82)

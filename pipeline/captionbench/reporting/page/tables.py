@@ -30,25 +30,27 @@ from captionbench.scoring.registry import metrics_among
 MOST_ROWS, MOST_BY_SLICE = 10, 4
 
 
-def cider_titles(split: str) -> dict[str, str]:
-    """CIDEr's columns, which say which photos they are of."""
-    if split == "validation":
-        return {"cider": "Validation CIDEr"}
-    return {"val_cider": "Validation CIDEr", "cider": "Test CIDEr"}
+def cider_titles(analysis: Analysis) -> dict[str, str]:
+    """The columns of the measure that decides, which say which photos they are of."""
+    validation = f"Validation {analysis.title}"
+    if analysis.split == "validation":
+        return {analysis.measure: validation}
+    return {"val_cider": validation, analysis.measure: f"Test {analysis.title}"}
 
 
 def overview_table(analysis: Analysis) -> Table:
     """The best on validation, and any other row that a reader would look for."""
-    chosen, scored, body = analysis.choice.row, analysis.resampled["cider"], []
-    ciders = cider_titles(analysis.split)
-    sought = chosen, scored.ranked(scored.scores)[0], (analysis.choice.smallest, chosen.decoder)
+    chosen, ciders, body = analysis.choice, cider_titles(analysis), []
+    sought = chosen, analysis.leader if analysis.tested else chosen
+    has_seeds = analysis.table["seeds"].max() > 1
 
     def against_the_chosen(row: Row) -> Entries:
         if row == chosen:
             return {"Against the chosen": "chosen"}
-        said = "worse" if scored.beats(chosen, row) else "too close to call"
-        said = "better" if scored.beats(row, chosen) else said
-        return {"Against the chosen": said, "p": _p_entry(scored.p(chosen, row))}
+        said = "worse" if analysis.beats(chosen, row) else "too close to call"
+        said = "better" if analysis.beats(row, chosen) else said
+        p = analysis.tested[analysis.measure].p(chosen, row)
+        return {"Against the chosen": said, "p": _p_entry(p)}
 
     for place, figures in enumerate(best_first(analysis.table).to_dict("records")):
         if (row := figures[ROW]) in sought or place < MOST_ROWS or not row.is_ours:
@@ -56,7 +58,9 @@ def overview_table(analysis: Analysis) -> Table:
                 {
                     NAME: Entry(row.name, mark=BEST if row == chosen else ""),
                     **{key: score_entry(figures, key) for key in ciders},
+                    "Without leaked photos": number(figures.get("unleaked_cider")),
                     **(against_the_chosen(row) if analysis.verdict else {}),
+                    "Seeds": number(figures["seeds"] if has_seeds else None, ".0f"),
                 }
             )
     return Table(body, line_rows(analysis.lines), {NAME: "Model", **ciders})
@@ -64,16 +68,16 @@ def overview_table(analysis: Analysis) -> Table:
 
 def decoder_table(rows: pd.DataFrame, analysis: Analysis) -> Table:
     """`rows` have each encoder's `speed`."""
+    key, ciders = analysis.measure, cider_titles(analysis)
     table = score_table(rows, analysis.lines, "p" if len(rows) > 1 else None).beside(
         {
             "No.": number(place if len(rows) > MOST_NAMED_POINTS else None, ".0f"),
-            "cider_p": _p_entry(row.get("cider_p") if row["cider"] < rows["cider"].max() else None),
+            "cider_p": _p_entry(row.get(f"{key}_p") if row[key] < rows[key].max() else None),
             "Top-5 error (%)": number(row["top5_error"]),
             "Images/s": number(row["speed"], ",.1f" if row["speed"] >= 1 else ".2f"),
         }
         for place, row in enumerate(rows.to_dict("records"), 1)
     )
-    ciders = cider_titles(analysis.split)
     scores = *ciders, "cider_p", SEED_SD, *metrics_among(rows)
     table = table.only(NAME, "No.", *scores, PARAMS, "Top-5 error (%)", "Images/s")
     return table.titled({"cider_p": "p", **ciders})
@@ -82,7 +86,7 @@ def decoder_table(rows: pd.DataFrame, analysis: Analysis) -> Table:
 def slice_table(analysis: Analysis, column: str, slices: Sequence[Slice]) -> Table:
     """Of the chosen row, those that lead on some slice, and the next best on validation."""
     leaders = (one.scores[0].row for one in slices if one.scores)
-    wanted = [analysis.choice.row, *leaders, *best_first(analysis.table)[ROW]]
+    wanted = [analysis.choice, *leaders, *best_first(analysis.table)[ROW]]
     shown, body = list(dict.fromkeys(wanted))[:MOST_BY_SLICE], list[Entries]()
     for one in slices:
         scores = {

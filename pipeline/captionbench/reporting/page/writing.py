@@ -12,15 +12,22 @@ from markupsafe import Markup
 
 from captionbench.core.errors import some_of
 from captionbench.core.storage import write_text
-from captionbench.datasets.leaks import leak_concerns
+from captionbench.datasets.leaks import leak_concerns, on_leaked_scores
 from captionbench.reporting import wording
 from captionbench.reporting.analysis import Analysis
-from captionbench.reporting.comparison import Cell, best_first, cells_by_row, differences
+from captionbench.reporting.answer import Answer
+from captionbench.reporting.comparison import Cell, best_first, differences
 from captionbench.reporting.evidence import Evidence
-from captionbench.reporting.notes import data_title, is_demo, is_subset, notes_on_methods
+from captionbench.reporting.notes import (
+    ON_LONG_CAPTIONS,
+    data_title,
+    is_demo,
+    is_subset,
+    notes_on_methods,
+)
 from captionbench.reporting.page import tables
 from captionbench.reporting.page.charts import score_drawings
-from captionbench.reporting.page.gallery import Gallery
+from captionbench.reporting.page.gallery import Gallery, data_url
 from captionbench.reporting.page.method import data_facts, encoders_table, recipes_table
 from captionbench.reporting.page.training import convergence, phases_of
 from captionbench.reporting.rows import ROW, Row
@@ -30,43 +37,50 @@ from captionbench.scoring.results import CellResult
 
 HERE = Path(__file__).resolve().parent
 MOST_BYTES = 9_000_000  # Mail servers often refuse 10 MB.
+THUMBNAIL_SIDE = 240
 PHOTOS_PER_SHELF = (6, 4, 2, 1, 0)  # the first that fits
 
 
 def write_page(
     path: Path,
     analysis: Analysis,
+    answer: Answer,
     table: pd.DataFrame,
     results: Mapping[Cell, CellResult],
     curves: Mapping[Cell, pd.DataFrame],
     data: Mapping[str, Any],
     evidence: Evidence,
-    captions: Mapping[Row, Mapping[str, str]],
+    shown: Mapping[Row, Cell],
     styles: Sequence[str],
 ) -> None:
     """`table` is the analysis's, with each encoder's `speed`.
 
-    `captions` are of each row's first run, from the best down. `styles` are remarks on them.
+    `shown` has the cell whose captions stand for each row, and `styles` are remarks on those.
     """
-    cells, leaks = cells_by_row(results), leak_concerns(data)
-    runs = {cells[row][0]: results[cells[row][0]] for row in captions}
+    leaks, runs = leak_concerns(data), {cell: results[cell] for cell in shown.values()}
+    captions = {row: evidence.captions_of(cell) for row, cell in shown.items()}
     script = (HERE / "page.js").read_text(encoding="utf-8")
     timed_on = {(s.device, s.precision) for s in evidence.speeds.values() if s.images}
-    gallery = Gallery(runs, captions, evidence)
+    gallery = Gallery(runs, evidence)
     slices = {
         wording.slice_sentence(name, own, analysis.leader): tables.slice_table(analysis, name, own)
         for name, own in analysis.slices.items()
     }
     content = {
         "title": data_title(data),
-        "answer": wording.answer(analysis, evidence.rates),
+        "answer": answer,
+        "thumbnails": {
+            e.image: data_url(evidence.photos[e.image], THUMBNAIL_SIDE) for e in answer.examples
+        },
+        "next_command": evidence.repeat.command_with(answer.next_step.changes),
         "finding": wording.finding(analysis),
         "limits": wording.limits(analysis),
-        "wants_seeds": wording.wants_seeds(analysis) and evidence.repeat,
         "flags": _flags(analysis, data) + leaks + differences(results.items()),
         "warnings": [warning for warning in evidence.warnings if warning not in leaks],
         "analysis": analysis,
-        "scored": wording.counted(analysis.images, analysis.units, analysis.split),
+        "scored": f"{analysis.images:,} {analysis.split} photos",
+        "leaked": on_leaked_scores(data, table["split"].iloc[0]),
+        "on_long_captions": ON_LONG_CAPTIONS if analysis.measure == "cider_long" else "",
         "seeds": int(table["seeds"].max()),
         "folds": data.get("folds"),
         "overview": tables.overview_table(analysis),
@@ -80,8 +94,8 @@ def write_page(
         "made_up": "made_up" in analysis.findings and tables.made_up_table(analysis),
         "diversity": tables.diversity_table(captions, evidence),
         "ranking": evidence.ranking and tables.ranking_section(evidence.ranking, table),
-        "phases": phases_of(curves, results, analysis.split),
-        "convergence": convergence(results),
+        "phases": phases_of(curves, results, analysis),
+        "convergence": convergence(curves, results),
         "facts": data_facts(data, list(runs.values())),
         "encoders": encoders_table(runs, evidence.speeds),
         "recipes": recipes_table(results),
@@ -120,9 +134,11 @@ def _decoders(
                 "notes": notes_on_methods(own),
                 "charts": score_drawings(rows, analysis) if row.is_trained else [],
                 "correlations": wording.correlation_sentences(
-                    analysis.correlations.get(row.decoder, {})
+                    analysis.correlations.get(row.decoder, {}), analysis.title
                 ),
-                "gains": wording.gain_sentences(analysis.gains, rows.sort_index()[ROW]),
+                "gains": wording.gain_sentences(
+                    analysis.gains, rows.sort_index()[ROW], analysis.title
+                ),
             }
         )
     return sections
