@@ -118,7 +118,8 @@ def test_leaked_photos_have_no_part_in_the_verdict():
 @pytest.mark.parametrize(
     ("scores", "options", "changed"),
     [
-        ({"a": 60, "b": 59}, {}, ["data.folds"]),
+        ({"a": 60, "b": 58.5}, {}, ["data.folds"]),
+        ({"a": 60, "b": 59.9}, {}, ["compare", "decoders"]),  # Even all photos would be too few.
         ({"a": 60, "b": 59}, {"nearest": near(80, 0)}, ["compare", "decoders"]),
         ({"a": 60, "b": 30}, {}, ["compare", "decoders"]),
         ({"a lora": 60, "b": 30}, {"untuned": near(9, 0)}, []),

@@ -8,6 +8,7 @@ from captionbench.datasets.settings import AUTO_FOLDS, LEAST_UNITS_TO_FOLD
 from captionbench.decoders.registry import LORA
 from captionbench.reporting.analysis import Analysis
 from captionbench.scoring.further_seeds import RUNS_TO_SETTLE
+from captionbench.scoring.significance import LEAST_UNITS_TO_TRUST
 
 PRETRAINED = "hf:HuggingFaceTB/SmolVLM-256M-Instruct"
 # With more photos, folds add little and take hours, and decoders from scratch have caught up.
@@ -65,8 +66,13 @@ def _settling(
         )
     is_open = verdict and any(row.is_single for row in verdict.better + verdict.level)
     can_fold = not analysis.folds and all(row.is_ours for row in analysis.rows)
-    has_units = data["subjects"] >= LEAST_UNITS_TO_FOLD
-    if (is_open or not analysis.is_fit) and can_fold and has_units and _are_few(data):
+    can_fold = can_fold and data["subjects"] >= LEAST_UNITS_TO_FOLD and _are_few(data)
+    # The photos that a gap needs are a rough figure, and on few test photos no guide at all.
+    needed = verdict and verdict.needs.units
+    is_in_reach = analysis.units < LEAST_UNITS_TO_TRUST or (
+        needed and needed <= 2 * data["subjects"]
+    )
+    if can_fold and ((is_open and is_in_reach) or not analysis.is_fit):
         advice = "Test on every photo in turn, which can show much smaller differences."
         yield NextStep(advice, {"data.folds": AUTO_FOLDS})
     if not (is_open and verdict):

@@ -59,8 +59,8 @@ def overview_table(analysis: Analysis) -> Table:
                     NAME: Entry(row.name, mark=BEST if row == chosen else ""),
                     **{key: score_entry(figures, key) for key in ciders},
                     "Without leaked photos": number(figures.get("unleaked_cider")),
-                    **(against_the_chosen(row) if analysis.verdict else {}),
                     "Seeds": number(figures["seeds"] if has_seeds else None, ".0f"),
+                    **(against_the_chosen(row) if analysis.verdict else {}),
                 }
             )
     return Table(body, line_rows(analysis.lines), {NAME: "Model", **ciders})
