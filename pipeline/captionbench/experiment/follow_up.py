@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import count, islice
 from typing import TYPE_CHECKING, Any
 
-from captionbench.captioning.members import Member
+from captionbench.captioning.members import Member, describe
 from captionbench.datasets.leaks import leaked_in
 from captionbench.datasets.prepared import read_image_groups
 from captionbench.experiment.plan import PLACES, Plan, PlannedModel, PlannedRow, Task
@@ -52,7 +52,8 @@ class FollowUp:
         for tasks in self.rounds():
             yield from tasks
         if final := self.final():
-            yield Task("follow_up", outputs={PLACES.final_model: final[1]})
+            name = f"{describe(final[0])} on all photos"
+            yield Task("follow_up", name=name, outputs={PLACES.final_model: final[1]})
         further = [cell._asdict() for cell in self.models if cell not in self._plan.models]
         listing = f"{json.dumps(further, indent=1)}\n"
         yield Task("follow_up", texts={PLACES.follow_up / "seeds.json": listing})
@@ -68,7 +69,7 @@ class FollowUp:
             self.models |= added
             with self._plan.bench.only_looking():
                 is_new = not all(model.score.is_done() for model in added.values())
-            if is_new:
+            if is_new and not self._plan.bench.is_looking:
                 names = ", ".join(row.name for row in wanted)
                 print(
                     f"{len(added)} further seed(s), to tell a lead from luck: {names}.", flush=True
@@ -89,11 +90,16 @@ class FollowUp:
         ]
 
     @property
+    def may_train(self) -> bool:
+        return bool(self.models) and (self._may_add_seeds or len(self._plan.prepare.folds) > 1)
+
+    @property
     def _may_add_seeds(self) -> bool:
         """Listed seeds are the user's choice, and folds are several training runs already."""
         params = self._plan.params
         has_one_run = len(params.seeds) == len(self._plan.prepare.folds) == 1
-        return params.score.further_seeds and has_one_run and params.score.split == "test"
+        has_a_verdict = params.score.split == "test" and len(self._plan.rows) > 1
+        return params.score.further_seeds and has_one_run and has_a_verdict
 
     def _runs_wanted(self) -> dict[Row, int]:
         from captionbench.scoring.further_seeds import runs_wanted

@@ -10,11 +10,12 @@ from captionbench.core.disk import size_text
 from captionbench.core.errors import some_of
 from captionbench.core.progress import duration
 from captionbench.core.settings import dotted
+from captionbench.experiment.follow_up import FollowUp
 from captionbench.experiment.plan import Plan, Task, steps_by_task
 from captionbench.experiment.steps.base import Counts, NotMadeError, PlanStep
 from captionbench.experiment.store.restoring import restore
 
-STAGES = ("extract", "train", "finetune", "score", "ensemble", "outside")
+STAGES = ("extract", "train", "finetune", "score", "ensemble", "outside", "follow_up")
 SECONDS_TO_START = 2.0  # of a DVC stage; not measured
 
 
@@ -52,11 +53,24 @@ def counts_of(plan: Plan) -> Counts:
 def schedule_of(plan: Plan) -> list[dict[str, Any]]:
     """Each pending task's `stage`, `name`, `why`, `seconds` and `bytes`. No output changes."""
     restore(plan.bench)
-    with pending(plan) as tasks:
+    with pending(plan, [*plan.tasks, *_known_follow_up(plan)]) as tasks:
         return [
             {"stage": task.stage, "name": task.name, "why": _why(task), **_cost(plan, tasks[task])}
             for task in sorted(tasks, key=lambda task: STAGES.index(task.stage))
         ]
+
+
+def _known_follow_up(plan: Plan) -> list[Task]:
+    """As far as the scores in the store decide it."""
+    plan.prepare.data  # noqa: B018
+    follow_up, known = FollowUp(plan), list[Task]()
+    with plan.bench.only_looking():
+        try:
+            known.extend(follow_up.tasks())
+        except NotMadeError:
+            if follow_up.may_train:
+                print("More training may follow: further seeds, or a model of all the photos.")
+    return known
 
 
 def schedule_text(tasks: Sequence[Mapping[str, Any]]) -> str:
