@@ -45,7 +45,7 @@ def divided(dataset):
 
 @pytest.mark.parametrize(
     "heading",
-    ["patient_id", "Patient ID", "PatientID", "patientid", "subject", "SKU", "video name"],
+    ["patient_id", "Patient ID", "PatientID", "patientid", "subject", "SKU", "MRN", "video name"],
 )
 def test_a_column_of_subjects_keeps_each_in_one_split(folder, heading):
     dataset = read(folder, table(**{heading: subject, "age": age}))
@@ -68,6 +68,7 @@ def test_an_id_that_seldom_repeats_is_seen_too(folder):
     "columns",
     [
         {"who": subject},
+        {"name": lambda n: f"Person {n % 20}"},
         {"batch_no": lambda n: n % 20},
         {"subject": lambda n: ["sea", "town"][n % 2]},
         {"patient_id": subject, "video_id": lambda n: n % 20},
@@ -83,7 +84,7 @@ def test_an_unclear_column_is_a_question(folder, columns):
 
 
 def test_measures_categories_and_ids_of_photos_are_no_groups(folder):
-    columns = {"patient_age": age, "category_id": lambda n: n % 4, "id": str, "patient": str}
+    columns = {"patient_age": age, "category_id": lambda n: n % 25, "id": str, "patient": str}
     assert read(folder, table(**columns)).groups == {}
 
 

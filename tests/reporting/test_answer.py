@@ -73,7 +73,7 @@ def test_it_names_validations_choice_and_claims_only_what_the_test_shows(
 @pytest.mark.parametrize(
     ("line", "headline", "standing"),
     [
-        (41, "Use a with lora.", "It clearly beats {}."),
+        (41, "Use a with lora.", "It clearly beats {} and"),
         (59, "The best model is a with lora, but it is not fit to use yet.", "above {}, but"),
         (79, "The best model is a with lora, but it is not fit to use.", "It scores below {}."),
     ],
@@ -126,6 +126,7 @@ def test_leaked_photos_have_no_part_in_the_verdict():
         ({"a": 60, "b": 59.9}, {"data": {"images": {"train": 30_000}}}, []),
         ({"a": 60, "b": 57.7}, {"data": {"images": {"train": 30_000}}}, ["seeds"]),
         ({"a": 60, "b": 30}, {"leaked": map(str, range(100))}, ["data.splits"]),
+        ({"a": 60, "b": 30}, {"leaked": map(str, range(30))}, ["data.splits"]),
         ({"a": 60, "b": 30}, {"overrides": ["data.limit=100"]}, ["data.limit"]),
         ({"a": 60, "b": 30}, {"overrides": ["extract.weights=random"]}, ["extract.weights"]),
     ],

@@ -63,7 +63,9 @@ def test_a_gain_of_nearly_nothing_has_no_minus_sign(analysis):
 
 def test_the_answer_is_a_single_model_and_says_that_it_is_tuned_to_the_metric(analysis):
     assert analysis.choice == ("a", "tuned")
-    assert settled(analysis, {}).startswith("It clearly beats every other single model")
+    assert settled(replace(analysis, folds=5), {}).startswith(
+        "It clearly beats every other single model"
+    )
     assert "55.0 CIDEr, which it was trained on" in finding(analysis)
     latex = comparison_latex(analysis, [], [])
     assert latex.count("a (self-critical) &") == 1

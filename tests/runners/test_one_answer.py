@@ -161,6 +161,7 @@ def test_small_data_gets_folds_and_a_model_of_all_its_photos(folded, folder):
     assert "5-fold cross-validation" in card
     assert "trained in the same way on all the photos" in card
     assert "all 160 photos" in card
+    assert folded.text.splitlines()[2] in card
 
 
 def test_the_leaders_get_further_seeds_once_and_listed_seeds_get_none(seeded, folder, capsys):

@@ -84,6 +84,8 @@ def check(
         print(json.dumps({**found, "problems": listed}, indent=2))
     elif summary:
         typer.echo(describe(summary, dataset))
+        if settings.folds == "auto" and len(summary["drawn_splits"]) == 2:
+            typer.echo("If the photos are few, a run tests each in turn instead, in folds.")
     told = sorted(merged(problems), key=lambda problem: problem.fatal)
     for problem in told:
         typer.echo(f"{'error' if problem.fatal else 'warning'}: {problem}", err=True)

@@ -1,5 +1,6 @@
 """`data.group: auto`: the column, if any, that says which photos are of one subject."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain, islice, pairwise
@@ -9,10 +10,11 @@ import numpy as np
 from captionbench.core.errors import some_of
 from captionbench.datasets.labels import MOST_VALUES, headings_of
 from captionbench.datasets.matching import Subject
-from captionbench.datasets.names import comparable, is_of_ids, is_of_subjects
+from captionbench.datasets.names import comparable, is_of_ids, is_of_subjects, words_in
 from captionbench.datasets.problems import Problem, shown
 
 LEAST_SMALL_GROUPS, MOST_IN_A_SMALL_GROUP = 8, 6
+CATEGORY_WORDS = {"category", "class", "label", "type", "kind", "license", "licence"}
 PAIRS_TO_COMPARE = 500
 # Captions within groups are alike if they share this much more than others do, beyond chance.
 LIKENESS_RATIO, STANDARD_ERRORS = 1.2, 4
@@ -70,7 +72,10 @@ def _is_clear(heading: str, groups: Groups) -> bool:
 def _may_be(heading: str, groups: Groups) -> bool:
     if is_of_subjects(heading):
         return True
-    return _are_many(groups) and (is_of_ids(heading) or _have_like_captions(groups))
+    if not _are_many(groups) or CATEGORY_WORDS.intersection(words_in(heading)):
+        return False
+    has_codes = all(re.fullmatch(r"[^\W\d]+[-_ #]?\d+", value) for value in groups)  # as P017
+    return is_of_ids(heading) or has_codes or _have_like_captions(groups)
 
 
 def _lie_within(groups: Groups, heading: str) -> bool:

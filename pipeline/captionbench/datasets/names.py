@@ -36,7 +36,7 @@ _SPLIT_LIST = re.compile(
 _ID = "id|uid|uuid|guid|identifier|no|nr|num|number|code|key"
 _SUBJECT = (
     "patient|subject|participant|person|individual|animal|specimen|lesion|case|study|product|sku"
-    "|listing|video|clip|group"
+    "|listing|video|clip|group|mrn"
 )
 
 

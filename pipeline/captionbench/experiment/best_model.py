@@ -24,7 +24,7 @@ from captionbench.experiment.params import read_yaml
 from captionbench.experiment.store.keeping import Store
 from captionbench.experiment.store.old_keys import MODEL_KINDS, model_description
 from captionbench.features.records import is_of_a_file
-from captionbench.reporting.choice import best_cell, on_handing_over, row_of_cell
+from captionbench.reporting.choice import best_cell, headline_in, on_handing_over, row_of_cell
 from captionbench.reporting.provenance import PROVENANCE
 
 
@@ -32,7 +32,7 @@ from captionbench.reporting.provenance import PROVENANCE
 class BestModel:
     """`weights` is where its encoder's were read from, if from disk.
 
-    `remark` says so if the recommended model is another, which cannot be handed over.
+    `remark` is what a user should know of it, as that the recommended model is another.
     """
 
     folder: Path
@@ -42,7 +42,7 @@ class BestModel:
     remark: str
 
     def __str__(self) -> str:
-        return f"{self.remark} Model: {self.folder} (validation's choice, {self.name})".lstrip()
+        return f"{self.remark}\nModel: {self.folder} (validation's choice, {self.name})".lstrip()
 
 
 def project_with_models() -> Path:
@@ -74,7 +74,8 @@ def best_model(root: Path) -> BestModel:
     ):
         weights = _weights(layout, cell.encoder) if is_of_a_file(record) else None
         search = CaptionSettings(**best["search"])
-        return BestModel(folder, search, weights, row_of_cell(best).name, on_handing_over(cells))
+        remark = on_handing_over(cells) or headline_in(layout.metrics)
+        return BestModel(folder, search, weights, row_of_cell(best).name, remark)
     if not any((side / "models").is_dir() for side in layout.sides):
         raise UserError(f"{root} has no trained model yet. {remedy}")
     raise UserError(

@@ -47,7 +47,16 @@ def _run_command(
     values: Mapping[str, Any], options: list[str | Path], changes: Mapping[str, Any]
 ) -> str:
     values = overridden(values, _assignments(changes))
-    return as_command("captionbench", "run", values["data"]["dir"], *as_overrides(values), *options)
+    rows, encoders = [], [values["encoder"], *values["compare"]]
+    if decoders := values["decoders"]:  # No option says that there are none.
+        rows = [f"--encoder={name}" for name in encoders] + [
+            f"--decoder={name}" for name in decoders
+        ]
+        values = {
+            key: own for key, own in values.items() if key not in ("encoder", "compare", "decoders")
+        }
+    data = values["data"]["dir"]
+    return as_command("captionbench", "run", data, *rows, *as_overrides(values), *options)
 
 
 def _dvc_command(changes: Mapping[str, Any]) -> str:

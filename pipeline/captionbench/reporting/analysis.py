@@ -40,8 +40,8 @@ class Analysis:
     `units`; if too few are left, `tested` is empty. There is then no `verdict`, and neither in a
     table of one row, or if the test split was not scored.
 
-    `nearest` and `before_tuning` are the choice's leads over those reference lines. `correlations`
-    are by decoder and predictor, and `findings` by metric and row.
+    `constant`, `nearest` and `before_tuning` are the choice's leads over those reference lines.
+    `correlations` are by decoder and predictor, and `findings` by metric and row.
     """
 
     table: pd.DataFrame
@@ -60,6 +60,7 @@ class Analysis:
     findings: dict[str, dict[str, dict[str, int]]]
     tested: Mapping[str, Resampled[Row]]
     verdict: Verdict[Row] | None = None
+    constant: Lead | None = None
     nearest: Lead | None = None
     before_tuning: Lead | None = None
     gains: list[Gain] = field(default_factory=list)
@@ -81,19 +82,17 @@ class Analysis:
         return beats_the_constant((self.figures(row)[self.measure] for row in ours), self.lines)
 
     @property
-    def choice_beats_the_constant(self) -> bool:
-        return beats_the_constant([self.figures(self.choice)[self.measure]], self.lines)
-
-    @property
     def is_useless(self) -> bool:
         """Whether the choice scores no higher than something that takes no training."""
-        leads = (own.lead.points for own in (self.nearest, self.before_tuning) if own)
-        return not self.choice_beats_the_constant or min(leads, default=1) <= 0
+        return any(round(own.lead.points, DECIMALS) <= 0 for own in self._floors)
 
     @property
     def is_fit(self) -> bool:
-        leads = filter(None, (self.nearest, self.before_tuning))
-        return self.choice_beats_the_constant and all(own.is_shown for own in leads)
+        return all(own.is_shown for own in self._floors)
+
+    @property
+    def _floors(self) -> list[Lead]:
+        return list(filter(None, (self.constant, self.nearest, self.before_tuning)))
 
     @property
     def leader(self) -> Row:
@@ -190,6 +189,7 @@ def analyse(
     return replace(
         analysis,
         verdict=verdict_on(tested[measure], choice) if split == "test" else None,
+        constant=judge.lead(runs[choice], floors["constant"]),
         nearest=judge.lead(runs[choice], floors["nearest"], copying) if copying else None,
         before_tuning=judge.lead(runs[choice], before[tuned], tuned.encoder) if tuned else None,
         gains=[*tunings, *gains_of(results, tested[measure], list(ranked))],

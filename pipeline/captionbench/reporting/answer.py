@@ -74,24 +74,23 @@ def settled(analysis: Analysis, names: Mapping[Row, str]) -> str:
     if analysis.lacks_seeds and not _single(verdict.better):
         sentences = ["Each model was trained only once, so any lead could be luck in training."]
     if analysis.leaked:
-        sentences.append(f"This leaves out {analysis.leaked:,} test photos that were not new.")
+        sentences.append(
+            f"This leaves out {analysis.leaked:,} test photos that repeat earlier ones."
+        )
     return " ".join(sentences)
 
 
 def fitness(analysis: Analysis) -> str:
     """Against what takes no training."""
-    if not analysis.tested:
-        return ""
     floors = {
         "copying the caption of the most similar photo": analysis.nearest,
         "the pretrained model before tuning": analysis.before_tuning,
+        "giving every photo the same caption": analysis.constant,
     }
     by_standing: dict[str, list[str]] = {}
     for name, lead in floors.items():
         if lead:
             by_standing.setdefault(_standing(lead), []).append(name)
-    if not analysis.choice_beats_the_constant:
-        by_standing = {"It does no better than {}.": ["giving every photo the same caption"]}
     return " ".join(form.format(and_list(names)) for form, names in by_standing.items())
 
 

@@ -14,7 +14,7 @@ def answer_markdown(answer: Answer, repeat: Repeat) -> list[str]:
     step = answer.next_step
     return [
         *map(as_text, [answer.headline, *answer.points]),
-        "Typical captions:",
+        "Typical captions:" if answer.examples else "",
         bullets(as_text(f"{example.image}: {example.caption}") for example in answer.examples),
         as_text(f"Next step: {step.advice_to_pass_on}"),
         f"    {printable(repeat.command_with(step.changes))}",
@@ -27,7 +27,8 @@ def answer_for_terminal(answer: Answer, repeat: Repeat) -> str:
     if step.needs_hf and not find_spec("peft"):
         command = f"{extra_command('hf')} && {command}"
     lines = [
-        *("## The answer", "", answer.headline, *answer.points, "", "Typical captions:"),
+        *("## The answer", "", answer.headline, *answer.points),
+        *(("", "Typical captions:") if answer.examples else ()),
         *(f"  {example.image}: {example.caption}" for example in answer.examples),
         *("", f"Next step: {step.advice}", f"  {command}", ""),
     ]

@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from captionbench.core.storage import read_json_if_whole
 from captionbench.reporting.rows import Row, row_of
 from captionbench.scoring.registry import measure_among
 
@@ -40,6 +42,11 @@ def on_handing_over(cells: Sequence[StoredCell]) -> str:
         f"The recommended model, {recommended.name}, {why}, so captionbench cannot caption with it "
         f"or export it. It takes the best of the others, {row_of_cell(best).name}."
     )
+
+
+def headline_in(metrics: Path) -> str:
+    """Of a finished run. An earlier release stored none."""
+    return (read_json_if_whole(metrics / "analysis.json") or {}).get("answer", [""])[0]
 
 
 def row_of_cell(cell: StoredCell) -> Row:

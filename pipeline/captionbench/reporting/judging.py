@@ -15,7 +15,7 @@ Runs = Mapping[Row, Sequence[Statistics]]
 
 @dataclass(frozen=True)
 class Lead:
-    """Over a reference line, which `encoder` gave. It is no row, so `p` is of this one pair."""
+    """Over a reference line, which `encoder` gave, if any. `p` is of this one pair."""
 
     encoder: str
     lead: Gap
@@ -58,7 +58,7 @@ class Judge:
         chosen_on: ChosenOn = "other photos" if is_apart else "some of these photos"
         return tested | {measure: tested_for(tested[measure], choice, chosen_on)}
 
-    def lead(self, runs: Sequence[Statistics], line: Statistics, encoder: str) -> Lead:
+    def lead(self, runs: Sequence[Statistics], line: Statistics, encoder: str = "") -> Lead:
         sides = {"model": runs, "line": [line]}
         fair = {name: [run.without(self.leaked) for run in own] for name, own in sides.items()}
         measure = measure_among(line.rows)

@@ -33,7 +33,8 @@ FLOORS = {
 }
 ON_THE_FINAL_MODEL = (
     "This model was then trained in the same way on all the photos. None is left to test it on, so "
-    "its scores are an estimate from those models."
+    "its scores are an estimate from those models. For a photo that it has learnt from, it may "
+    "just repeat the caption."
 )
 LIMITS = (
     "It knows only the words and the kinds of photo that it was trained on, and repeats any bias "
@@ -146,6 +147,10 @@ def _scores(models: Sequence[CaptionModel], scored: Scored) -> list[str]:
     name = as_text(row_of_cell(scored.cell).name)
     chosen = "the run's recommended model, " if row.get("recommended") else ""
     notes.append(f"It is {chosen}{name}. That row of the table, which is {seeds}, has {figure}.")
+    if scored.headline:
+        notes.append(f"The run's answer was: {as_text(scored.headline)}")
+    if "unleaked_cider" in row:
+        notes.append(f"Without the photos that have leaked, it has {row['unleaked_cider']:.1f}.")
     notes += _doubts(scored)
     if any("self_critical" in model.training_record for model in models):
         notes.append("It was trained on CIDEr itself, which flatters it on that metric.")

@@ -13,6 +13,7 @@ from captionbench.scoring.significance import LEAST_UNITS_TO_TRUST
 PRETRAINED = "hf:HuggingFaceTB/SmolVLM-256M-Instruct"
 # With more photos, folds add little and take hours, and decoders from scratch have caught up.
 FEW_PHOTOS = 2500
+TOLERABLE_LEAK = 0.1  # of the scored photos
 MOST_SEEDS, PROMISING_P = 16, 0.3
 
 
@@ -41,7 +42,8 @@ def next_step(analysis: Analysis, data: Mapping[str, Any], settings: Mapping[str
 def _lifting_limits(
     analysis: Analysis, data: Mapping[str, Any], settings: Mapping[str, Any]
 ) -> Iterator[NextStep]:
-    if not analysis.tested and len(data["drawn_splits"]) < 2:
+    has_leaked = not analysis.tested or analysis.leaked > TOLERABLE_LEAK * analysis.images
+    if has_leaked and len(data["drawn_splits"]) < 2:
         advice = "Divide the photos anew, so that copies and subjects stay together."
         yield NextStep(advice, {"data.splits": "hash"})
     if analysis.split != "test":

@@ -26,7 +26,7 @@ def lead(gap: Gap, other: str, p: float) -> str:
     return f"{abs(gap.points):.1f} points {side} {other}, which {chance} ({p_value(p)})"
 
 
-def what_it_takes(verdict: Verdict[Any], units: int, grouped: bool) -> str:
+def what_it_takes(verdict: Verdict[Any], units: int, grouped: bool, has_luck: bool) -> str:
     needs, noun = verdict.needs, "groups" if grouped else "photos"
     if verdict.gap.low == verdict.gap.high == 0:
         return "The two leaders score the same on every photo, as the same captions would."
@@ -42,7 +42,7 @@ def what_it_takes(verdict: Verdict[Any], units: int, grouped: bool) -> str:
     ways += [f"{needs.seeds} seeds"] if needs.seeds else []
     if ways:
         return f"{text} To show the gap seen would take {' or '.join(ways)}."
-    more = f"both more {noun} and more seeds" if verdict.seeds > 1 else f"over a million {noun}"
+    more = f"both more {noun} and more seeds" if has_luck else f"over a million {noun}"
     return f"{text} To show the gap seen would take {more}."
 
 

@@ -88,7 +88,7 @@ def write_report(
         as_csv(pd.concat([*runs] or [pd.DataFrame(columns=[*CURVE_COLUMNS, "run"])])),
     )
     PROVENANCE.write_json(folder / "provenance.json", run)
-    if not analysis.beats_the_constant:
+    if analysis.tested and not analysis.beats_the_constant:
         warn(wording.doubts(analysis)[0])
     return ReportText(text, f"{details}\n{answer_for_terminal(answer, evidence.repeat)}")
 
@@ -109,7 +109,7 @@ def _shown_cells(run: Mapping[str, Any], results: Mapping[Cell, CellResult]) -> 
 
 def _answer(analysis: Analysis, run: Mapping[str, Any], cell: Cell, evidence: Evidence) -> Answer:
     scores = evidence.scores_by_image(cell)
-    scores = {image: scores[image] for image in evidence.new_images}
+    scores = {image: own for image, own in scores.items() if image not in evidence.judge.leaked}
     examples = typical(scores, evidence.captions_of(cell), evidence.references)
     since = changes_since(run["earlier"], run) if "earlier" in run else ""
     remarks = [on_handing_over(run["cells"]), since]

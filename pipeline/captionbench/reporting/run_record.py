@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from captionbench.core.storage import read_json_if_whole
+from captionbench.reporting.choice import headline_in
 from captionbench.reporting.comparison import Cell, read_comparison
 from captionbench.reporting.provenance import PROVENANCE
 from captionbench.scoring.registry import measure_among
@@ -25,6 +26,7 @@ class Scored:
     lines: Mapping[str, float]
     untuned_encoder: str | None = None
     is_final: bool = False
+    headline: str = ""
 
 
 def scored_in(metrics: Path, wanted: Mapping[str, Any], is_final: bool = False) -> Scored | None:
@@ -41,5 +43,13 @@ def scored_in(metrics: Path, wanted: Mapping[str, Any], is_final: bool = False) 
             analysis = read_json_if_whole(metrics / "analysis.json") or {}
             lines = analysis.get("lines", {})
             ciders = {name: line[measure_among(line)]["score"] for name, line in lines.items()}
-            return Scored(cell, run["data"], row, ciders, analysis.get("untuned"), is_final)
+            return Scored(
+                cell,
+                run["data"],
+                row,
+                ciders,
+                analysis.get("untuned"),
+                is_final,
+                headline_in(metrics),
+            )
     return None

@@ -64,7 +64,7 @@ def _verdict(comparison: Mapping[str, Any]) -> str:
             f"There is one run of {once[0]}, so the luck of its seed is not allowed for."
         )
     units = comparison["units"]
-    sentences.append(what_it_takes(verdict, units, units < comparison["images"]))
+    sentences.append(what_it_takes(verdict, units, units < comparison["images"], verdict.seeds > 1))
     return as_text(" ".join(sentences))
 
 

@@ -8,6 +8,7 @@ from captionbench.reporting.phrases import and_list, interval, lead, ordinal, p_
 from captionbench.reporting.rows import Row
 from captionbench.reporting.slices import Slice
 from captionbench.scoring.correlation import RankCorrelation
+from captionbench.scoring.results import DECIMALS
 from captionbench.scoring.significance import LEAST_UNITS_TO_TRUST, LEVEL
 
 
@@ -22,21 +23,27 @@ def finding(analysis: Analysis) -> str:
         sentences.append(f"{best.name} {chose} {own['val_cider']:.1f} {title}{tuned} on {photos}.")
     if analysis.split == "test" and analysis.tested:
         tested = analysis.tested[analysis.measure]
+        low, high = (round(end, DECIMALS) for end in tested.interval(best))  # as in the table
         subject = "it" if analysis.val_images else best.name
         against = f", {lead(verdict.gap, verdict.rival.name, verdict.p)}" if verdict else ""
         sentences.append(
-            f"On {judged_on(analysis)} {subject} scores {tested.scores[best]:.1f} "
-            f"({interval(*tested.interval(best))}){against}."
+            f"On {judged_on(analysis)} {subject} scores {round(tested.scores[best], DECIMALS):.1f} "
+            f"({interval(low, high)}){against}."
         )
+    if analysis.folds:
+        sentences.append(f"The photos took those parts in turn, in {analysis.folds} folds.")
     if verdict and verdict.place > 1:
         sentences.append(f"There it comes {ordinal(verdict.place)} of {len(analysis.rows)}.")
     if verdict and not analysis.val_images:
         sentences.append("With no validation captions, the highest was taken; p allows for that.")
     floors = {
+        "the constant caption": analysis.constant,
         "the nearest photo's caption": analysis.nearest,
         "the model before tuning": analysis.before_tuning,
     }
-    sentences += (f"It is {lead(own.lead, name, own.p)}." for name, own in floors.items() if own)
+    if leads := [lead(own.lead, name, own.p) for name, own in floors.items() if own]:
+        photos = "Without the leaked photos, it" if analysis.leaked else "It"
+        sentences.append(f"{photos} is {'; and '.join(leads)}.")
     return " ".join(sentences)
 
 
@@ -53,7 +60,9 @@ def limits(analysis: Analysis) -> str:
     elif not any(row.is_ours for row in analysis.rows):
         about = "The verdict allows for the choice of photos."
     are_grouped = analysis.units < analysis.images - analysis.leaked
-    return f"{about} {what_it_takes(verdict, analysis.units, are_grouped)}"
+    return (
+        f"{about} {what_it_takes(verdict, analysis.units, are_grouped, not analysis.lacks_seeds)}"
+    )
 
 
 def counted(images: int, units: int, split: str) -> str:
@@ -67,7 +76,7 @@ def judged_on(analysis: Analysis) -> str:
 
 def doubts(analysis: Analysis) -> list[str]:
     found, few = [], {}
-    if not analysis.beats_the_constant:
+    if analysis.tested and not analysis.beats_the_constant:
         trained = "trained " if len({row.is_ours for row in analysis.rows}) > 1 else ""
         found.append(
             f"No {trained}model beats one constant caption on {analysis.title}, so none has shown "

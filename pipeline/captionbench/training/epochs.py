@@ -99,7 +99,8 @@ class Run:
                 val_cider = 100 * float(by_image.mean())
                 epoch = Epoch(number, optimiser.steps_done, train_loss, val_loss, val_cider)
                 history.curve.append(epoch)
-                bar.set_postfix_str(f"epoch {number}, val CIDEr {val_cider:.1f}", refresh=False)
+                score = "" if self.last_epoch else f", val CIDEr {val_cider:.1f}"
+                bar.set_postfix_str(f"epoch {number}{score}", refresh=False)
                 if self.last_epoch or _is_to_keep(history, recipe, by_image):
                     history.best, history.best_weights = epoch, copy.deepcopy(trained.state())
                 if checkpoint:
