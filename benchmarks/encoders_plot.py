@@ -22,7 +22,8 @@ LABELS = {
     "resnet18.tv": ("ResNet-18, tv_in1k", "right"),
     "resnet50.a1": ("ResNet-50", "right"),
     "resnet50.tv": ("ResNet-50, tv_in1k", "right"),
-    "siglip2": ("SigLIP 2 B/16 (web-trained)", "left"),
+    "siglip2-base": ("SigLIP 2 B/16 (web-trained)", "left"),
+    "siglip2-large": ("SigLIP 2 L/16 (web-trained)", "left"),
     "vgg16": ("VGG-16, fc7 alone", "left"),
     "vit-base": ("ViT-B/16", "left"),
     "vit_tiny": ("ViT-Ti/16", "below"),
@@ -49,7 +50,7 @@ def label_of(weights: str) -> tuple[str, str]:
 
 
 def draw(best: pd.DataFrame) -> Figure:
-    figure = Figure(figsize=(7.5, 4.8), layout="constrained")
+    figure = Figure(figsize=(9, 5.4), layout="constrained")
     axes = figure.subplots()
     for (decoder, rows), marker in zip(best.groupby("decoder"), "osD^v", strict=False):
         sizes, scores = rows["encoder_params"] / 1e6, rows["cider"]
@@ -65,7 +66,7 @@ def draw(best: pd.DataFrame) -> Figure:
         xlabel="Encoder parameters (millions)",
         ylabel="Test CIDEr, with 95% interval",
         xscale="log",
-        xlim=(1.2, 220),
+        xlim=(1.1, 420),
     )
     axes.set_xticks(ticks := [2, 5, 10, 20, 50, 100, 200], map(str, ticks))
     axes.legend(title="Decoder", loc="upper left", frameon=False)

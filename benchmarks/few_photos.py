@@ -70,7 +70,10 @@ def measured(flickr8k: Path, work: Path) -> pd.DataFrame:
 
 def on_all_photos() -> pd.DataFrame:
     """From the committed studies: the same pairs, also by cross-entropy alone."""
-    files = (ROOT / "metrics/studies" / name / "study.csv" for name in ("best", "flickr8k_lora"))
+    files = (
+        ROOT / "metrics/studies" / name / "study.csv"
+        for name in ("flickr8k_siglip", "flickr8k_lora")
+    )
     rows = pd.concat(map(pd.read_csv, files))
     is_shown = rows["encoder"] == rows["decoder"].map(ENCODERS)
     return rows[is_shown].assign(photos=6000, captions=5)

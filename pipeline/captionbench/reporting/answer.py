@@ -51,7 +51,8 @@ def headline(analysis: Analysis, names: Mapping[Row, str]) -> str:
         return f"The best model is {name}, but it is not fit to use."
     if not analysis.is_fit:
         return f"The best model is {name}, but it is not fit to use yet."
-    if verdict and (analysis.lacks_seeds or _single(verdict.better + verdict.level)):
+    beaten = verdict.worse if verdict and not analysis.lacks_seeds else []
+    if set(_single(analysis.rows)) - {analysis.choice, *beaten}:
         return f"The model to use is {name}, but it is no clear winner."
     return f"Use {name}."
 
@@ -109,9 +110,9 @@ def typical(
 def _claim(analysis: Analysis, verdict: Verdict[Row], names: Mapping[Row, str]) -> str:
     better, level, worse = map(_single, (verdict.better, verdict.level, verdict.worse))
     if better:
-        why = "the photos that were set aside to choose by favoured the first"
+        why = f"the photos that were set aside for choosing favoured {names[analysis.choice]}"
         if not analysis.was_candidate(better[0]):
-            why = "it had no captions for the photos that were set aside to choose by"
+            why = "it had no captions for the photos that were set aside for choosing"
         return f"On the test photos {names[better[0]]} did clearly better, but {why}."
     if not level:
         single = "" if analysis.rows == _single(analysis.rows) else " single"

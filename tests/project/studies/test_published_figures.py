@@ -9,7 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parents[3]
 STUDIES = ["best", "best_dinov2", "flickr8k", "flickr8k_decoders", "flickr8k_gains"]
-STUDIES += ["flickr8k_lora"]
+STUDIES += ["flickr8k_lora", "flickr8k_siglip"]
 STUDIES += ["flickr8k_vit", "flickr8k_small", "gu_flickr8k", "katiyar", "katiyar_more"]
 PAGE = (ROOT / "docs/results.md").read_text(encoding="utf-8").replace("**", "").replace("−", "-")
 
