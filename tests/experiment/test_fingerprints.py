@@ -60,7 +60,7 @@ def test_a_changed_file_marks_the_stage_that_reads_it(root, file, expected):
         ({"runtime": {"workers": 1, "memory_gb": 0, "store": "elsewhere"}}, set()),
         ({"caption": {"beam": 5}}, {"score"}),
         ({"seeds": [0, 1]}, {"score", "follow_up", "report"}),
-        ({"score": {"further_seeds": False}}, {"follow_up"}),
+        ({"score": {"further_seeds": True}}, {"follow_up"}),
         ({"compare": ["made", "resnet18"]}, set()),
         ({"model": {"attention_penalty": 1}}, {"decoders/attention"}),
         ({"model": {"deep_output": False}}, {"decoders/attention"}),
