@@ -6,9 +6,11 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 from signal import SIG_DFL, SIGINT, signal
 
+import pytest
 from ruamel.yaml import YAML
 
 from captionbench.datasets.demo import write_demo
@@ -145,6 +147,16 @@ def ends_with_the_answer(output, comparison):
     """Whether it has the figures of that comparison.md, and its headline after them."""
     figures, headline = comparison[comparison.index("## ") :], comparison.splitlines()[2]
     return headline in output.partition(figures)[2]
+
+
+@contextmanager
+def without_java_in(folder):
+    """For runs in this process, which start from that folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.setenv("PATH", "")
+        patch.setenv(*next(iter(NO_JAVA.items())))
+        yield patch
 
 
 def stages_run(output):

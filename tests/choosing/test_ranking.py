@@ -16,7 +16,7 @@ import captionbench as cb
 from captionbench.choosing import race
 from captionbench.cli import app
 from captionbench.reporting.ranking import read_ranking
-from projects import NO_JAVA, work
+from projects import without_java_in, work
 
 pytestmark = pytest.mark.xdist_group("ranking")
 COLOURS = {"red": (250, 0, 0), "green": (0, 250, 0), "blue": (0, 0, 250), "white": (250,) * 3}
@@ -66,10 +66,7 @@ def rows(tmp_path_factory):
     table = pd.DataFrame(rows, columns=["image", "caption", "split", "left", "right"])
     table.iloc[:, :3].to_csv(folder / "photos/captions.csv", index=False)
     (folder / "seeing.py").write_text(PLUGIN)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder)
-        patch.setenv("PATH", "")
-        patch.setenv(*next(iter(NO_JAVA.items())))
+    with without_java_in(folder):
         yield table
 
 

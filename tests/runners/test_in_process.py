@@ -16,7 +16,7 @@ import captionbench as cb
 from captionbench.cli import app
 from captionbench.datasets.demo import write_demo
 from captionbench.datasets.table import read_dataset
-from projects import FIRST, NO_JAVA, ROOT, ends_with_the_answer, work
+from projects import FIRST, ROOT, ends_with_the_answer, without_java_in, work
 
 pytestmark = pytest.mark.xdist_group("in process")
 TINY = {
@@ -31,10 +31,7 @@ TINY = {
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("in process")
     write_demo(folder / "photos", {"train": 16, "val": 4, "test": 4})
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder)
-        patch.setenv("PATH", "")
-        patch.setenv(*next(iter(NO_JAVA.items())))
+    with without_java_in(folder):
         yield folder
 
 

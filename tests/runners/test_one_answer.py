@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 import captionbench as cb
 from captionbench.cli import app
 from captionbench.experiment.store.old_keys import model_description
-from projects import NO_JAVA, trained
+from projects import trained, without_java_in
 
 pytestmark = pytest.mark.xdist_group("one answer")
 COLOURS = {"red": (220, 0, 0), "green": (0, 200, 0), "blue": (0, 0, 220), "grey": (99, 99, 99)}
@@ -55,10 +55,7 @@ QUICK = {
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("one answer")
     (folder / "halves.py").write_text(HALVES)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder)
-        patch.setenv("PATH", "")
-        patch.setenv(*next(iter(NO_JAVA.items())))
+    with without_java_in(folder):
         yield folder
 
 

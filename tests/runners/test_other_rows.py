@@ -15,7 +15,7 @@ from captionbench.datasets.table import read_dataset
 from captionbench.datasets.vocabulary import read_vocabulary
 from data_folders import as_csv, write_files
 from hub_models import save_model
-from projects import FIRST, NO_JAVA, work
+from projects import FIRST, without_java_in, work
 
 pytestmark = pytest.mark.xdist_group("other rows")
 TINY = {
@@ -30,10 +30,7 @@ TINY = {
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("other rows")
     write_demo(folder / "photos", {"train": 12, "val": 6, "test": 12})
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder)
-        patch.setenv("PATH", "")
-        patch.setenv(*next(iter(NO_JAVA.items())))
+    with without_java_in(folder) as patch:
         patch.setattr("captionbench.scoring.photo_match.user_cache_path", folder.joinpath)
         yield folder
 

@@ -71,9 +71,10 @@ def settled(analysis: Analysis, names: Mapping[Row, str]) -> str:
         return (
             "It is the only single model in this run." if verdict else "No other model was tried."
         )
-    sentences = [_claim(analysis, verdict, names)]
     if analysis.lacks_seeds and not _single(verdict.better):
         sentences = ["Each model was trained only once, so any lead could be luck in training."]
+    else:
+        sentences = [_claim(analysis, verdict, names)]
     if analysis.leaked:
         sentences.append(
             f"This leaves out {analysis.leaked:,} test photos that repeat earlier ones."

@@ -63,7 +63,7 @@ def write_report(
     comparison, run = analysis.table, _provenance(results, data, evidence)
     shown = _shown_cells(run, results)
     captions = {row: evidence.captions_of(cell) for row, cell in shown.items()}
-    answer = _answer(analysis, run, shown[analysis.choice], evidence)
+    answer = _answer(analysis, run, shown[analysis.choice], captions[analysis.choice], evidence)
     styles = _styles(analysis, captions, evidence)
     notes = [*map(as_text, styles), *notes_on(list(results.items()), data)]
     details = _details_markdown(analysis, notes, leak_concerns(data))
@@ -78,7 +78,9 @@ def write_report(
     write_text(folder / "paper" / "tables.tex", latex)
     write_score_plots(timed, data_title(data) + (", with leaked photos" if leaks else ""), folder)
     page = folder / "report.html"
-    write_page(page, analysis, answer, timed, results, epochs, data, evidence, shown, styles)
+    write_page(
+        page, analysis, answer, timed, results, epochs, data, evidence, shown, captions, styles
+    )
     write_json(folder / "scores.json", scores_of(comparison, encoder, analysis.choice))
     write_text(folder / "comparison.csv", as_csv(comparison))
     write_text(folder / "comparison.md", text)
@@ -107,10 +109,16 @@ def _shown_cells(run: Mapping[str, Any], results: Mapping[Cell, CellResult]) -> 
     return best | {row: own[0] for row, own in cells_by_row(results).items() if row not in best}
 
 
-def _answer(analysis: Analysis, run: Mapping[str, Any], cell: Cell, evidence: Evidence) -> Answer:
+def _answer(
+    analysis: Analysis,
+    run: Mapping[str, Any],
+    cell: Cell,
+    captions: Mapping[str, str],
+    evidence: Evidence,
+) -> Answer:
     scores = evidence.scores_by_image(cell)
     scores = {image: own for image, own in scores.items() if image not in evidence.judge.leaked}
-    examples = typical(scores, evidence.captions_of(cell), evidence.references)
+    examples = typical(scores, captions, evidence.references)
     since = changes_since(run["earlier"], run) if "earlier" in run else ""
     remarks = [on_handing_over(run["cells"]), since]
     return answer_of(analysis, run["data"], evidence.repeat.values, examples, remarks)

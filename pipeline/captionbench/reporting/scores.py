@@ -53,7 +53,8 @@ def score_table(
     The best of each metric is marked, and those that the column `METRIC_test` cannot tell from it.
     With no `test`, nothing is marked.
     """
-    keys = score_columns(rows.dropna(axis=1, how="all"))
+    filled = rows.dropna(axis=1, how="all")
+    keys = score_columns(filled)
     best = {key: rows[key].min() if is_lower_better(key) else rows[key].max() for key in keys}
 
     def mark(figures: Figures, key: str) -> str:
@@ -67,7 +68,7 @@ def score_table(
         entries = {NAME: name, PARAMS: millions(figures["encoder_params"])}
         for key in keys:
             entries |= _with_interval(key, score_entry(figures, key, mark(figures, key)), keys)
-            if key == measure_among(keys) and f"{key}_sd" in rows.dropna(axis=1, how="all"):
+            if key == measure_among(keys) and f"{key}_sd" in filled:
                 entries[SEED_SD] = number(figures[f"{key}_sd"])
         body.append(entries)
     titles = {NAME: rows[ROW].iloc[0].column_title, **titles_of(keys)}

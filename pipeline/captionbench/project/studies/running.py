@@ -178,9 +178,13 @@ def _result_folders(
     params: Params, results: Mapping[Cell, CellResult], layout: Layout
 ) -> dict[Cell, Path]:
     """Of the single models."""
+
+    def side(cell: Cell) -> Path:
+        is_listed = cell.seed in params.seeds
+        return layout.sides[cell.encoder != params.encoder] if is_listed else layout.follow_up
+
     return {
-        cell: result_folder(side if cell.seed in params.seeds else layout.follow_up, Member(*cell))
+        cell: result_folder(side(cell), Member(*cell))
         for cell, result in results.items()
         if cell.row(result).is_trained
-        for side in [layout.sides[cell.encoder != params.encoder]]
     }

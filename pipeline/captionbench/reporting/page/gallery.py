@@ -16,6 +16,7 @@ from captionbench.datasets.subset import shuffled
 from captionbench.features.records import why_no_maps
 from captionbench.reporting.comparison import Cell
 from captionbench.reporting.evidence import Evidence
+from captionbench.reporting.rows import Row
 from captionbench.scoring.results import ATTENTION_FILE, CellResult, WordMaps
 
 PHOTO_SIDE = 448
@@ -45,10 +46,14 @@ class Card:
 class Gallery:
     """`drawn` are the cells with attention maps. `undrawn` says by encoder why others have none."""
 
-    def __init__(self, results: Mapping[Cell, CellResult], evidence: Evidence) -> None:
+    def __init__(
+        self,
+        results: Mapping[Cell, CellResult],
+        captions: Mapping[Row, Mapping[str, str]],
+        evidence: Evidence,
+    ) -> None:
         """`results` has a cell of each row, and the recommended one first."""
-        self._results, self._evidence = results, evidence
-        self._captions = {cell: evidence.captions_of(cell) for cell in results}
+        self._results, self._captions, self._evidence = results, captions, evidence
         self._ciders = {cell: evidence.scores_by_image(cell) for cell in results}
         self._made_up = {}
         attending = (c for c in results if (evidence.folders[c] / ATTENTION_FILE).is_file())
@@ -91,7 +96,7 @@ class Gallery:
             maps = evidence.attention_of(cell) if cell in self.drawn else {}
             row = cell.row(result)
             for image, card in cards.items():
-                parts = _parts(self._captions[cell][image], maps.get(image))
+                parts = _parts(self._captions[row][image], maps.get(image))
                 cider, made_up = self._ciders[cell][image], self._made_up[cell].get(image, ())
                 card.captions.append(Caption(row.name, cider, resize, parts, made_up))
         for card in cards.values():

@@ -51,17 +51,17 @@ def write_page(
     data: Mapping[str, Any],
     evidence: Evidence,
     shown: Mapping[Row, Cell],
+    captions: Mapping[Row, Mapping[str, str]],
     styles: Sequence[str],
 ) -> None:
     """`table` is the analysis's, with each encoder's `speed`.
 
-    `shown` has the cell whose captions stand for each row, and `styles` are remarks on those.
+    `shown` has the cell whose `captions` stand for each row, and `styles` are remarks on those.
     """
     leaks, runs = leak_concerns(data), {cell: results[cell] for cell in shown.values()}
-    captions = {row: evidence.captions_of(cell) for row, cell in shown.items()}
     script = (HERE / "page.js").read_text(encoding="utf-8")
     timed_on = {(s.device, s.precision) for s in evidence.speeds.values() if s.images}
-    gallery = Gallery(runs, evidence)
+    gallery = Gallery(runs, captions, evidence)
     slices = {
         wording.slice_sentence(name, own, analysis.leader): tables.slice_table(analysis, name, own)
         for name, own in analysis.slices.items()
