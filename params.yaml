@@ -13,7 +13,7 @@ data:
   max_caption_words: auto
   skip_bad_images: false
   letters_only: false
-  limit: all  # or a number of images, for a quick trial
+  limit: all  # or a number of images, for a quick trial; or three: [train, val, test]
   annotations: auto  # or the caption files, where the folder has several
   image_column: auto
   caption_columns: auto
@@ -77,7 +77,7 @@ finetune:
 caption:
   beam: 3
   length_penalty: 1.0
-  block_repeats: 0  # N keeps a caption from repeating N words in a row
+  block_repeats: auto  # or N, to keep a caption from repeating N words in a row; 0 allows loops
 
 score:
   split: test  # val while tuning

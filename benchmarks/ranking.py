@@ -5,7 +5,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import redirect_stdout
-from itertools import combinations, pairwise
+from itertools import chain, combinations, islice, pairwise
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -19,10 +19,14 @@ import captionbench as cb
 from benchmarks.ranking_methods import METHODS, Sample
 from captionbench.choosing.race import ROUNDS, sample_of
 from captionbench.datasets.prepared import ImageFile
+from captionbench.datasets.vocabulary import build_vocabulary
 from captionbench.experiment.plan import Plan, planned
 from captionbench.experiment.run_folder import opened
+from captionbench.training.loop import TrainingData, train_decoder
+from captionbench.training.settings import TrainSettings
 
 CLEAR_GAP = 5
+SHORT_EPOCHS, VALIDATION_PHOTOS = 14, 100
 Scores = Mapping[str, float]
 
 
@@ -34,6 +38,18 @@ def trained_rows(files: Sequence[Path]) -> pd.DataFrame:
 def regions_of(plan: Plan, label: str, images: Sequence[ImageFile]) -> np.ndarray:
     cache = plan.features[label].of_some(images).features().open()
     return cache.read("regions", [image.id for image in images])
+
+
+def short_training(plan: Plan, label: str, images: Sequence[ImageFile], seed: int) -> float:
+    """The validation CIDEr of `attention` after a few seconds on these photos."""
+    data = plan.prepare.data
+    train = {image.id: data.captions("train")[image.id] for image in images}
+    val = dict(islice(data.choosing.items(), VALIDATION_PHOTOS))
+    both = [image for image in data.images if image.id in train or image.id in val]
+    cache = plan.features[label].of_some(both).features().open()
+    given = TrainingData(cache, build_vocabulary(chain(*train.values())), train, val)
+    model, _ = train_decoder("attention", given, None, TrainSettings(SHORT_EPOCHS), seed)
+    return float(model.training_record["best"]["val_cider"])
 
 
 def on_equal_photos(plan: Plan, seed: int, photos: int) -> Iterator[tuple[str, Scores]]:
@@ -48,6 +64,7 @@ def on_equal_photos(plan: Plan, seed: int, photos: int) -> Iterator[tuple[str, S
         regions = np.concatenate([regions_of(plan, label, images[a:b]) for a, b in cuts])
         for name, method in METHODS.items():
             scores[name][label] = method(regions.mean(axis=1, dtype=float), sample)
+        scores["A short training"][label] = short_training(plan, label, images, seed)
     yield from scores.items()
 
 

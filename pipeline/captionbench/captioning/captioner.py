@@ -48,6 +48,7 @@ from captionbench.scoring.results import read_result
 
 PathLike = str | os.PathLike[str]
 Photos = PathLike | Photo | Tensor | Iterable[PathLike | Photo | Tensor]
+CONFIDENCE_DECIMALS = 4
 
 
 class Viewer:
@@ -97,12 +98,14 @@ class Captioned:
     """`path` is the photo as it was given, which may be one in memory.
 
     `pixels` are what the first model's encoder saw, and `features` what its decoder read.
+    `confidence` is from 0 to 1.
     """
 
     path: Photo
     caption: str
     pixels: Tensor
     features: Tensor
+    confidence: float
 
 
 class Captioner:
@@ -191,9 +194,15 @@ class Captioner:
             _as_read(model.decoder.reads, [made[name] for name in names])
             for names, model in members
         ]
-        rows = zip(photos, self.ensemble.caption(features, self.search), features[0], strict=True)
+        written, leader = self.ensemble.write(features, self.search), self.ensemble.leader
+        pooled = _as_read("pooled", [made[name] for name in self._viewer_names[leader]])
+        confidences = self.ensemble.models[leader].confidences(pooled, written)
         first = self._viewer_names[0][0]
-        return [Captioned(path, text, seen[first], read) for (path, seen), text, read in rows]
+        rows = zip(photos, written, features[0], confidences, strict=True)
+        return [
+            Captioned(path, one.text, seen[first], read, round(confidence, CONFIDENCE_DECIMALS))
+            for (path, seen), one, read, confidence in rows
+        ]
 
 
 def load(

@@ -10,7 +10,7 @@ from captionbench.core.errors import UserError
 from captionbench.core.progress import progress_bar
 from captionbench.datasets.words import split_words
 from captionbench.decoders.contract import Written
-from captionbench.decoders.model import CaptionModel, caption_in_batches
+from captionbench.decoders.model import CaptionModel
 from captionbench.decoders.settings import CaptionSettings
 from captionbench.features.streaming import Features
 from captionbench.scoring.cider import CiderD
@@ -31,16 +31,21 @@ class Ensemble:
         listed = [1.0] * len(models) if weights is None else weights
         self.weights = shares_of(listed, len(models), "The ensemble")
 
-    def caption(
+    @property
+    def leader(self) -> int:
+        """The place of the model with the greatest weight, whose style and confidence count."""
+        return self.weights.index(max(self.weights))
+
+    def write(
         self,
         features: Sequence[Features],
         settings: CaptionSettings | None = None,
         on_progress: Callable[[int], object] = lambda count: None,
-    ) -> list[str]:
+    ) -> list[Written]:
         """`features` has each model's own, of the same images."""
         used = [place for place, weight in enumerate(self.weights) if weight]
         if len(used) == 1:
-            return self.models[used[0]].caption(features[used[0]], settings, on_progress)
+            return self.models[used[0]].write(features[used[0]], settings, on_progress)
         decoders = [self.models[place].decoder.eval() for place in used]
         shares, device = [self.weights[place] for place in used], self.models[0].device
 
@@ -49,7 +54,7 @@ class Ensemble:
             return decoders[0].search_together(decoders, memories, shares, settings)
 
         own = [features[place] for place in used]
-        return caption_in_batches(search, own, settings, on_progress)
+        return self.models[self.leader].write_in_batches(search, own, settings, on_progress)
 
 
 def check_members(members: Sequence[tuple[str, CaptionModel]]) -> None:
@@ -83,8 +88,8 @@ def fit_weights(
 
         @cache
         def score(shares: Shares) -> float:
-            found = Ensemble(models, shares).caption(features, search)
-            return cider.score(list(map(split, found)))
+            found = Ensemble(models, shares).write(features, search)
+            return cider.score([split(one.text) for one in found])
 
         return forward_selection(len(models), score, bar.update)
 

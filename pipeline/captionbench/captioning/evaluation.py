@@ -21,7 +21,8 @@ def caption_together(
     ensemble = Ensemble([model for model, _ in members], weights)
     features = [model.read_features(cache, images) for model, cache in members]
     with progress_bar(f"caption {label}", len(images), "image") as bar:
-        return dict(zip(images, ensemble.caption(features, search, bar.update), strict=True))
+        written = ensemble.write(features, search, bar.update)
+    return {image: one.text for image, one in zip(images, written, strict=True)}
 
 
 def caption_alone(

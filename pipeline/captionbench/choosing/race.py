@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from captionbench.choosing.predictability import Fit, kernel_of, ridge_fit, summary_of, word_targets
+from captionbench.core.deadline import Clock
 from captionbench.core.errors import UserError, warn
 from captionbench.core.hub import cause_of
 from captionbench.core.storage import content_digest
@@ -84,7 +85,7 @@ class Race:
     ) -> None:
         self._plan, self._sample, self._keep = plan, sample[:most_photos], keep
         self._has_more = len(sample) > most_photos
-        self._deadline, self._to_download = monotonic() + seconds, set(to_download)
+        self._clock, self._to_download = Clock(seconds, monotonic()), set(to_download)
         self.entrants = [Entrant(label) for label in plan.params.encoders]
 
     def run(self) -> str:
@@ -127,22 +128,19 @@ class Race:
     def _affordable(self, field: Sequence[Entrant], done: int, wanted: int) -> int:
         if not done:
             return wanted
-        left = SHARE_OF_TIME_PLANNED * (self._deadline - monotonic())
+        left = SHARE_OF_TIME_PLANNED * self._clock.left
         left -= sum(entrant.start_up for entrant in field)
         each = sum(1 / entrant.speed.images_per_second for entrant in field if entrant.speed)
         return wanted if left >= each * (wanted - done) else done + int(left / (each or 1))
 
     def _advance(self, entrant: Entrant, done: int, targets: np.ndarray) -> None:
-        if not done and monotonic() > self._deadline and any(one.fits for one in self.entrants):
+        if not done and self._clock.left < 0 and any(one.fits for one in self.entrants):
             entrant.error = "The time ran out before its turn. Allow more minutes."
             return
         try:
             if entrant.label in self._to_download and not done:
-                started = monotonic()
-                try:
+                with self._clock.stopped():
                     self._plan.features[entrant.label].check_source()
-                finally:
-                    self._deadline += monotonic() - started
             self._extract(entrant, self._sample[done : len(targets)])
             summaries = np.concatenate(entrant.summaries)
             for other in (one for one in self.entrants if one.fits and not done):

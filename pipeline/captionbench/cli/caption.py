@@ -2,17 +2,19 @@
 
 import json
 import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from captionbench.cli.run import Overwrite, Plugins
+from captionbench.cli.run import Plugins
 from captionbench.core.errors import UserError, exit_on_user_error, warn
 
 if TYPE_CHECKING:
-    from captionbench.captioning.captioner import Captioner
+    from captionbench.captioning.captioner import Captioned, Captioner
+    from captionbench.core.named_outputs import NamedOutput
 
 
 def caption(
@@ -28,7 +30,7 @@ def caption(
         ),
     ] = None,
     as_json: Annotated[
-        bool, typer.Option("--json", help="Print a list of {image, caption} and nothing else.")
+        bool, typer.Option("--json", help="Print only a list of {image, caption, confidence}.")
     ] = False,
     coco: Annotated[
         Path | None, typer.Option(metavar="FILE.json", help="Also write COCO result JSON.")
@@ -56,9 +58,25 @@ def caption(
         int | None, typer.Option(min=0, max=100, help="As caption.block_repeats.")
     ] = None,
     plugins: Plugins = None,
-    overwrite: Overwrite = False,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A .csv or .jsonl file to add the captions to."),
+    ] = None,
+    sidecars: Annotated[
+        bool, typer.Option("--sidecars", help="Write a .txt beside each photo that has none.")
+    ] = False,
+    min_confidence: Annotated[
+        float, typer.Option(min=0, max=1, metavar="0..1", help="Leave less sure captions empty.")
+    ] = 0.0,
+    overwrite: Annotated[
+        bool,
+        typer.Option(
+            "--overwrite", help="Write unchecked drafts anew, and replace others' --coco files."
+        ),
+    ] = False,
 ) -> None:
     """Caption photos with a trained model. The status is 1 if any could not be read."""
+    from captionbench.captioning.drafting import Drafting
     from captionbench.captioning.photo_names import attention_names, coco_ids, photos_in
     from captionbench.core.named_outputs import NamedOutput, check_named_outputs
     from captionbench.core.storage import write_json
@@ -77,48 +95,93 @@ def caption(
         }
         check_named_outputs([results, *pictures.values()], [*named, ids, weights, *(model or ())])
         image_ids = coco_ids(named, ids) if coco else {}
-        captioner = _captioner(model or [], share or None, weights, device)
-        search: dict[str, Any] = {
-            "beam": beam,
-            "length_penalty": length_penalty,
-            "block_repeats": block_repeats,
-        }
-        given = {key: value for key, value in search.items() if value is not None}
-        captioner.search = replace(captioner.search, **given)
-        captions: dict[Path, str] = {}
-        for path, found in zip(named, captioner.each(named), strict=True):
-            if isinstance(found, UserError):
-                warn(printable(str(found)))
-                continue
-            captions[path] = found.caption
-            if attention:
-                from captionbench.captioning.attention_maps import save_attention
-
-                if not (maps := captioner.attention(found)):
-                    raise UserError(
-                        f"--attention needs a decoder that attends, and this is "
-                        f"{captioner.model.name}. Name an `attention` model as the first --model."
-                    )
-                with pictures[path].writing() as file:
-                    save_attention(file, found.pixels, maps)
-            if not as_json:
-                print(f"{printable(str(path))}\t{found.caption}", flush=True)
-        if results and captions:
-            with results.writing() as file:
-                rows = [{"image_id": image_ids[p], "caption": t} for p, t in captions.items()]
-                write_json(file, rows)
-        if as_json:
-            print(
-                json.dumps([{"image": str(p), "caption": t} for p, t in captions.items()], indent=2)
-            )
-        if unread := len(named) - len(captions):
+        drafting = Drafting(named, out, sidecars, min_confidence, overwrite)
+        is_quiet = bool(out or sidecars)
+        needs_all = not is_quiet or as_json or coco or attention
+        left = [path for path in named if needs_all or drafting.wants(path)]
+        search = {"beam": beam, "length_penalty": length_penalty, "block_repeats": block_repeats}
+        done: dict[Path, dict[str, Any]] = {}
+        try:
+            if left:
+                captioner = _captioner(
+                    model or [], share or None, weights, device, min_confidence > 0
+                )
+                given: dict[str, Any] = {k: own for k, own in search.items() if own is not None}
+                captioner.search = replace(captioner.search, **given)
+                for path, found in _readable(captioner, left, is_quiet):
+                    text = found.caption if found.confidence >= min_confidence else ""
+                    if attention:
+                        _draw(captioner, found, pictures[path])
+                    done[path] = {"caption": text, "confidence": found.confidence}
+                    drafting.add(path, text, found.confidence)
+                    if not (as_json or is_quiet):
+                        # Programs read two columns.
+                        shown = f"\t{found.confidence:.2f}" if sys.stdout.isatty() else ""
+                        print(f"{printable(str(path))}\t{text}{shown}", flush=True)
+        finally:  # Ctrl-C loses nothing that is done.
+            drafting.save()
+            if results and done:
+                with results.writing() as file:
+                    write_json(file, [{"image_id": image_ids[p], **own} for p, own in done.items()])
+            if as_json and (done or not sys.exception()):
+                print(json.dumps([{"image": str(p), **own} for p, own in done.items()], indent=2))
+        if is_quiet:
+            unsure = sum(not own["caption"] for own in done.values())
+            print(_summary(len(done), unsure, len(named) - len(left)), file=sys.stderr)
+        if unread := len(left) - len(done):
             raise UserError(
                 f"{unread} of the {len(named)} photos could not be read, as said above."
             )
 
 
+def _readable(
+    captioner: "Captioner", photos: Sequence[Path], with_bar: bool
+) -> Iterator[tuple[Path, "Captioned"]]:
+    from captionbench.core.progress import progress_bar
+    from captionbench.datasets.problems import printable
+
+    with progress_bar("caption", len(photos), "photo", is_shown=with_bar) as bar:
+        for path, found in zip(photos, captioner.each(photos), strict=True):
+            if isinstance(found, UserError):
+                warn(printable(str(found)))
+            else:
+                yield path, found
+            bar.update()
+
+
+def _draw(captioner: "Captioner", found: "Captioned", picture: "NamedOutput") -> None:
+    from captionbench.captioning.attention_maps import save_attention
+
+    if not (maps := captioner.attention(found)):
+        raise UserError(
+            f"--attention needs a decoder that attends, and this is {captioner.model.name}. Name "
+            "an `attention` model as the first --model."
+        )
+    with picture.writing() as file:
+        save_attention(file, found.pixels, maps)
+
+
+def _summary(written: int, unsure: int, skipped: int) -> str:
+    from captionbench.datasets.drafts import HOW_TO_CHECK
+
+    sentences = [f"{written - unsure:,} photos have new captions."]
+    if unsure:
+        sentences.append(f"{unsure:,} are under --min-confidence, and are left without.")
+    if skipped:
+        sentences.append(
+            f"{skipped:,} were done already; --overwrite renews the drafts among them."
+        )
+    if written > unsure:
+        sentences.append(f"They are drafts, which training leaves out. {HOW_TO_CHECK}")
+    return " ".join(sentences)
+
+
 def _captioner(
-    models: list[Path], shares: list[float] | None, weights: Path | None, device: str
+    models: list[Path],
+    shares: list[float] | None,
+    weights: Path | None,
+    device: str,
+    has_threshold: bool,
 ) -> "Captioner":
     from captionbench.experiment.best_model import best_model, project_with_models
 
@@ -140,4 +203,6 @@ def _captioner(
 
     if has_random_weights(captioner.model.feature_record["weights"]):
         warn("This model's encoder has random weights, so its captions show little of a photo.")
+    if not captioner.ensemble.models[captioner.ensemble.leader].gauge and has_threshold:
+        warn("This model is of an earlier release, so its confidence is not calibrated.")
     return captioner

@@ -44,8 +44,12 @@ def run(
     overrides: Overrides = None,
     plugins: Plugins = None,
     force: Annotated[bool, typer.Option("--force", help="Do finished work again.")] = False,
+    minutes: Annotated[
+        float | None,
+        typer.Option(help="Search for so long, among any named ones. With no names, it is 20."),
+    ] = None,
 ) -> None:
-    """Compare encoders and decoders on a folder, with no git or DVC."""
+    """Find the best captioner for a folder, or compare the encoders and decoders that you name."""
     from captionbench.experiment.options import with_overrides
     from captionbench.runners import in_process
     from captionbench.runners.stage import tune_process
@@ -54,9 +58,9 @@ def run(
     with exit_on_user_error():
         options = {"encoders": encoder, "decoders": decoder, "plugins": plugins}
         settings = with_overrides(options, overrides or [])
-        for key in settings.keys() & {"out", "force"}:
+        for key in settings.keys() & {"out", "force", "minutes"}:
             raise UserError(f"-S {key} names no setting. Use the option --{key}.")
-        print(f"\n{in_process.run(data, out=out, force=force, **settings)!r}")
+        print(f"\n{in_process.run(data, out=out, force=force, minutes=minutes, **settings)!r}")
 
 
 def plan(

@@ -67,11 +67,16 @@ ResultColumn = Annotated[str | None, _column("the results' text")]
 
 def score(
     references: Annotated[
-        Path, typer.Argument(metavar="REFERENCES", help="Human captions, as COCO JSON or a table.")
+        Path,
+        typer.Argument(
+            metavar="[REFERENCES]",
+            help="Human captions, as COCO JSON or a table. photo_match needs none.",
+        ),
     ],
     results: Annotated[
-        Path, typer.Argument(metavar="RESULTS", help="One caption an image, in the same ways.")
-    ],
+        Path | None,
+        typer.Argument(metavar="RESULTS", help="One caption an image, in the same ways."),
+    ] = None,
     as_json: AsJson = False,
     per_image: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="Also write each image's scores.")
@@ -95,8 +100,8 @@ def score(
 
     with exit_on_user_error():
         scores = score_each(
-            references,
-            results,
+            references if results else None,
+            results or references,
             per_image=per_image,
             overwrite=overwrite,
             metrics=metrics,

@@ -1,13 +1,30 @@
 """Progress bars that suit both a terminal and a log file."""
 
 import sys
+from time import monotonic
+from typing import Any
 
 from tqdm import tqdm
 
+from captionbench.core.deadline import WATCH
 
-def progress_bar(label: str, total: int, unit: str, done: int = 0) -> tqdm:
+
+class _WatchedBar(tqdm):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._left, self._counted_at = (self.total or 0) - self.n, monotonic()
+
+    def update(self, n: Any = 1) -> None:
+        super().update(n)
+        if watch := WATCH.get():
+            before, self._counted_at, self._left = self._counted_at, monotonic(), self._left - n
+            watch.count(n, self._counted_at - before, self._left)
+
+
+def progress_bar(label: str, total: int, unit: str, done: int = 0, is_shown: bool = True) -> tqdm:
     seconds_between_updates = 0.2 if sys.stderr.isatty() else 15
-    return tqdm(
+    return _WatchedBar(
+        disable=not is_shown,
         desc=label,
         total=total,
         initial=done,

@@ -21,7 +21,8 @@ class Dataset:
 
     `groups` is by image id, and comes of `group_column`. `source` says what was read.
     With cross-validation, `folds` has each one's splits, and `captions` are those of the first.
-    `slices` has, by column, each image's value.
+    `slices` has, by column, each image's value. With a limit for each split, `before_limit` has
+    their whole sizes.
     """
 
     format: str
@@ -37,6 +38,7 @@ class Dataset:
     folds: list[BySplit] = field(default_factory=list)
     slices: dict[str, dict[str, str]] = field(default_factory=dict, compare=False)
     group_column: str = field(default="", compare=False)
+    before_limit: dict[Split, int] = field(default_factory=dict, compare=False)
 
     @property
     def pooled(self) -> BySplit:

@@ -19,7 +19,7 @@ class DataSettings:
     max_caption_words: Annotated[int | Auto, Between(1, CAPTION_WORDS)] = "auto"
     skip_bad_images: bool = False
     letters_only: bool = False
-    limit: int | Literal["all"] = "all"
+    limit: int | Literal["all"] | tuple[int, ...] = "all"
     annotations: Names = "auto"
     image_column: str = "auto"
     caption_columns: Names = "auto"
@@ -34,7 +34,12 @@ class DataSettings:
         problems = Problems()
         if not self.dir.strip():
             problems.append("data.dir is empty. Set it to a folder with images and captions.")
-        if self.limit != "all" and self.limit < 10:
+        if isinstance(self.limit, tuple) and (len(self.limit) != 3 or min(self.limit) < 2):
+            problems.append(
+                f"data.limit is {list(self.limit)}. Give three numbers of 2 or more, for the "
+                "training, validation and test images."
+            )
+        if isinstance(self.limit, int) and self.limit < 10:
             problems.append(f"data.limit is {self.limit}. Set it to 10 or more images, or to all.")
         if isinstance(self.folds, int) and not 2 <= self.folds <= MOST_FOLDS:
             problems.append(

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from captionbench.core.errors import did_you_mean, some_of
+from captionbench.datasets.drafts import HOW_TO_CHECK, SIDECAR_TABLE
 from captionbench.datasets.file_sets import choose, has_images, kin_of, sets_of
 from captionbench.datasets.folder import DataFolder
 from captionbench.datasets.joins import by_ids_looked_up, joined
@@ -28,6 +29,7 @@ from captionbench.datasets.settings import DataSettings
 from captionbench.datasets.text_files import peek
 
 _TELLING_NAME = re.compile(r"caption|annotation|metadata|token|train|val|test", re.IGNORECASE)
+_ONLY_DRAFTS = f"are all a model's, and nobody has checked them. {HOW_TO_CHECK}"
 _MOST_XML_TABLES = 20  # More are a file for each photo.
 
 
@@ -56,6 +58,7 @@ def find_sources(folder: DataFolder, settings: DataSettings) -> Sources:
         name
         for name in folder.texts
         if name not in beside
+        and file_name(name) != SIDECAR_TABLE
         and ".lemma." not in name.lower()
         and not (name.endswith(".json") and name[:-5] in stems)
         and not _is_plain_xml(name)
@@ -78,6 +81,8 @@ def find_sources(folder: DataFolder, settings: DataSettings) -> Sources:
     if not any(has_images(file, folder) for files in sets for file in files):
         sets += _second_choice(folder, names, reading, sources, near_misses)
     if not sets:
+        for name in sidecars.draft_tables(folder):
+            raise refusal(name, None, f"The captions beside the photos {_ONLY_DRAFTS}")
         unread = passed_over(folder, (), near_misses, ())
         if unread or not (within := photo_records.read_photos(folder, reading)):
             patterns = [miss for miss in near_misses if miss.file.startswith("*")]
@@ -98,6 +103,7 @@ def find_sources(folder: DataFolder, settings: DataSettings) -> Sources:
         *(file.name for file in [*sources.split_tables, *tables, *beside_images]),
         *(name for name in sources.others if is_split_list(folder, name)),
         *(problem.file for problem in sources.warnings),
+        *sidecars.draft_tables(folder),
     }
     sources.warnings += passed_over(folder, used, near_misses, sources.files)
     return sources
@@ -280,6 +286,8 @@ def _could_be_meant(folder: DataFolder, name: str) -> bool:
 def _without_captions(name: str, file: CaptionFile | None) -> Problem:
     if file is None:
         return Problem(name, None, IN_NO_FORMAT)
+    if file.drafts:
+        return Problem(name, None, f"Its captions {_ONLY_DRAFTS}")
     if file.columns or file.format in ("coco-json", "karpathy-json", "flickr-token"):
         return Problem(name, None, "It names images, but holds no caption. Add them, if it should.")
     such = f", such as {file.unread_columns}" if file.unread_columns else ""

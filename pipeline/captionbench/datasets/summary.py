@@ -55,6 +55,7 @@ def counts_of(dataset: Dataset) -> dict[str, Any]:
         },
         "subjects": len({dataset.groups.get(image.id, image.id) for image in dataset.images}),
         "slices": list(dataset.slices),
+        **({"before_limit": dataset.before_limit} if dataset.before_limit else {}),
         **({"group": dataset.group_column} if dataset.group_column else {}),
     }
 

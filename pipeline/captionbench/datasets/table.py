@@ -1,9 +1,11 @@
 """One table of images, captions and splits, from a folder in any known format."""
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
 from captionbench.core.errors import some_of
+from captionbench.datasets.drafts import HOW_TO_CHECK
 from captionbench.datasets.drawing import Placing, draw_folds, draw_splits, short_splits, units_of
 from captionbench.datasets.file_sets import has_images, names_of
 from captionbench.datasets.folder import DataFolder, scan_folder
@@ -61,15 +63,19 @@ def survey(root: Path, settings: DataSettings, workers: int, most_to_fold: int =
         named = some_of([shown(entry.image) for entry in file.entries[:1]])
         raise _no_images(folder, f" {file.name} has only their names, such as {named}.")
     problems = [*sources.warnings, *(found for file in sources.files for found in file.problems)]
+    if drafts := sum(file.drafts for file in sources.files):
+        message = f"{drafts:,} captions are a model's drafts, and are left out. {HOW_TO_CHECK}"
+        problems.append(Problem("", None, message, fatal=False))
     subjects, drawn = _subjects(folder, sources, settings, problems)
     group_column = settings.group_column
     if settings.group == "auto":
         group_column = group_by_subject(subjects, bool(drawn), problems)
     placed = {subject.id: subject for subject in subjects if subject.split}
-    wanted = list(placed.values())
+    wanted, before_limit = list(placed.values()), Counter[Split]()
     if settings.limit != "all":
         splits = _placings(wanted, [], drawn, replace(settings, folds="none"), [])[0]
         wanted = [placed[name] for name in subset(splits, settings.limit)]
+        before_limit.update(splits.values() if isinstance(settings.limit, tuple) else ())
 
     examined, copies = usable_images(folder, wanted, workers, settings.skip_bad_images, problems)
     usable = [placed[name] for name in examined]
@@ -110,6 +116,7 @@ def survey(root: Path, settings: DataSettings, workers: int, most_to_fold: int =
         folds if settings.fold_count else [],
         slices,
         group_column,
+        dict(before_limit),
     )
 
 

@@ -62,8 +62,8 @@ class Mixture:
 
 
 class Hypothesis(NamedTuple):
-    words: list[int]  # without the end mark
-    log_probability: float  # with it
+    words: list[int]
+    log_probability: float  # with that of the end mark
 
 
 @torch.no_grad()
@@ -79,7 +79,7 @@ def beam_search(
     many words occurs twice.
     """
     device, beam = images.device, settings.beam
-    length_penalty, block_repeats = settings.length_penalty, settings.block_repeats
+    length_penalty, block_repeats = settings.length_penalty, settings.blocked
     best_words = torch.full((len(images), max_words + 1), PAD, device=device)
     best_scores = torch.full((len(images),), IMPOSSIBLE, device=device)
     ended_counts = torch.zeros_like(images)

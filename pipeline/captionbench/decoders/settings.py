@@ -96,10 +96,15 @@ class DecoderConfig:
 class CaptionSettings:
     beam: Annotated[int, Between(1, 1000)] = 3
     length_penalty: Annotated[float, Between(0, 5)] = 1.0
-    block_repeats: Annotated[int, Between(0, 100)] = 0
+    block_repeats: Annotated[int | Auto, Between(0, 100)] = "auto"
 
     def __post_init__(self) -> None:
         check_ranges(self, "caption")  # Programs build this one themselves.
+
+    @property
+    def blocked(self) -> int:
+        """The length of a run that may not recur. Only a trained model knows one for `auto`."""
+        return 0 if self.block_repeats == "auto" else self.block_repeats
 
     @property
     def size_setting(self) -> str:

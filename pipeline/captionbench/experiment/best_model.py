@@ -21,6 +21,7 @@ from captionbench.experiment.layout import (
 )
 from captionbench.experiment.outputs import NOT_RUN
 from captionbench.experiment.params import read_yaml
+from captionbench.experiment.run_folder import DEFAULT_OUT
 from captionbench.experiment.store.keeping import Store
 from captionbench.experiment.store.old_keys import MODEL_KINDS, model_description
 from captionbench.features.records import is_of_a_file
@@ -46,10 +47,12 @@ class BestModel:
 
 
 def project_with_models() -> Path:
-    """The project or run that the current folder is in."""
+    """The project or run that the current folder is in, or else the run that it holds."""
     try:
         return find_project(Path.cwd(), or_run=True)
     except UserError as error:
+        if is_run_folder(run := Path.cwd() / DEFAULT_OUT):
+            return run
         raise UserError(f"{error} Or name a model or a run's folder with --model.") from None
 
 

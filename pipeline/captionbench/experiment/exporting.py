@@ -59,6 +59,7 @@ def write_with_card(
     folder = _new_folder(out)
     models, shares = captioner.ensemble.models, captioner.ensemble.weights
     search = CaptionSettings(**scored.cell["search"]) if scored else captioner.search
+    search = models[captioner.ensemble.leader].resolved(search)
     card = model_card(folder.name, models, shares, search, scored, data_licence)
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -111,7 +111,7 @@ _OF_A_SIDE = {
     "models": rf".+/seed\d+(-tuned)?/(fold\d+/)?({_MODEL})",
     "results": rf".+/(seed\d+/({_RESULT})|{_LINE})",
 }
-_REPORT = r"(scores|analysis|provenance)\.json|report\.html|parameters\.png"
+_REPORT = r"(scores|analysis|provenance|search)\.json|report\.html|parameters\.png"
 METRICS = Output(
     "metrics", rf"{_REPORT}|(comparison|curves)\.csv|comparison\.md|{_PAPER}", "paper", common=True
 )

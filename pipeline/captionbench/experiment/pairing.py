@@ -24,7 +24,7 @@ def with_pairs(params: Params, bench: Workbench) -> Params:
     if not (tuned := [label for label, row in params.decoders.items() if row.is_lora]):
         return params
     require_transformers(f"The decoder {tuned[0]}")
-    having = [label for label, row in params.encoders.items() if _has_language_model(row, bench)]
+    having = [label for label, row in params.encoders.items() if can_be_tuned(row, bench)]
     if not having:
         raise UserError(
             f"decoders names '{tuned[0]}', which tunes a language model that reads its encoder's "
@@ -42,7 +42,7 @@ def with_pairs(params: Params, bench: Workbench) -> Params:
     )
 
 
-def _has_language_model(encoder: EncoderVariant, bench: Workbench) -> bool:
+def can_be_tuned(encoder: EncoderVariant, bench: Workbench) -> bool:
     if not isinstance(encoder, Network) or not encoder.name.startswith(HUB_PREFIX):
         return False
     from huggingface_hub import hf_hub_download

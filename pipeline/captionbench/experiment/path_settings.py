@@ -38,6 +38,17 @@ def with_last_names(values: Mapping[str, Any], layout: Layout) -> dict[str, Any]
     return _changed(values, "", lambda _, path: last_name(path), layout)
 
 
+def from_the_root(values: Mapping[str, Any], layout: Layout) -> dict[str, Any]:
+    """For a run's folder that becomes a project, whose paths start from itself."""
+
+    def moved(setting: str, path: str) -> str:
+        place = layout.resolve(path)
+        is_a_path = setting.rpartition(".")[2] in PATH_KEYS and place.exists()
+        return as_setting(place, layout.root) if is_a_path else path
+
+    return _changed(values, "", moved, layout)
+
+
 def with_judges_named(params: Params, layout: Layout) -> Params:
     """A metric's key holds its judge, and heads a column in every table."""
     judges: dict[str, str] = {}

@@ -99,9 +99,12 @@ class Task:
 
 
 class Plan:
-    """Its rows are made when first asked for, as only the data can tell if there are folds."""
+    """Its rows are made when first asked for, as only the data can tell if there are folds.
 
-    def __init__(self, params: Params, bench: Workbench) -> None:
+    A plan that is scored on validation may do `without_test` photos' features.
+    """
+
+    def __init__(self, params: Params, bench: Workbench, without_test: bool = False) -> None:
         self.params, self.bench = params, bench
         self.prepare = Prepare(bench, params.data.dir, params.data, _most_to_fold(params))
         self.yardstick = Yardstick(self.prepare, params.score, params.judges)
@@ -111,6 +114,11 @@ class Plan:
             self.features[label] = step = variant.step(label, self.prepare, self.features)
             if isinstance(step, Extract):
                 step.is_for_lora = label in params.language_models
+        for label, step in self.features.items() if without_test else ():
+            if step.views == "none":  # which some of the photos do not get
+                data = self.prepare.data
+                learnt = set(data.learnt_from)
+                self.features[label] = step.of_some([i for i in data.images if i.id in learnt])
         self.nearest = {
             label: ScoreNearest(bench, label, self.yardstick, self.features[label])
             for label in params.encoders

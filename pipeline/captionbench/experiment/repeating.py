@@ -3,7 +3,7 @@
 import io
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -18,9 +18,11 @@ from captionbench.experiment.path_settings import with_last_names
 from captionbench.experiment.plan import Plan
 from captionbench.experiment.run_folder import DEFAULT_OUT
 from captionbench.reporting.evidence import Repeat
+from captionbench.reporting.next_step import MINUTES
+from captionbench.reporting.search import Search
 
 
-def repeat_of(plan: Plan) -> Repeat:
+def repeat_of(plan: Plan, search: Search | None = None) -> Repeat:
     """Paths are cut short in all that is for passing on."""
     layout = plan.bench.layout
     given = merged(default_values(), plan.params.given)
@@ -35,7 +37,12 @@ def repeat_of(plan: Plan) -> Repeat:
         out = (
             os.path.relpath(layout.root) if layout.root.is_relative_to(layout.base) else layout.root
         )
-        here = partial(_run_command, given, [] if out == DEFAULT_OUT else ["--out", out])
+        options = [] if out == DEFAULT_OUT else ["--out", out]
+        here = partial(_run_command, given, options)
+        if search:
+            cut = with_last_names({**search.asked, "runtime": {}}, layout)
+            passed_on = partial(_search_command, cut, search.names, passed_on)
+            here = partial(_search_command, search.asked, [*search.names, *options], here)
     elif layout.root.joinpath("dvc.yaml").is_file():
         passed_on = here = partial(_dvc_command)
     commit = "" if layout.base else _commit(layout.home)
@@ -57,6 +64,18 @@ def _run_command(
         }
     data = values["data"]["dir"]
     return as_command("captionbench", "run", data, *rows, *as_overrides(values), *options)
+
+
+def _search_command(
+    asked: Mapping[str, Any],
+    options: Sequence[str | Path],
+    otherwise: Callable[[Mapping[str, Any]], str],
+    changes: Mapping[str, Any],
+) -> str:
+    if MINUTES not in changes:
+        return otherwise(changes)
+    words = [asked["data"]["dir"], "--minutes", f"{changes[MINUTES]:g}", *as_overrides(asked)]
+    return as_command("captionbench", "run", *words, *options)
 
 
 def _dvc_command(changes: Mapping[str, Any]) -> str:

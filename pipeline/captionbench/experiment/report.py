@@ -19,11 +19,12 @@ from captionbench.reporting.comparison import Cell
 from captionbench.reporting.evidence import Evidence
 from captionbench.reporting.ranking import read_ranking
 from captionbench.reporting.report import ReportText, write_report
+from captionbench.reporting.search import Search
 from captionbench.scoring.lines import read_lines
 from captionbench.scoring.results import STATISTICS_FILE, Statistics, read_statistics
 
 
-def write_metrics(plan: Plan, metrics: Path) -> ReportText:
+def write_metrics(plan: Plan, metrics: Path, search: Search | None = None) -> ReportText:
     params, data, split = plan.params, plan.prepare.data, plan.params.score.split
     follow_up = FollowUp.finished(plan)
     scores = {Cell(*row.stored_as): row.score for row in follow_up.rows}
@@ -39,7 +40,7 @@ def write_metrics(plan: Plan, metrics: Path) -> ReportText:
         data.vocabulary,
         data.photos,
         {row.label: speed for row in plan.rows if (speed := row.speed())},
-        repeat_of(plan),
+        repeat_of(plan, search),
         ranking if ranking and ranking.data == data.training_digest else None,
         nearest=_statistics(plan.nearest),
         untuned=_statistics(plan.untuned),
@@ -49,6 +50,7 @@ def write_metrics(plan: Plan, metrics: Path) -> ReportText:
         records={cell: model.source.features().record for cell, model in models.items()},
         final=_final_of(follow_up),
         last_run=read_json_if_whole(plan.bench.layout.metrics / "provenance.json") or {},
+        search=search,
     )
     first, later = {}, {}  # The curves of later phases come last.
     for cell, model in models.items():

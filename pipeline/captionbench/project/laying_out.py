@@ -14,7 +14,7 @@ from ruamel.yaml import YAML, YAMLError
 from captionbench.core.errors import UserError, some_of
 from captionbench.core.installation import SOURCE_FILES
 from captionbench.core.storage import content_digest, write_text
-from captionbench.experiment.layout import Layout
+from captionbench.experiment.layout import Layout, is_run_folder, layout_of
 from captionbench.experiment.outputs import (
     FOLDERS_BY_STAGE,
     NOT_RUN,
@@ -23,7 +23,7 @@ from captionbench.experiment.outputs import (
     refuse_strangers,
 )
 from captionbench.experiment.params import merged, read_yaml
-from captionbench.experiment.path_settings import as_setting, keep_inputs_out_of_git
+from captionbench.experiment.path_settings import as_setting, from_the_root, keep_inputs_out_of_git
 from captionbench.runners.template import (
     LAYOUT,
     LAYOUT_FILE,
@@ -57,14 +57,16 @@ def lay_out(root: Path, data: Path | None = None) -> Outcome:
     """`data` becomes the setting data.dir."""
     _check(root, data.resolve() if data else None)
     before, wanted = laid_out(root), pipeline_files()
+    is_a_run, defaults = is_run_folder(root), {"params.yaml": template_text("params.yaml")}
     if before is None:
-        _refuse_other_files(root, wanted)
+        _refuse_other_files(root, wanted | ({} if is_a_run else defaults))
         refuse_strangers(root, *OF_A_RUN)
     outcome, before = Outcome(before is None), before or {}
     texts = {name: _with_lines(_text(root / name), template_text(name)) for name in LINE_LISTS}
     texts[".dvc/config"] = _text(root / ".dvc/config") or template_text(".dvc/config")
+    own_values = _adopted(root) if is_a_run else _text(root / "params.yaml")
     texts["params.yaml"] = _parameters(
-        root / "params.yaml", as_setting(data, root) if data else None
+        root / "params.yaml", own_values, as_setting(data, root) if data else None
     )
     for name, text in wanted.items():
         own = _text(root / name)
@@ -133,8 +135,14 @@ def _lock_as_empty(root: Path) -> None:
     YAML().dump({"schema": "2.0", "stages": stages}, root / "dvc.lock")
 
 
-def _refuse_other_files(root: Path, wanted: Mapping[str, str]) -> None:
-    texts = {**wanted, "params.yaml": template_text("params.yaml")}
+def _adopted(root: Path) -> str:
+    """The settings that `captionbench run` left there, as a project has them."""
+    values, text = from_the_root(read_yaml(root / "params.yaml"), layout_of(root)), io.StringIO()
+    YAML().dump(values, text)
+    return text.getvalue()
+
+
+def _refuse_other_files(root: Path, texts: Mapping[str, str]) -> None:
     if taken := [name for name, text in texts.items() if _text(root / name) not in (None, text)]:
         raise UserError(
             f"{root} has its own {some_of(taken)}, so nothing was written. Name another folder, "
@@ -159,11 +167,11 @@ def _with_lines(own: str | None, ours: str) -> str:
     return "\n".join([*lines, *missing, ""]) if missing else own
 
 
-def _parameters(path: Path, data: str | None) -> str:
+def _parameters(path: Path, own: str | None, data: str | None) -> str:
     """With any setting that it lacks, since DVC refuses `-S` for those."""
     yaml, ours = YAML(), template_text("params.yaml")
     yaml.width, yaml.preserve_quotes = 4096, True
-    text = _text(path) or ours
+    text = own or ours
     try:
         values = yaml.load(text)
     except YAMLError as error:

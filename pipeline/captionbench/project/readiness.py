@@ -60,6 +60,7 @@ def _guessed_counts(plan: Plan) -> Counts:
     given = plan.params.data
     folder = scan_folder(plan.bench.layout.data_folder(given.dir))
     photos = len(folder.images) or len(read_dataset(folder.root, settings=given).images)
-    photos = photos if given.limit == "all" else min(photos, given.limit)
+    if given.limit != "all":
+        photos = min(photos, given.limit if isinstance(given.limit, int) else sum(given.limit))
     train = max(1, round(TRAINING_SHARE * photos))
     return Counts(photos, train, CAPTIONS_PER_IMAGE * train, min(MOST_WORDS, photos), 0)

@@ -9,9 +9,11 @@ from captionbench.reporting.judging import Lead
 from captionbench.reporting.next_step import NextStep, next_step
 from captionbench.reporting.phrases import and_list
 from captionbench.reporting.rows import Row, short_names
+from captionbench.reporting.search import Search
 from captionbench.scoring.verdict import Verdict
 
 TYPICAL_PHOTOS, LONGEST_EXAMPLE = 3, 120  # the second in characters
+ALONE = "No other model was tried."
 
 
 @dataclass(frozen=True)
@@ -35,11 +37,16 @@ def answer_of(
     settings: Mapping[str, Any],
     examples: list[Example],
     remarks: Sequence[str] = (),
+    search: Search | None = None,
 ) -> Answer:
     """`data` is the data set's summary, and `settings` are as in params.yaml."""
     names = short_names(analysis.rows)
     points = [settled(analysis, names), fitness(analysis), *remarks]
-    step = next_step(analysis, data, settings)
+    if search and points[0] == ALONE:
+        points[0] = f"{search.summary()} No other was tried on the test photos."
+    elif search:
+        points += search.missing
+    step = next_step(analysis, data, settings, search)
     return Answer(headline(analysis, names), list(filter(None, points)), examples, step)
 
 
@@ -68,9 +75,7 @@ def settled(analysis: Analysis, names: Mapping[Row, str]) -> str:
         return "The models have not been tried on the test photos yet."
     verdict = analysis.verdict
     if not verdict or len(_single(analysis.rows)) == 1:
-        return (
-            "It is the only single model in this run." if verdict else "No other model was tried."
-        )
+        return "It is the only single model in this run." if verdict else ALONE
     if analysis.lacks_seeds and not _single(verdict.better):
         sentences = ["Each model was trained only once, so any lead could be luck in training."]
     else:

@@ -11,6 +11,7 @@ from captionbench.features.records import Speed
 from captionbench.reporting.comparison import Cell
 from captionbench.reporting.judging import Judge
 from captionbench.reporting.ranking import Ranking
+from captionbench.reporting.search import Search
 from captionbench.scoring.lines import Lines, References
 from captionbench.scoring.registry import measure_among
 from captionbench.scoring.results import (
@@ -69,6 +70,7 @@ class Evidence:
     records: Mapping[Cell, Mapping[str, Any]] = field(default_factory=dict)
     final: Mapping[str, Any] | None = None
     last_run: Mapping[str, Any] = field(default_factory=dict)
+    search: Search | None = None
 
     @property
     def rates(self) -> dict[str, float]:

@@ -36,6 +36,17 @@ ON_THE_FINAL_MODEL = (
     "its scores are an estimate from those models. For a photo that it has learnt from, it may "
     "just repeat the caption."
 )
+SHARES_LEFT_OUT = (0.1, 0.25, 0.5, 0.75, 0.9)
+ON_CONFIDENCE = (
+    "A caption's confidence estimates the share of its telling words that a person's captions of "
+    "the photo would have too. It falls to 0 for a photo unlike the training photos. This is what "
+    "`captionbench caption --min-confidence` keeps of {photos:,} validation photos, with the "
+    "default search:"
+)
+NOT_CALIBRATED = (
+    "This model is of an earlier release, so its confidence is only its own mean probability for "
+    "a word, and is not calibrated. Train it again to have one that is."
+)
 LIMITS = (
     "It knows only the words and the kinds of photo that it was trained on, and repeats any bias "
     "in their captions. It may name things that are not in a photo."
@@ -61,6 +72,7 @@ def model_card(
         *_model(models, shares, search),
         "## Scores",
         *(_scores(models, scored) if scored else ["None were found for this very model."]),
+        *_confidence(max(zip(models, shares, strict=True), key=lambda pair: pair[1])[0]),
         "## Data",
         _data(scored) if scored else "The record of its training data was not found.",
         "## Licences",
@@ -109,9 +121,9 @@ def _model(
         f"The vocabulary has {len(models[0].decoder.tokenizer):,} entries. The search has a beam "
         f"of {search.beam} and a length penalty of {search.length_penalty:g}."
     )
-    if search.block_repeats:
+    if search.blocked:
         unit = "tokens" if models[0].name == LORA else "words"
-        text += f" No {search.block_repeats} {unit} in a row are repeated."
+        text += f" No {search.blocked} {unit} in a row are repeated."
     if any("parts" in model.feature_record for model in models):
         text += " A plus joins encoders whose features one decoder reads side by side."
     return ["## Model", markdown_table(table), text]
@@ -168,6 +180,24 @@ def _scores(models: Sequence[CaptionModel], scored: Scored) -> list[str]:
     if "made_up" in scores:
         notes.append(ON_MADE_UP)
     return [markdown_table(table), bullets(notes + on_arrows(scores))]
+
+
+def _confidence(model: CaptionModel) -> list[str]:
+    if not model.gauge:
+        return ["## Confidence", NOT_CALIBRATED]
+    confidences, ciders = model.gauge.validated.T
+    thresholds = {0.0, *(round(float(confidences.quantile(part)), 2) for part in SHARES_LEFT_OUT)}
+    rows = [
+        {
+            "Least confidence": number(least, ".2f"),
+            "Captions kept": number(float(kept.float().mean()), ".0%"),
+            "Their CIDEr": number(float(ciders[kept].mean())),
+        }
+        for least in sorted(thresholds)
+        if (kept := confidences >= least).any()
+    ]
+    text = ON_CONFIDENCE.format(photos=len(confidences))
+    return ["## Confidence", text, markdown_table(Table(rows, name_columns=0))]
 
 
 def _doubts(scored: Scored) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any
 from captionbench.datasets.settings import AUTO_FOLDS, LEAST_UNITS_TO_FOLD
 from captionbench.decoders.registry import LORA
 from captionbench.reporting.analysis import Analysis
+from captionbench.reporting.search import Search
 from captionbench.scoring.further_seeds import RUNS_TO_SETTLE
 from captionbench.scoring.significance import LEAST_UNITS_TO_TRUST
 
@@ -15,6 +16,8 @@ PRETRAINED = "hf:HuggingFaceTB/SmolVLM-256M-Instruct"
 FEW_PHOTOS = 2500
 TOLERABLE_LEAK = 0.1  # of the scored photos
 MOST_SEEDS, PROMISING_P = 16, 0.3
+MORE_PHOTOS = "Add more photos with captions, and then run it again."
+MINUTES = "minutes"  # the one change that is no setting: it asks for the search again
 
 
 @dataclass(frozen=True)
@@ -30,22 +33,36 @@ class NextStep:
         return self.advice + (" It needs captionbench[hf]." if self.needs_hf else "")
 
 
-def next_step(analysis: Analysis, data: Mapping[str, Any], settings: Mapping[str, Any]) -> NextStep:
+def next_step(
+    analysis: Analysis,
+    data: Mapping[str, Any],
+    settings: Mapping[str, Any],
+    search: Search | None = None,
+) -> NextStep:
     """`data` is the data set's summary, and `settings` are as in params.yaml."""
     tuning, settling = _tuning(analysis, data, settings), _settling(analysis, data, settings)
-    # There is no point in settling which of several useless models is the best.
-    steps = [*_lifting_limits(analysis, data, settings)]
-    steps += tuning if analysis.is_useless else [*settling, *tuning]
-    return next(iter(steps), NextStep("Add more photos with captions, and then run it again."))
+    steps, last = [*_mending_leaks(analysis, data)], NextStep(MORE_PHOTOS)
+    if search:  # It has weighed the limits and the tuning itself.
+        last = NextStep(MORE_PHOTOS, {MINUTES: search.minutes})
+        if search.untried:
+            advice = f"Allow more minutes. {search.ending()}"
+            steps.append(NextStep(advice, {MINUTES: 2 * search.minutes}))
+        steps += () if analysis.is_useless else settling
+    else:
+        steps += _lifting_limits(analysis, settings)
+        # There is no point in settling which of several useless models is the best.
+        steps += tuning if analysis.is_useless else [*settling, *tuning]
+    return next(iter(steps), last)
 
 
-def _lifting_limits(
-    analysis: Analysis, data: Mapping[str, Any], settings: Mapping[str, Any]
-) -> Iterator[NextStep]:
+def _mending_leaks(analysis: Analysis, data: Mapping[str, Any]) -> Iterator[NextStep]:
     has_leaked = not analysis.tested or analysis.leaked > TOLERABLE_LEAK * analysis.images
     if has_leaked and len(data["drawn_splits"]) < 2:
         advice = "Divide the photos anew, so that copies and subjects stay together."
         yield NextStep(advice, {"data.splits": "hash"})
+
+
+def _lifting_limits(analysis: Analysis, settings: Mapping[str, Any]) -> Iterator[NextStep]:
     if analysis.split != "test":
         yield NextStep(
             "Once you have done tuning, try the models on the test photos.", {"score.split": "test"}

@@ -33,6 +33,7 @@ from captionbench.reporting.plots import write_score_plots
 from captionbench.reporting.provenance import PROVENANCE
 from captionbench.reporting.rows import ROW, Row
 from captionbench.reporting.scores import NAME, by_size, line_rows, score_table, titles_of
+from captionbench.reporting.search import SEARCH
 from captionbench.reporting.table import Table
 from captionbench.scoring.results import CellResult
 from captionbench.scoring.style import style_remarks, styles_of
@@ -89,6 +90,8 @@ def write_report(
         folder / "curves.csv",
         as_csv(pd.concat([*runs] or [pd.DataFrame(columns=[*CURVE_COLUMNS, "run"])])),
     )
+    if evidence.search:
+        SEARCH.write_json(folder / "search.json", evidence.search.stored())
     PROVENANCE.write_json(folder / "provenance.json", run)
     if analysis.tested and not analysis.beats_the_constant:
         warn(wording.doubts(analysis)[0])
@@ -121,7 +124,9 @@ def _answer(
     examples = typical(scores, captions, evidence.references)
     since = changes_since(run["earlier"], run) if "earlier" in run else ""
     remarks = [on_handing_over(run["cells"]), since]
-    return answer_of(analysis, run["data"], evidence.repeat.values, examples, remarks)
+    return answer_of(
+        analysis, run["data"], evidence.repeat.values, examples, remarks, evidence.search
+    )
 
 
 def _styles(

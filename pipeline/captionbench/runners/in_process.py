@@ -1,22 +1,27 @@
 """The whole plan in this process, with no git and no DVC."""
 
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from time import monotonic
+from typing import TYPE_CHECKING, Annotated, Any
 
 from captionbench.captioning.members import Member
+from captionbench.choosing.candidates import has_a_fixed_table
+from captionbench.core.deadline import Clock
 from captionbench.core.errors import UserError, warn
 from captionbench.core.plugins import plugins_loaded
+from captionbench.core.settings import Between, cast_value
 from captionbench.experiment.best_model import BestModel
 from captionbench.experiment.countdown import Countdown
 from captionbench.experiment.follow_up import FollowUp
 from captionbench.experiment.layout import Layout
 from captionbench.experiment.options import with_encoders
 from captionbench.experiment.outputs import OF_A_RUN
+from captionbench.experiment.params import default_values
 from captionbench.experiment.plan import Plan, planned
 from captionbench.experiment.preflight import check_before_work, check_outputs, preflight
 from captionbench.experiment.run_folder import (
@@ -38,6 +43,10 @@ if TYPE_CHECKING:
     from captionbench.captioning.captioner import Captioner
     from captionbench.reporting.report import ReportText
     from captionbench.reporting.run_record import Scored
+    from captionbench.reporting.search import Search
+
+MINUTES = 20
+GRID = ("encoder", "compare", "decoders")
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,32 +104,56 @@ def run(
     *,
     plugins: PathLike | Iterable[PathLike] = (),
     force: bool = False,
+    minutes: float | None = None,
     **sections: Any,
 ) -> Results:
-    """Compare every encoder with every decoder on photos and their captions.
+    """Find the best captioner for photos and their captions, or compare named ones.
 
-    They are in a folder, a DataFrame, or Hugging Face's `Dataset` or `DatasetDict`.
+    With `minutes`, it searches for that long, among any encoders and decoders that are named. With
+    none named it searches for 20. Otherwise it trains every encoder with every decoder.
+
+    The photos are in a folder, a DataFrame, or Hugging Face's `Dataset` or `DatasetDict`.
     `sections` are those of params.yaml, as in `train={"epochs": 4}`, and so are the defaults. Work
     that an earlier run into `out` has done is not done again, unless `force` asks for that.
     """
+    started = monotonic()
+    if minutes is not None:
+        minutes = cast_value(Annotated[float, Between(0.01, 1e6)], minutes, "minutes")
     changes = {"decoders": decoders, "seeds": seeds, "plugins": plugins or None, **sections}
     if encoders is not None:
         if names := listed(encoders):
             changes = with_encoders(names, changes)
         elif decoders is None or (decoders := listed(decoders)):
             raise UserError("encoders is empty. List at least one, or make decoders empty too.")
-    with opened(source, changes, out) as (values, layout):
+    forced = Force(uuid.uuid4().hex) if force else None
+    with opened(source, changes, out) as (values, layout), random_numbers_restored():
         write_params_unless_run(values, layout)
-        with (
-            planned(values, layout, Force(uuid.uuid4().hex) if force else None) as plan,
-            random_numbers_restored(),
-        ):
-            text = walk(plan)
-            write_params(values, layout)
-            return _results(plan, text)
+        is_named = any(changes.get(key) is not None for key in GRID)
+        if minutes is None and (is_named or has_a_fixed_table(values)):
+            with planned(values, layout, forced) as plan:
+                return _published(plan, values)
+        minutes = minutes or MINUTES
+        print(f"Searching for the best captioner, for up to {minutes:g} minutes.", flush=True)
+        from captionbench.runners.within_minutes import search
+
+        asked = values | {key: default_values()[key] for key in GRID}
+        clock = Clock(60 * minutes, started)
+        return search(asked, layout, _names_in(changes, values), clock, forced, _published)
 
 
-def walk(plan: Plan) -> "ReportText":
+def _names_in(changes: Mapping[str, Any], values: Mapping[str, Any]) -> tuple[list[str], list[str]]:
+    """The encoders and the decoders that the call itself gives."""
+    given = {key: listed(values[key]) if changes.get(key) is not None else [] for key in GRID}
+    return [*map(str, given["encoder"] + given["compare"])], [*map(str, given["decoders"])]
+
+
+def _published(plan: Plan, values: Mapping[str, Any], search: "Search | None" = None) -> Results:
+    text = walk(plan, search)
+    write_params(values, plan.bench.layout)
+    return _results(plan, text)
+
+
+def walk(plan: Plan, search: "Search | None" = None) -> "ReportText":
     """Every task in turn. The earlier outputs stay until the new ones are whole."""
     root, unfinished = plan.bench.layout.root, plan.bench.layout.unfinished
     check_before_work(plan)
@@ -136,7 +169,7 @@ def walk(plan: Plan) -> "ReportText":
             task.put(unfinished.root.joinpath)
         from captionbench.experiment.report import write_metrics
 
-        text = write_metrics(plan, unfinished.metrics)
+        text = write_metrics(plan, unfinished.metrics, search)
     check_outputs(plan)  # again, as hours may have passed
     for output in OF_A_RUN:
         output.replace(root, unfinished.root)

@@ -26,6 +26,7 @@ from captionbench.scoring.coco_files import (
     read_groups,
     read_references,
     read_results,
+    without_references,
 )
 from captionbench.scoring.lines import beats_the_constant, score_lines, without_tests
 from captionbench.scoring.options import AnyPath, Options, as_text, checked
@@ -44,7 +45,7 @@ from captionbench.scoring.verdict import tested_for, verdict_on
 
 
 def score(
-    references: Source,
+    references: Source | None,
     candidates: Source,
     *,
     per_image: bool | AnyPath | None = None,
@@ -56,7 +57,7 @@ def score(
     `references` is a path, `{id: [texts]}` or COCO's dict. `candidates` is a path, `{id: text}` or
     COCO's list. `per_image=True` adds each image's scores, under that key and by id. A path in its
     place names a CSV file to write them to. One that an earlier call did not write is replaced only
-    with `overwrite`.
+    with `overwrite`. `references` may be None for metrics that need none, such as photo_match.
     """
     options = checked(options)
     file = None if isinstance(per_image, bool | None) else as_text("per_image", per_image)
@@ -66,7 +67,7 @@ def score(
 
 
 def score_each(
-    references: Source,
+    references: Source | None,
     candidates: Source,
     *,
     per_image: AnyPath | None = None,
@@ -79,7 +80,11 @@ def score_each(
     check_named_outputs([table], [references, candidates])
     with plugins_loaded(_plugins_in(options)):
         of_references, of_results = _columns(options)
-        file = read_references(references, of_references)
+        if references is None:
+            options.setdefault("metrics", "photo_match")
+            file = _photos_alone(options)
+        else:
+            file = read_references(references, of_references)
         captions = read_results(candidates, file, columns=of_results)
         _warn_of_missing(file, name_of(candidates, "candidates"), captions, "left out")
         keys = _metrics(options)
@@ -212,6 +217,20 @@ def _columns(options: Options) -> tuple[DataSettings, DataSettings]:
 
 def _metrics(options: Options) -> list[str]:
     return chosen_metrics(options.get("metrics") or "auto", options.get("spice", "spacy"))
+
+
+def _photos_alone(options: Options) -> ReferenceFile:
+    if needing := [key for key in _metrics(options) if metric_class(key).needs_references]:
+        raise UserError(
+            f"Only one file of captions is given, but {some_of(needing)} need people's captions "
+            "too. Give those first, or name a metric that needs none, such as photo_match."
+        )
+    if (folder := options.get("photos")) is None:
+        raise UserError(
+            "Only one file of captions is given. Give people's captions before it, or score it "
+            "against the photos alone: name their folder with --photos (in Python, photos=)."
+        )
+    return without_references(Path(folder))
 
 
 def _scorer(

@@ -16,7 +16,7 @@ from typing import Any
 
 from captionbench.core.errors import UserError, some_of, warn
 from captionbench.core.storage import checked_path
-from captionbench.datasets.folder import scan_folder
+from captionbench.datasets.folder import DataFolder, scan_folder
 from captionbench.datasets.json_files import is_json_lines, looks_like_json, parse_json
 from captionbench.datasets.limits import CAPTION_CHARACTERS
 from captionbench.datasets.markup import bare_caption
@@ -179,6 +179,11 @@ def read_references(source: Source, columns: DataSettings = _ANY_COLUMNS) -> Ref
     return ReferenceFile(path, captioned, dict(ids_by_file_name), in_memory, groups=groups)
 
 
+def without_references(folder: Path) -> ReferenceFile:
+    """For metrics that need none. It only knows the names of these photos."""
+    return ReferenceFile(folder, {name: [] for name in _photos_in(folder).images}, {})
+
+
 def read_results(
     source: Source,
     references: ReferenceFile,
@@ -226,6 +231,11 @@ def read_results(
             unknown.append(printable(name))
         else:
             results.append((image, caption))
+    if unknown and not any(references.captions.values()):
+        raise UserError(
+            f"{path}: no photo in {references.path} for {len(unknown)} of {len(given)} results: "
+            f"{some_of(unknown)}. Remove them, or name the photos by their files."
+        )
     if unknown and not (others_too and results):
         raise UserError(
             f"{path}: no reference in {references.path} for {len(unknown)} of {len(given)} "
@@ -338,9 +348,7 @@ def read_groups(references: ReferenceFile, column: str) -> dict[str, str]:
 
 def find_photos(folder: Path, references: ReferenceFile, images: Iterable[str]) -> dict[str, Path]:
     """By the file name that the references give each image, or else by its id."""
-    if not folder.is_dir():
-        raise UserError(f"--photos {folder} is no folder. Name the one that holds the photos.")
-    listed = scan_folder(folder)
+    listed = _photos_in(folder)
     names = {image: name for name, ids in references.ids_by_file_name.items() for image in ids}
     names = {i: i if has_photo_suffix(i) else names.get(i, i) for i in images}
     found = {image: listed.find_image(name) for image, name in names.items()}
@@ -350,6 +358,12 @@ def find_photos(folder: Path, references: ReferenceFile, images: Iterable[str]) 
             f"{some_of(missing)}. Add them, or give their file names in the references."
         )
     return {image: folder / path for image, path in found.items() if path}
+
+
+def _photos_in(folder: Path) -> DataFolder:
+    if not folder.is_dir() or not (listed := scan_folder(folder)).images:
+        raise UserError(f"--photos {folder} is no folder of photos. Name the one that holds them.")
+    return listed
 
 
 def _in_coco_form(name: str, content: Any, plain_form: str) -> Any:
@@ -426,6 +440,8 @@ def _table(path: Path | str, form: str, reading: Reading, records: Any = ()) -> 
             f"{unread.unread_columns}, so it is unclear which to score. Name the column with "
             f"{options['caption_columns']}."
         )
+    if drafts := sum(file.drafts for file in files if file):
+        warn(f"{drafts:,} captions in {path} are a model's drafts, so they are no references.")
     if not any(entry.captions for entry in entries):
         raise UserError(
             f"{path} has no images with captions. {form} Also read: {KNOWN_FORMATS}. If it is such "

@@ -37,6 +37,7 @@ class Metric:
 
     title: ClassVar[str] = ""
     needs_photos: ClassVar[bool] = False
+    needs_references: ClassVar[bool] = True
     lower_is_better: ClassVar[bool] = False
 
     def statistics(self, captions: Captions) -> "ArrayLike":

@@ -129,7 +129,7 @@ PHOTO_WEIGHT, REFERENCE_WEIGHT = 2.5, 0.5  # docs/scoring.md says where they are
 
 
 class PhotoMatch(Metric):
-    needs_photos = True
+    needs_photos, needs_references = True, False
     noun: ClassVar[str] = "Photo match"
 
     def __init__(self, judge: Embeddings) -> None:
@@ -153,7 +153,7 @@ class PhotoMatch(Metric):
 class PhotoRefMatch(PhotoMatch):
     """A sentence encoder reads the references: it is better at that than the judge, and faster."""
 
-    noun = "Photo+ref match"
+    noun, needs_references = "Photo+ref match", True
 
     def __init__(self, judge: Embeddings, reader: Embeddings) -> None:
         super().__init__(judge)

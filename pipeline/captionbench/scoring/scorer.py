@@ -97,7 +97,7 @@ class _References:
     @cached_property
     def _tokenized(self) -> tuple[tuple[str, ...], ...]:
         tokenized = self.tokenizer.tokenize(list(itertools.chain(*self.texts)))
-        if not any(tokenized):
+        if tokenized and not any(tokenized):
             raise UserError(
                 "No reference caption holds a word, so there is nothing to score against. "
                 "Check the references."
@@ -174,9 +174,10 @@ class Scorer:
         `only` names the metrics to compute, of those that apply. No other's tool is started.
         """
         asked = self._chosen() if only is None else chosen_metrics(only)
-        ids = _ids_to_score(references, results)
-        known = self._references_of(references, ids)
         wanted = [name for name in self._chosen() if name in asked]
+        needed = any(metric_class(name).needs_references for name in wanted)
+        ids = _ids_to_score(references, results, needed)
+        known = self._references_of(references, ids)
         if "meteor" in wanted and not known.left_out:  # It loads while the tokenizer runs.
             self._start_meteor()
         names = [name for name in wanted if self._applies(name, known, photos is not None)]
@@ -326,11 +327,15 @@ def _why_not_english(tokenizer: Tokenizer, foreign: float) -> str:
 
 
 def _ids_to_score(
-    references: Mapping[ImageId, Sequence[str]], results: Mapping[ImageId, str]
+    references: Mapping[ImageId, Sequence[str]], results: Mapping[ImageId, str], are_needed: bool
 ) -> list[ImageId]:
     if not results:
         raise UserError("There are no captions to score. Give a caption for at least one image.")
-    if unknown := [image for image in results if not references.get(image)]:
+    if unknown := [
+        image
+        for image in results
+        if not references.get(image) and (are_needed or image not in references)
+    ]:
         raise UserError(
             f"No reference caption for these images: {some_of(unknown)}. "
             "Add their references, or leave them out of the results."

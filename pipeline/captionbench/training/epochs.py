@@ -32,7 +32,7 @@ from captionbench.training.optimiser import Optimiser
 from captionbench.training.recipe import CYCLE_PER_EPOCH, Recipe
 
 # Fixed, so that a new `caption.beam` retrains nothing.
-VALIDATION_SEARCH = CaptionSettings(beam=1)
+VALIDATION_SEARCH = CaptionSettings(beam=1, block_repeats=0)
 STEPS_BETWEEN_RELEASES = 100
 FEW_VALIDATION_PHOTOS = 500
 LEAST_FALL = 0.02  # of the validation loss, which is worth more cycles

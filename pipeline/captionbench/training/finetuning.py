@@ -156,7 +156,13 @@ def finetune(
         best, curve = run.epochs(
             recipe, train, validation, backbone, settings.encoder_learning_rate
         )
-    backbone.requires_grad_(False)
+
+        def read(kind: FeatureKind, ids: Sequence[str]) -> Tensor:
+            own = PhotoReader(encoder, files, kind, run.precision, pool)
+            return own.all_features(ids, settings.batch_images)
+
+        backbone.requires_grad_(False)
+        model = data.with_gauge(model, read)
     record = {**asdict(settings), "frozen_epochs": frozen_epochs, "best": asdict(best)}
     del record["decoders"]
     return replace(model, training_record={**earlier, "finetune": record}), curve

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +15,17 @@ from captionbench.core.runtime import RuntimeSettings
 from captionbench.datasets.views import ids_with_views
 from captionbench.datasets.vocabulary import Vocabulary
 from captionbench.decoders.base import Decoder
+from captionbench.decoders.confidence import Gauge
 from captionbench.decoders.contract import AbstractDecoder
 from captionbench.decoders.model import CaptionModel
 from captionbench.decoders.registry import DECODERS, decoder_class, decoder_facts
 from captionbench.decoders.settings import ModelSettings
-from captionbench.features.cache import FeatureCache
+from captionbench.decoders.style import Style, shortest_rare_repeat, style_of
+from captionbench.features.cache import FeatureCache, FeatureKind
 from captionbench.features.records import located
 from captionbench.features.streaming import StreamedFeatures, held_where_they_fit
 from captionbench.training.batching import Examples, Length
+from captionbench.training.calibration import Read, calibrated
 from captionbench.training.curves import Epoch
 from captionbench.training.epochs import Run
 from captionbench.training.graphs import GraphedTeaching
@@ -31,6 +35,7 @@ from captionbench.training.recipe import (
     DataSizes,
     Setup,
     choose_setup,
+    evenly_spaced,
     validation_photos,
 )
 from captionbench.training.settings import TrainSettings
@@ -42,7 +47,8 @@ VECTORS_TO_START_FROM = 20_000
 class TrainingData:
     """`train` and `val` map image ids to raw captions. `weights` are the encoder's, if on disk.
 
-    Where `train` has the validation photos too, it is `last_epoch` that says when to stop.
+    Where `train` has the validation photos too, `last_epoch` says when to stop, and the model
+    takes the `gauge` of one that did not learn from them.
     """
 
     cache: FeatureCache
@@ -51,6 +57,7 @@ class TrainingData:
     val: Mapping[str, Sequence[str]]
     weights: Path | None = None
     last_epoch: int | None = None
+    gauge: Gauge | None = None
 
     @property
     def sizes(self) -> DataSizes:
@@ -59,10 +66,17 @@ class TrainingData:
 
     def judging(self, reads: str) -> "TrainingData":
         """With only the validation photos that judge such a decoder's epochs, evenly spaced."""
-        ids = list(self.val)
-        count = validation_photos(reads, len(self.train), len(ids))
-        chosen = (ids[number * len(ids) // count] for number in range(count))
-        return replace(self, val={image: self.val[image] for image in chosen})
+        count = validation_photos(reads, len(self.train), len(self.val))
+        return replace(self, val={i: self.val[i] for i in evenly_spaced(list(self.val), count)})
+
+    def with_gauge(self, model: CaptionModel, read: Read | None = None) -> CaptionModel:
+        """`read` gives features in the place of the cache."""
+        if self.gauge:
+            return replace(model, gauge=self.gauge)
+        return calibrated(model, self.train, self.val, read or self._read)
+
+    def _read(self, kind: FeatureKind, ids: Sequence[str]) -> torch.Tensor:
+        return torch.from_numpy(self.cache.read(kind, ids))
 
     def examples(self, decoder: AbstractDecoder, runtime: RuntimeSettings) -> list[Examples]:
         """For training, with any views of the photos that the cache has, and for validation."""
@@ -107,7 +121,11 @@ def started_model(
     train, val = data.examples(decoder.to(device), runtime)
     stride = math.ceil(train.features.shape[:-1].numel() / VECTORS_TO_START_FROM)
     decoder.start_from_data(train.features[::stride].to(device), train.tokens)
-    return CaptionModel(setup.decoder, decoder, data.vocabulary, data.cache.record, {}), train, val
+    style = Style(block_repeats=shortest_rare_repeat([*chain(*train.tokens)]))
+    if isinstance(decoder.tokenizer, Vocabulary):  # Any other tokenizer keeps the text as it is.
+        style = style_of([*chain(*data.train.values())], data.vocabulary, style.block_repeats)
+    model = CaptionModel(setup.decoder, decoder, data.vocabulary, data.cache.record, {}, style)
+    return model, train, val
 
 
 @explaining_memory("model.hidden_size")
@@ -124,9 +142,9 @@ def train_to_setup(
     A call that was stopped goes on from its last epoch, if it had the same `progress` folder.
     """
     name, recipe, precision = setup.decoder, setup.recipe, setup.precision
-    device, data = pick_device(runtime.device), data.judging(decoder_class(name).reads)
+    device, judging = pick_device(runtime.device), data.judging(decoder_class(name).reads)
     torch.manual_seed(seed)
-    model, train, val = started_model(setup, data, runtime)
+    model, train, val = started_model(setup, judging, runtime)
     decoder = model.decoder
 
     objective = TeacherForcing()
@@ -137,7 +155,14 @@ def train_to_setup(
     label = label or f"{data.cache.record.get('encoder')} {name}"
     checkpoint = progress and progress / "train.safetensors"
     run = Run(
-        f"train {label}", model, data.val, seed, precision, checkpoint, objective, data.last_epoch
+        f"train {label}",
+        model,
+        judging.val,
+        seed,
+        precision,
+        checkpoint,
+        objective,
+        data.last_epoch,
     )
     best, curve = run.epochs(recipe, train, lambda: val)
     has_settled = recipe.schedule == CYCLE_PER_EPOCH and len(curve) < recipe.epochs
@@ -149,4 +174,4 @@ def train_to_setup(
         "best": asdict(best),
         "val_loss_still_falling": is_falling,
     }
-    return replace(model, training_record=record), curve
+    return data.with_gauge(replace(model, training_record=record)), curve

@@ -1,7 +1,7 @@
 """What `auto` means for a decoder and a training set of a given size. It needs no torch."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
@@ -22,6 +22,7 @@ UPDATES_OF_PATIENCE = 40
 TRAINING_PHOTOS_PER_VALIDATION_PHOTO = 4
 LEAST_VALIDATION_PHOTOS, MOST_VALIDATION_PHOTOS = 8, 300
 MOST_REWARDED_PHOTOS = 500
+LEAST_CALIBRATION_PHOTOS = 40
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,8 @@ def _for_pretrained(recipe: Recipe, settings: TrainSettings, images: int) -> Rec
     """
     if settings.label_smoothing == "auto":
         recipe = replace(recipe, label_smoothing=0.0)
-    if settings.epochs != "auto" or settings.schedule != "one_cycle":
+    is_default = settings.epochs == "auto" and settings.schedule == "one_cycle"
+    if not is_default and settings.schedule != CYCLE_PER_EPOCH:
         return recipe
     patience = math.ceil(UPDATES_OF_PATIENCE / math.ceil(images / recipe.batch_images))
     patience = patience if settings.patience == "auto" else settings.patience
@@ -110,6 +112,16 @@ def validation_photos(reads: str, training: int, validation: int) -> int:
         return validation
     share = max(LEAST_VALIDATION_PHOTOS, training // TRAINING_PHOTOS_PER_VALIDATION_PHOTO)
     return min(validation, share, MOST_VALIDATION_PHOTOS)
+
+
+def calibration_photos(reads: str, training: int) -> int:
+    """The most validation photos that set a model's confidence."""
+    return max(LEAST_CALIBRATION_PHOTOS, validation_photos(reads, training, MOST_VALIDATION_PHOTOS))
+
+
+def evenly_spaced(ids: Sequence[str], most: int) -> list[str]:
+    count = min(most, len(ids))
+    return [ids[number * len(ids) // count] for number in range(count)]
 
 
 def rewarded_photos(reads: str, training: int) -> int:

@@ -56,14 +56,14 @@ def train_self_critically(
         stop_on="cider",
     )
     decoder.set_precision(precision)
-    data = data.judging(decoder.reads)
-    train, val = data.examples(decoder, runtime)
+    judging = data.judging(decoder.reads)
+    train, val = judging.examples(decoder, runtime)
     train.images_per_epoch = rewarded_photos(decoder.reads, len(data.train))
     reward = Reward(data.train.values(), model.vocabulary, settings.length_bonus)
     run = Run(
         f"self-critical {label or model.name}",
         model,
-        data.val,
+        judging.val,
         earlier["seed"],
         precision,
         progress and progress / "self_critical.safetensors",
@@ -78,7 +78,8 @@ def train_self_critically(
             "Use the first phase, or lower self_critical.learning_rate in a variant."
         )
     record = {**asdict(settings), "best": asdict(best)}
-    return replace(model, training_record={**earlier, "self_critical": record}), curve
+    model = replace(model, training_record={**earlier, "self_critical": record})
+    return data.with_gauge(model), curve
 
 
 class Reward:

@@ -17,7 +17,7 @@ class TrainSettings:
     patience: Annotated[int | Auto, Between(1, 100_000)] = "auto"
     precision: Precision = "auto"
     optimiser: Literal["scaled_adam", "adam"] = "scaled_adam"
-    schedule: Literal["one_cycle", "warm_restarts"] = "one_cycle"
+    schedule: Literal["one_cycle", "warm_restarts", "cycle_per_epoch"] = "one_cycle"
     restart_epochs: Annotated[int, Between(1, 100_000)] = 2
     stop_on: Literal["cider", "loss"] = "cider"
     region_dropout: Annotated[float, Between(0, 0.99)] = 0.0

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from captionbench.core.errors import some_of
+from captionbench.datasets.drafts import BOOKKEEPING
 from captionbench.datasets.limits import LABEL_COLUMNS
 from captionbench.datasets.names import (
     is_of_ids,
@@ -112,6 +113,8 @@ class ColumnChooser:
         split = self._named(settings.split_column) if settings.split_column else self._split()
         group = self._named(settings.group_column)
         free = [p for p in self._places if p not in (image, split, group) and self._is_flat(p)]
+        if "draft" in map(str.lower, self._header):
+            free = [place for place in free if self._header[place].lower() not in BOOKKEEPING]
         prose = [place for place in free if self._mostly(place, _is_prose)]
         prose = [place for place in prose if not self._words[place] & _THOUGHTS]
         if self._reading.role == "names":

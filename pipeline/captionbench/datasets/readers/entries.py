@@ -74,7 +74,7 @@ class ImageMention(NamedTuple):
 
 @dataclass
 class CaptionFile:
-    """`columns` says in words which are read. `rejected` counts captions that are left out.
+    """`columns` says in words which are read. `rejected` and `drafts` count captions left out.
 
     `joined_with` is the table that gave the images, if this one did not. `parts` are the files
     that are its rows, if `name` is a pattern. `no_images` says why its rows stand for images.
@@ -87,6 +87,7 @@ class CaptionFile:
     columns: str = ""
     unread_columns: str = ""
     rejected: int = 0
+    drafts: int = 0
     headings: list[str] = field(default_factory=list)
     joined_with: str = ""
     parts: list[str] = field(default_factory=list)

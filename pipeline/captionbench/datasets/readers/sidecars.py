@@ -1,12 +1,15 @@
 """A file beside each image, with the same name, that holds its captions as text."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
 from captionbench.core.errors import some_of
+from captionbench.datasets.draft_table import DraftTable
+from captionbench.datasets.drafts import SIDECAR_TABLE, is_unchecked
 from captionbench.datasets.folder import DataFolder
-from captionbench.datasets.names import comparable, stem
+from captionbench.datasets.names import comparable, file_name, stem
 from captionbench.datasets.problems import DataError, Problem, refusal
 from captionbench.datasets.readers.entries import CaptionFile, ImageMention
 from captionbench.datasets.readers.text_lines import NAME, WHOLE, CaptionLines
@@ -41,6 +44,11 @@ def read(folder: DataFolder, pairs: dict[str, list[str]], asked: str = "") -> li
             texts[file.name] = read_text(folder.root / file.name, file.name, file.problems)
         except DataError as error:
             file.problems += error.problems
+    marks = _marks_in(folder) if texts else {}
+    for file in (file for file in files if file.name in texts):
+        rows = marks.get(file_name(comparable(pairs[file.name][0])), ())
+        if any(is_unchecked(texts[file.name], row) for row in rows):
+            texts[file.name], file.drafts = "", 1
     lines = CaptionLines(texts.values(), asked)
     for file in (file for file in files if file.name in texts):
         own = lines.of(texts[file.name])
@@ -50,6 +58,19 @@ def read(folder: DataFolder, pairs: dict[str, list[str]], asked: str = "") -> li
             file.error(*doubt)
     has_words = any(re.search(r"[^\W\d_e]", text) for text in _captions(files))
     return files if has_words or any(file.problems for file in files) else []
+
+
+def draft_tables(folder: DataFolder) -> list[str]:
+    return [name for name in folder.texts if file_name(name) == SIDECAR_TABLE]
+
+
+def _marks_in(folder: DataFolder) -> dict[str, list[dict[Any, Any]]]:
+    """By the photo's file name alone, so that a draft stays one when it is moved."""
+    marks = defaultdict(list)
+    for name in draft_tables(folder):
+        for row in DraftTable(folder.root / name).rows:
+            marks[file_name(comparable(row.get("image", "")))].append(row)
+    return marks
 
 
 def of_one_kind(files: list[CaptionFile], warnings: list[Problem]) -> list[CaptionFile]:

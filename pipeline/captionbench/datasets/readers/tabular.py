@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from captionbench.datasets.drafts import is_unchecked
 from captionbench.datasets.limits import COLUMNS
 from captionbench.datasets.names import (
     plain_heading,
@@ -140,6 +141,7 @@ def _read(
     flagged = columns.split is not None and split_called(chooser.label([flag_place]))
     paragraphs = [p for p in columns.captions if "paragraphs" in words_in(chooser.heading(p))]
     together: list[list[str]] = []
+    keys = [heading.lower() for heading in header]
     for number, row in enumerate(rows, 1):
         if [cell_text(cell) for cell in row.cells[: len(header) + 1]] == header:
             continue  # from joining two files
@@ -147,6 +149,11 @@ def _read(
             continue
         if any(cell_text(cells[place]) for place in unnamed):
             file.error(row.place, "It has text in a column without a heading. Add one, or move it.")
+        if "draft" in keys and reading.role != "results":
+            by_heading = dict(zip(keys, cells, strict=True))
+            for place, cell in enumerate(cells):
+                if cell and is_unchecked(cell, by_heading):
+                    cells[place], file.drafts = None, file.drafts + 1
         cells += [None] * (max(columns.nested, default=0) + 1 - len(cells))
         for place, column in columns.nested.items():
             cells[place] = column.of(cells)

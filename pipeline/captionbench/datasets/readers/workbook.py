@@ -53,6 +53,7 @@ def read_workbook(path: Path, name: str, reading: Reading) -> CaptionFile | None
         ]
         whole.headings, whole.no_images = file.headings, file.no_images
         whole.columns, whole.rejected = file.columns, whole.rejected + file.rejected
+        whole.drafts += file.drafts
     return whole
 
 

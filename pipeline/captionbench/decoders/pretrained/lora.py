@@ -127,7 +127,7 @@ class Lora(AbstractDecoder):
         question, limits = self.model.prefix.numbers[0].tolist(), self.limits
         write = partial(beam_search, question=question, search=settings, limits=limits)
         found = self.model.written(memory, settings.beam * limits.most_tokens, write)
-        return [Written(self.tokenizer.decode(row)) for row in found]
+        return [Written(self.tokenizer.decode(row), chance) for row, chance in found]
 
     @property
     def limits(self) -> Limits:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from captionbench.decoders.pretrained.writing import Writing
-from captionbench.decoders.search import draw
+from captionbench.decoders.search import Hypothesis, draw
 from captionbench.decoders.settings import CaptionSettings
 
 # Of the self-critical phase. At 1, most samples are far worse than what a search finds, and the
@@ -32,7 +32,7 @@ def generation_settings(search: CaptionSettings, limits: Limits) -> dict[str, An
         "do_sample": False,
         "num_beams": search.beam,
         **(beams if search.beam > 1 else {}),
-        "no_repeat_ngram_size": search.block_repeats,
+        "no_repeat_ngram_size": search.blocked,
         "min_new_tokens": 1,
         "max_new_tokens": limits.most_tokens,
         "eos_token_id": limits.end,
@@ -42,15 +42,15 @@ def generation_settings(search: CaptionSettings, limits: Limits) -> dict[str, An
 
 def beam_search(
     writing: Writing, question: list[int], search: CaptionSettings, limits: Limits
-) -> list[list[int]]:
+) -> list[Hypothesis]:
     """Each photo's best caption. A photo is done once `beam` captions have ended."""
     beam, device = search.beam, writing.logits.device
-    ended: list[list[tuple[float, list[int]]]] = [[] for _ in writing.logits]
+    ended: list[list[Hypothesis]] = [[] for _ in writing.logits]
     rows: dict[int, list[list[int]]] = {photo: [[]] for photo in range(len(ended))}
     sums = torch.zeros(len(rows), 1, device=device)
     while rows:
         chances = writing.logits.log_softmax(dim=-1, dtype=torch.float32)
-        _rule_out(chances, list(rows.values()), question, search.block_repeats, limits.end)
+        _rule_out(chances, list(rows.values()), question, search.blocked, limits.end)
         # Twice the beam, so that enough are left even if each row ends.
         totals = chances.add_(sums[..., None]).flatten(1)
         best = totals.topk(min(2 * beam, totals.shape[1]))
@@ -63,7 +63,7 @@ def beam_search(
                 if not limits.is_over(caption):
                     open_rows.append(_Row(parent, caption, total))
                 elif rank < beam:
-                    ended[photo].append((total / len(caption) ** search.length_penalty, caption))
+                    ended[photo].append(Hypothesis(caption, total))
             if open_rows and len(ended[photo]) < beam:
                 going_on[place] = photo, open_rows[:beam]
         rows = {photo: [row.caption for row in own] for photo, own in going_on.values()}
@@ -72,7 +72,10 @@ def beam_search(
             sums = torch.tensor([[row.total for row in own] for own in kept], device=device)
             parents = [[row.parent for row in own] for own in kept]
             writing.go_on(list(going_on), parents, [[c[-1] for c in own] for own in rows.values()])
-    return [max(own, key=lambda one: one[0])[1] for own in ended]
+    return [
+        max(own, key=lambda one: one.log_probability / len(one.words) ** search.length_penalty)
+        for own in ended
+    ]
 
 
 def sample(writing: Writing, per_photo: int, limits: Limits, greedy: bool) -> list[list[list[int]]]:

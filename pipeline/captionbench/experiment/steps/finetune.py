@@ -55,7 +55,7 @@ class Finetune(ModelStep):
             model, curve = finetune(
                 model,
                 encoder,
-                first.training_data(self.last_epoch()),
+                first.training_data(self),
                 first.fold.data.photos,
                 self.given,
                 self.bench.runtime,

@@ -46,7 +46,8 @@ class ScoreNearest(PlanStep):
 
     def inputs(self, settings: Inputs) -> Inputs:
         trained = [fold.data.captions("train") for fold in self.source.prepare.folds]
-        features = self.source.features().digest(self.yardstick.data.photos)
+        stored = self.source.features()
+        features = stored.digest(filter(stored.rows.__contains__, self.yardstick.data.photos))
         return {"features": features, "captions": content_digest(trained), **self.yardstick.inputs}
 
     def make(self, folder: Path, progress: Path) -> None:
@@ -89,7 +90,7 @@ class ScoreUntuned(PlanStep):
         from captionbench.captioning.evaluation import caption_alone
         from captionbench.training.loop import started_model
 
-        setup, data = self.tuning.setup(), self.tuning.training_data()
+        setup, data = self.tuning.setup(), self.tuning.training_data(self.tuning)
         plain = replace(setup.config, own={**setup.config.own, "lora_rank": 0})
         model, *_ = started_model(replace(setup, config=plain), data, self.bench.runtime)
         images, label = list(self._references), f"{self.label} before tuning"

@@ -69,8 +69,8 @@ class Prepare(PlanStep):
         vocabulary = summary.vocabulary_for(dataset.captions, self.given)
         figures = summary.summarise(dataset, vocabulary)
         figures["has_long_captions"] = any(
-            are_long(map(vocabulary.split, texts) for texts in own.values())
-            for own in dataset.captions.values()
+            are_long(map(vocabulary.split, texts) for texts in dataset.captions[split].values())
+            for split in ("train", "val")  # It is in a model's key, which the test is no part of.
         )
         prepared.write_images(folder / "images.json", dataset.images)
         # The folds are in these files so that DVC, which watches them, sees when the folds change.

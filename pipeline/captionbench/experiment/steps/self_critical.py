@@ -35,7 +35,7 @@ class TrainSelfCritically(ModelStep):
         device = pick_device(self.bench.runtime.device)
         model, curve = train_self_critically(
             load_model(start / MODEL_FILE, device, first.source.weights_folder),
-            first.training_data(self.last_epoch()),
+            first.training_data(self),
             self.given,
             self.bench.runtime,
             first.setup().precision,

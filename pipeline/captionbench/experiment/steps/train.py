@@ -34,6 +34,7 @@ from captionbench.training.recipe import (
 from captionbench.training.settings import TrainSettings
 
 if TYPE_CHECKING:
+    from captionbench.decoders.confidence import Gauge
     from captionbench.experiment.trials import DecoderTrial
     from captionbench.training.loop import TrainingData
 
@@ -71,6 +72,12 @@ class ModelStep(PlanStep):
         kept = [record.get(self.kind, record)["best"]["epoch"] for record in records]
         return median_high(kept) if kept else None
 
+    def borrowed_gauge(self) -> "Gauge | None":
+        """That of the first fold's model, which has had photos to validate on."""
+        from captionbench.decoders.model import gauge_in
+
+        return gauge_in(self.like[0].output().folder / MODEL_FILE) if self.like else None
+
     def ending(self) -> Inputs:
         return {f"last epoch of {self.kind}": self.last_epoch()} if self.like else {}
 
@@ -105,11 +112,7 @@ class Train(ModelStep):
     def make(self, folder: Path, progress: Path) -> None:
         from captionbench.training.loop import train_to_setup
 
-        setup, data, runtime = (
-            self.setup(),
-            self.training_data(self.last_epoch()),
-            self.bench.runtime,
-        )
+        setup, data, runtime = self.setup(), self.training_data(self), self.bench.runtime
         if DECODERS[self.decoder.name].plugin:
             _check_plugin(setup, data)
         model, curve = train_to_setup(setup, data, self.seed, runtime, self.title, progress)
@@ -133,13 +136,14 @@ class Train(ModelStep):
         """What stands for the decoder's code in a key."""
         return {"decoder version": self.facts.version, **plugin_code(DECODERS[self.decoder.name])}
 
-    def training_data(self, last_epoch: int | None = None) -> "TrainingData":
+    def training_data(self, phase: ModelStep) -> "TrainingData":
         from captionbench.training.loop import TrainingData
 
         data, cache = self.fold.data, self.source.features().open()
         captions = data.captions("train"), data.choosing
+        of_folds = phase.last_epoch(), phase.borrowed_gauge()
         return TrainingData(
-            cache, data.vocabulary, *captions, self.source.weights_folder, last_epoch
+            cache, data.vocabulary, *captions, self.source.weights_folder, *of_folds
         )
 
     def size(self, counts: Counts) -> float:

@@ -126,7 +126,8 @@ def plan_parameters(
 ) -> dict[str, Any]:
     """`overrides` are KEY=VALUE. With `own_recipe`, the study's recipe is left out.
 
-    A study trains what it lists, so it gets neither folds nor further seeds unasked.
+    A study trains what it lists, so it gets neither folds nor further seeds unasked. Its search
+    is the papers', which allows repeats.
     """
     first, *others = dict.fromkeys(encoders or study.encoders)
     grid: dict[str, Any] = {"encoder": first, "compare": others, "decoders": list(study.decoders)}
@@ -135,6 +136,8 @@ def plan_parameters(
     values = merged(without_ensembles(project), grid | {"score": {"further_seeds": False}})
     if isinstance(values["data"], Mapping) and values["data"].get("folds", "auto") == "auto":
         values = merged(values, {"data": {"folds": "none"}})
+    if isinstance(own := values["caption"], Mapping) and own.get("block_repeats", "auto") == "auto":
+        values = merged(values, {"caption": {"block_repeats": 0}})
     values["variants"].update(study.variants)
     if not own_recipe:
         values = merged(values, study.recipe)

@@ -3,6 +3,7 @@
 import base64
 import io
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -121,11 +122,12 @@ def _why_undrawn(record: Mapping[str, Any]) -> str:
 
 
 def _parts(caption: str, maps: WordMaps | None) -> list[tuple[str, str]]:
-    parts, done = [], 0
+    parts, done = list[tuple[str, str]](), 0
     for word, weights in zip(*maps, strict=True) if maps else ():
-        if (start := caption.find(word, done)) >= 0:  # The sign for a space is not in the text.
-            parts += [(caption[done:start], ""), (word, base64.b64encode(weights).decode())]
-            done = start + len(word)
+        # The sign for a space is not in the text.
+        if found := re.compile(re.escape(word), re.IGNORECASE).search(caption, done):
+            drawn = found[0], base64.b64encode(weights).decode()
+            parts, done = [*parts, (caption[done : found.start()], ""), drawn], found.end()
     return [part for part in [*parts, (caption[done:], "")] if part[0]]
 
 

@@ -29,6 +29,7 @@ from captionbench.reporting.page import tables
 from captionbench.reporting.page.charts import score_drawings
 from captionbench.reporting.page.gallery import Gallery, data_url
 from captionbench.reporting.page.method import data_facts, encoders_table, recipes_table
+from captionbench.reporting.page.search import search_section
 from captionbench.reporting.page.training import convergence, phases_of
 from captionbench.reporting.rows import ROW, Row
 from captionbench.reporting.scores import on_arrows
@@ -94,6 +95,7 @@ def write_page(
         "made_up": "made_up" in analysis.findings and tables.made_up_table(analysis),
         "diversity": tables.diversity_table(captions, evidence),
         "ranking": evidence.ranking and tables.ranking_section(evidence.ranking, table),
+        "search": evidence.search and search_section(evidence.search, analysis.title),
         "phases": phases_of(curves, results, analysis),
         "convergence": convergence(curves, results),
         "facts": data_facts(data, list(runs.values())),

@@ -1,0 +1,225 @@
+"""Run a search's trials, and keep their outcomes for the next call."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, replace
+from time import monotonic
+from typing import Any
+
+from captionbench.choosing.candidates import Field
+from captionbench.choosing.costs import Costs, Rate
+from captionbench.choosing.moves import SCRATCH, Moves
+from captionbench.choosing.predictability import kernel_of, ridge_fit, summary_of, word_targets
+from captionbench.choosing.proposals import Photos, Proposals, Values
+from captionbench.core.deadline import Clock, OutOfTime
+from captionbench.core.disk import size_text
+from captionbench.core.errors import UserError, warn
+from captionbench.core.storage import StoredFormat, content_digest, read_json_if_whole
+from captionbench.datasets.problems import DataError
+from captionbench.datasets.records import BEYOND_LIMIT, SPLITS
+from captionbench.datasets.settings import LEAST_UNITS_TO_FOLD
+from captionbench.datasets.subset import shuffled
+from captionbench.experiment.layout import Layout
+from captionbench.experiment.params import merged, parse_params
+from captionbench.experiment.path_settings import without_folders
+from captionbench.experiment.plan import Plan, PlannedModel, planned
+from captionbench.experiment.preflight import check_before_work
+from captionbench.experiment.steps.caption import Model
+from captionbench.experiment.steps.prepare import MOST_PHOTOS_TO_FOLD, REMARKS_FILE
+from captionbench.experiment.store.keeping import Force
+from captionbench.experiment.store.restoring import restore
+from captionbench.reporting.search import Outcome, Trial
+from captionbench.scoring.results import STATISTICS_FILE, read_statistics
+from captionbench.scoring.totals import score_of
+
+HISTORY = StoredFormat("trials", 1)
+# For each minute: the photos of each split that are looked at first, and that judge and test.
+PHOTOS_A_MINUTE, LEAST_PHOTOS = (50, 5, 15), (150, 100, 100)
+NEARLY_ALL = 1.5
+TOO_SLOW = "Stopped, as it would not have finished in time."
+
+
+class Searcher:
+    """`settled` has the `values` and the `score` that an earlier call ended with."""
+
+    def __init__(
+        self, asked: Values, layout: Layout, field: Field, clock: Clock, force: Force | None
+    ) -> None:
+        self.clock, self.field, self._layout, self._force = clock, field, layout, force
+        self._file, self._at_hand = layout.work / "trials.json", set[str]()
+        photos, self.settled = self._look_at_the_data(asked), dict[str, Any]()
+        earlier = (not force and read_json_if_whole(self._file)) or {}
+        is_same = HISTORY.header.items() <= earlier.items() and earlier["of"] == self._identity
+        self.proposals = Proposals(asked, field, Photos(**earlier["photos"]) if is_same else photos)
+        self.costs = Costs(self.proposals, {}, to_read_a_photo=self._to_read_a_photo)
+        self.outcomes: list[Outcome] = []
+        if is_same:
+            self._take_over(earlier)
+
+    @property
+    def scored(self) -> list[Outcome]:
+        return [one for one in self.outcomes if one.by_photo]
+
+    @property
+    def leader(self) -> Outcome:
+        return max(self.scored, key=lambda one: one.score)
+
+    def moves(self, left: float | None = None) -> Moves:
+        return Moves(self.costs, self.outcomes, self.clock.seconds, left or self.clock.left)
+
+    @contextmanager
+    def plan(self, values: Values) -> Iterator[Plan]:
+        with planned(values, self._layout, self._force) as whole:
+            is_a_trial = values["score"]["split"] == "val"
+            yield Plan(whole.params, whole.bench, without_test=True) if is_a_trial else whole
+
+    def run(self, trial: Trial) -> Outcome:
+        """A model that fails is an outcome too. Faulty data is not."""
+        started, outcome = self.clock.used, Outcome(trial, 0)
+        try:
+            self._fetch(trial)
+            with self.plan(self.proposals.on_validation(trial)) as plan:
+                (row,) = plan.models.values()
+                outcome = self._train_and_score(trial, row)
+        except OutOfTime:
+            outcome = replace(outcome, problem=TOO_SLOW)
+        except DataError:
+            raise
+        except UserError as error:
+            if not self.scored and len(self.field.first_pairs + self.field.spare_pairs) == 1:
+                raise
+            cause = " ".join(str(getattr(error, "problem", error)).split())
+            problem = f"It failed: {without_folders(cause, self.proposals.asked, self._layout)}"
+            self.field.missing.append(f"{trial.model} could not be used. {problem}")
+            outcome = replace(outcome, problem=problem)
+        self.outcomes.append(replace(outcome, seconds=self.clock.used - started))
+        if outcome.by_photo:
+            self._note_as_stored(self.outcomes[-1])
+            self.save()
+        return self.outcomes[-1]
+
+    def is_stored(self, values: Values) -> bool:
+        with self.plan(values) as plan:
+            plan.prepare.data  # noqa: B018
+            with plan.bench.only_looking():
+                return all(row.score.is_done() for row in plan.rows)
+
+    def save(self) -> None:
+        history = {
+            "of": self._identity,
+            "photos": asdict(self.proposals.photos),
+            "outcomes": [one.stored() for one in self.scored],
+            "rates": self.costs.rates,
+            "settled": self.settled,
+        }
+        HISTORY.write_json(self._file, history)
+
+    def _look_at_the_data(self, asked: Values) -> Photos:
+        """At a part of it, if it is large. Its faults show now, and not after the first trials."""
+        minutes, limit = self.clock.seconds / 60, asked["data"]["limit"]
+        pairs = zip(PHOTOS_A_MINUTE, LEAST_PHOTOS, strict=True)
+        usual = [max(least, round(each * minutes)) for each, least in pairs]
+        some = [math.ceil(NEARLY_ALL * count) for count in usual] if limit == "all" else limit
+        grid = {"encoder": "resnet18", "compare": [], "decoders": ["nic"]}
+        self._first_look = merged(asked, {**grid, "data": {"limit": some, "folds": "none"}})
+        with planned(self._first_look, self._layout, self._force) as plan:
+            check_before_work(plan)
+            restore(plan.bench)
+            files, started = plan.prepare.settings["files"], monotonic()
+            summary = plan.prepare.data.summary
+            self._to_read_a_photo = (monotonic() - started) / len(plan.prepare.data.images)
+            for warning in read_json_if_whole(plan.prepare.data.folder / REMARKS_FILE)[1:]:
+                warn(warning)
+        settings = {key: own for key, own in asked.items() if key != "runtime"}
+        self._identity = content_digest([files, settings, self.field.encoders, self.field.decoders])
+        seen = summary["images"]
+        is_cut = limit == "all" and summary["left_out"].get(BEYOND_LIMIT)
+        train, val, test = ((summary["before_limit"] if is_cut else seen)[s] for s in SPLITS)
+        held_out = zip((val, test), usual[1:], strict=True)
+        judging = (own if own <= NEARLY_ALL * count else count for own, count in held_out)
+        self.can_fold = (
+            len(summary["drawn_splits"]) == 2
+            and summary["subjects"] >= LEAST_UNITS_TO_FOLD
+            and train + val + test <= MOST_PHOTOS_TO_FOLD
+            and limit == "all"
+        )
+        each = summary["captions"]["train"] / seen["train"]
+        return Photos(train, val, test, next(judging), next(judging), each)
+
+    def _take_over(self, earlier: Mapping[str, Any]) -> None:
+        """Only as far as the store still has the models."""
+        self.outcomes = list(map(Outcome.from_stored, earlier["outcomes"]))
+        while self.outcomes and not self._has_the_leader():
+            self.outcomes.remove(self.leader)
+        for outcome in self.outcomes:
+            self._note_as_stored(outcome)
+        self.costs.rates = {name: Rate(*rate) for name, rate in earlier["rates"].items()}
+        self.settled = earlier["settled"]
+
+    def _has_the_leader(self) -> bool:
+        try:
+            return self.is_stored(self.proposals.on_validation(self.leader.trial))
+        except UserError:  # as when its extra is no longer installed
+            return False
+
+    def _note_as_stored(self, outcome: Outcome) -> None:
+        trial, extracted = outcome.trial, self.costs.extracted
+        self.costs.trained[trial] = outcome.epochs_run
+        needed = trial.photos + self.proposals.photos.val
+        extracted[trial.encoder] = max(extracted[trial.encoder], needed)
+
+    def _fetch(self, trial: Trial) -> None:
+        """Its weights, with the clock stopped. It also counts the features that are stored."""
+        from captionbench.encoders.download_sizes import bytes_to_download
+
+        if trial.encoder in self._at_hand:
+            return
+        values = {**self._first_look, "encoder": trial.encoder, "decoders": [trial.decoder]}
+        networks = parse_params(values, self._layout.work).encoders[trial.encoder].networks
+        with self.clock.stopped():
+            sizes = [bytes_to_download(one.name, one.extract) for one in networks]
+        if None in sizes and not self.field.encoders:
+            raise UserError("Its weights are not on this machine, and their host does not answer.")
+        with planned(values, self._layout) as plan:
+            step = plan.features[trial.encoder]
+            if any(size != 0 for size in sizes):
+                size = size_text(sum(filter(None, sizes)))
+                print(f"Downloading {trial.encoder} ({size}), which is not counted.", flush=True)
+                with self.clock.stopped():
+                    step.check_source()
+            stored = 0 if self._force else len(step.rows()) - step.amount()
+        self.costs.extracted[trial.encoder] = max(self.costs.extracted[trial.encoder], stored)
+        self._at_hand.add(trial.encoder)
+
+    def _train_and_score(self, trial: Trial, row: PlannedModel) -> Outcome:
+        # There must be a model, however late. After that, a short test must always remain possible.
+        end = self.clock.end - self.moves().to_finish(trial, share=0) if self.scored else math.inf
+        (model,), measuring = row.models, self.costs.measuring
+        with measuring("extract", trial, end):
+            model.source.output()
+        with measuring("train", trial, end):
+            curve = model.first.curves()[0]
+        with measuring("reward", trial, end):
+            model.last.output()
+        with measuring("caption", trial, end):
+            row.score.captions["val"][0].output()
+        statistics = read_statistics(row.score.output().folder / STATISTICS_FILE)
+        scores = score_of("cider", statistics.rows["val_cider"]).tolist()
+        epochs = len(curve.read_text(encoding="utf-8").splitlines()) - 1
+        by_photo = dict(zip(statistics.val_images, scores, strict=True))
+        is_first = all(one.trial.encoder != trial.encoder for one in self.scored)
+        is_ranked = is_first and not self.field.is_lora(trial.decoder)
+        return Outcome(trial, 0, by_photo, epochs, _rank_score(model) if is_ranked else None)
+
+
+def _rank_score(model: Model) -> float | None:
+    """On the first trials' photos. Too few words in common leave none."""
+    data = model.fold.data
+    train = data.captions("train")
+    ids = shuffled(train)[: SCRATCH.first_photos]
+    words = [[word for text in train[i] for word in data.vocabulary.split(text)] for i in ids]
+    with suppress(UserError):
+        summaries = summary_of(model.source.features().open().read("regions", ids))
+        return ridge_fit(kernel_of(summaries), word_targets(words)).score
+    return None

@@ -1,0 +1,29 @@
+"""Captions that a model wrote and that nobody has checked. They are never training data.
+
+A draft's row has a mark, which is a digest of its text. So an edit shows, whatever program made it.
+"""
+
+import unicodedata
+from collections.abc import Mapping
+from typing import Any
+
+from captionbench.core.storage import content_digest
+from captionbench.datasets.readers.entries import cell_text, clean
+
+BOOKKEEPING = ("confidence", "checked", "draft")
+COLUMNS = ("image", "caption", *BOOKKEEPING)
+# A .txt beside a photo has no room for a mark, so its folder gets a table of this name.
+SIDECAR_TABLE = "captionbench-drafts.csv"
+HOW_TO_CHECK = "Correct a caption, or write yes in its column `checked`, to make it count."
+
+
+def mark_of(caption: str) -> str:
+    """A spreadsheet may drop the apostrophe that keeps a caption from being a formula."""
+    text = unicodedata.normalize("NFC", clean(caption)).removeprefix("'")
+    return f"draft-{content_digest(text)[:10]}"
+
+
+def is_unchecked(caption: object, row: Mapping[Any, Any]) -> bool:
+    """Whether it is the draft of this row, whose headings are in lower case."""
+    is_checked = cell_text(row.get("checked")).lower() not in ("", "no", "n", "false", "0")
+    return not is_checked and cell_text(row.get("draft")) == mark_of(cell_text(caption))
