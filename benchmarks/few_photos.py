@@ -54,6 +54,7 @@ def write_part(flickr8k: Path, folder: Path, photos: int, captions: int) -> None
 def measured(flickr8k: Path, work: Path) -> pd.DataFrame:
     rows, runtime = [], {"store": str(work / "store")}
     settings: dict[str, Any] = {"score": {"metrics": ["cider"]}, "variants": VARIANTS}
+    settings["caption"] = {"block_repeats": 0}  # as in the studies that the plot joins them to
     for (photos, captions), decoders in SETS.items():
         write_part(flickr8k, folder := work / f"{photos}x{captions}", photos, captions)
         for decoder in decoders:

@@ -19,6 +19,7 @@ import torch
 from safetensors.numpy import load_file
 
 import captionbench as cb
+from captionbench.decoders.confidence import PREFIX
 from captionbench.decoders.registry import FROM_SCRATCH
 from captionbench.experiment.steps.base import PlanStep
 from captionbench.experiment.steps.prepare import Prepare
@@ -61,7 +62,8 @@ def numbers_in(file):
         cache = cb.FeatureCache(file)
         return [float(np.abs(cache.read("regions", cache.image_ids[:4]).astype(float)).mean())]
     if file.name == "model.safetensors":
-        return [float(sum(np.abs(one).sum() for one in load_file(file).values()))]
+        learnt = (one for name, one in load_file(file).items() if not name.startswith(PREFIX))
+        return [float(sum(np.abs(one).sum() for one in learnt))]
     if file.suffix == ".safetensors":
         return [float(sum(one.sum() for one in load_file(file).values()))]
     if file.name in ("curve.csv", "self_critical.csv"):

@@ -124,3 +124,21 @@ def test_the_english_sentence_encoder_does_not_read_other_languages(monkeypatch)
     for references, expected in ((REFERENCES, metrics), (swahili, metrics[:1])):
         scores = cb.score(references, RESULTS, metrics=metrics, photos="photos")
         assert [key for key in metrics if key in scores] == expected
+
+
+def test_it_needs_no_references_and_a_metric_that_does_says_so():
+    save_model("clip", "judge")
+    options = {"photos": "photos", "metrics": "photo_match:judge"}
+    expected = cb.score(REFERENCES, RESULTS, **options)["photo_match:judge"]
+    assert cb.score(None, RESULTS, **options)["photo_match:judge"] == expected
+    printed = CliRunner().invoke(
+        app, "score out.json --json --photos photos --metric photo_match:judge"
+    )
+    assert json.loads(printed.stdout)["photo_match:judge"] == expected
+    for words, message in (
+        ("--photos photos --metric cider", "cider need people's captions"),
+        ("", "name their folder with --photos"),
+    ):
+        assert message in CliRunner().invoke(app, f"score out.json {words}").stderr
+    with pytest.raises(cb.UserError, match="no photo in photos for 1 of 1 results"):
+        cb.score(None, {"green.png": "a dog"}, **options)

@@ -16,10 +16,12 @@ from captionbench.training.recipe import rewarded_photos
 
 Work = Literal["extract", "train", "reward", "caption"]
 # First guesses, from a Zen 5. A decoder from scratch has a hidden size of 128 in them.
-TO_START, TO_START_LORA, TO_TRAIN, TO_REPORT = 3.0, 10.0, 0.004, 10.0
+TO_TRAIN, TO_REPORT = 0.004, 10.0
+TO_START = {"extract": 8, "train": 2, "reward": 2, "caption": 1}
+TO_START_LORA = {"extract": 40, "train": 20, "reward": 20, "caption": 3}
 # Against an epoch of training.
 OF_SCRATCH = {"train": 1, "reward": 3.5, "caption": 1.5}
-OF_LORA = {"train": 1, "reward": 2.6, "caption": 0.6}
+OF_LORA = {"train": 1, "reward": 2.6, "caption": 0.4}
 TO_SCORE_A_PHOTO = 0.05  # with the reference lines
 LEAST_SECONDS_TO_MEASURE = 0.5
 
@@ -111,9 +113,9 @@ class Costs:
             return measured
         listed = LISTED.get(trial.encoder, UNLISTED)
         is_lora = self.proposals.field.is_lora(trial.decoder)
-        start = TO_START_LORA if is_lora else TO_START
+        start = TO_START_LORA[work] * max(1, self._slowness) if is_lora else TO_START[work]
         if work == "extract":
-            return Rate(2 * start, listed.extraction * self._slowness)
+            return Rate(start, listed.extraction * self._slowness)
         if not (training := self.rates.get(_name("train", trial))):
             each = (
                 (listed.tuning or UNLISTED.tuning) * self._slowness if is_lora else self._to_train

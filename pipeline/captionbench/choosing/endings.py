@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import product
+from typing import NamedTuple
 
 from captionbench.choosing.costs import Costs
 from captionbench.choosing.proposals import Values
@@ -9,8 +10,20 @@ from captionbench.datasets.settings import AUTO_FOLDS
 from captionbench.experiment.params import merged
 from captionbench.experiment.steps.score import SECONDS_A_PHOTO
 from captionbench.experiment.steps.yardstick import SECONDS_TO_START_METRICS
-from captionbench.reporting.search import Outcome, Trial
+from captionbench.reporting.search import Outcome, Trial, leader_of
 from captionbench.scoring.further_seeds import RUNS_TO_SETTLE
+
+
+class Ending(NamedTuple):
+    """A run's settings, and its recommended row's score on validation.
+
+    `fullness` is 0 with no test, under 1 with a short test, and one more for each richer table.
+    """
+
+    values: Values
+    score: float
+    leader: Trial
+    fullness: float
 
 
 def richer_tables(
@@ -21,7 +34,8 @@ def richer_tables(
     The leader must have been tested. `can_fold` says that the data would get folds in any run.
     """
     proposals, photos, asked = costs.proposals, costs.proposals.photos, costs.proposals.asked
-    leader, *others = (one.trial for one in sorted(scored, key=lambda one: -one.score))
+    leader = leader_of(scored).trial
+    others = [one.trial for one in sorted(scored, key=lambda one: -one.score)]
     trials, test, seconds = [leader], photos.test, SECONDS_TO_START_METRICS + costs.to_report
     cells = [leader]
     if rival := _rival(costs, leader, others):

@@ -4,11 +4,12 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from captionbench.choosing.candidates import Pair
 from captionbench.choosing.costs import Costs
-from captionbench.reporting.search import Outcome, Trial
+from captionbench.reporting.search import Outcome, Trial, leader_of, scored_among
 from captionbench.training.settings import SelfCriticalSettings
 
 
@@ -23,7 +24,7 @@ class Family(NamedTuple):
 
 
 SCRATCH = Family(150, 250, 0.13, 0.08, 15)
-LORA = Family(64, 16, 0.06, 0.05, SelfCriticalSettings.epochs)
+LORA = Family(64, 16, 0.04, 0.05, SelfCriticalSettings.epochs)
 GAIN_BY_LORA, GAIN_BY_SIZE, GAIN_BY_DECODER, LEAST_GAIN = 0.3, 0.06, 0.03, 0.001
 LEAST_GROWTH, LEAST_PHOTOS = 1.3, 4
 PHOTOS_SEEN_BY_LORA = 400  # in all its epochs, below which more photos are no use
@@ -75,11 +76,11 @@ class Moves:
 
     @property
     def _scored(self) -> list[Outcome]:
-        return [one for one in self.outcomes if one.by_photo]
+        return scored_among(self.outcomes)
 
-    @property
+    @cached_property
     def _leader(self) -> Outcome:
-        return max(self._scored, key=_score)
+        return leader_of(self.outcomes)
 
     def _family(self, trial: Trial) -> Family:
         return LORA if self.costs.proposals.field.is_lora(trial.decoder) else SCRATCH
@@ -106,9 +107,9 @@ class Moves:
             own = [one for one in self._scored if one.trial.pair == pair]
             plain = [one for one in own if not one.trial.rewarded]
             if grown := self._grown(plain[-1]):
-                yield Move(grown, self._hope(grown, plain))
+                yield Move(grown, self._hope(grown, plain) * (1 + self._later_gain(grown)))
             else:
-                yield from self._refinements(max(plain, key=_score), own)
+                yield from self._refinements(leader_of(plain), own)
 
     def _grown(self, last: Outcome) -> Trial | None:
         """With as many photos as there is time for, and then as many epochs."""
@@ -142,7 +143,7 @@ class Moves:
             seen = (last.score - fewer[-1].score) / math.log2(
                 last.trial.photos / fewer[-1].trial.photos
             )
-            slope = min(slope, max(0.7 * seen, slope / 3))  # Gains shrink as photos are added.
+            slope = min(slope, max(0.9 * seen, slope / 3))
         doublings = math.log2(grown.photos / last.trial.photos)
         if last.epochs_run == last.trial.epochs:
             doublings += min(1, max(0, self.costs.proposals.epochs_of(grown) / last.epochs_run - 1))
@@ -154,7 +155,14 @@ class Moves:
         best = max((one for one in kin if one.trial.photos == last.trial.photos), key=_score)
         if last is not best and last is not max(kin, key=lambda one: one.rank_score or -math.inf):
             return last.score + slope * doublings
-        return max(best.score + slope * doublings, max(top, 1) * (1 + LEAST_GAIN))
+        least = max(top, 1) * (1 + LEAST_GAIN) / (1 + self._later_gain(grown))
+        return max(best.score + slope * doublings, least)
+
+    def _later_gain(self, trial: Trial) -> float:
+        """Of a self-critical phase, if there would be time for one."""
+        rewarded = trial._replace(rewarded=SelfCriticalSettings.epochs)
+        may_follow = self.costs.proposals.field.may_be_rewarded(trial.decoder)
+        return self._family(trial).gain_by_reward if may_follow and self._fits(rewarded) else 0
 
     def _refinements(self, base: Outcome, own: Sequence[Outcome]) -> Iterator[Move]:
         """For a model that has all the photos and epochs that it can get."""

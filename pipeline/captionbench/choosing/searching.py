@@ -9,6 +9,7 @@ from typing import Any
 
 from captionbench.choosing.candidates import Field
 from captionbench.choosing.costs import Costs, Rate
+from captionbench.choosing.endings import Ending
 from captionbench.choosing.moves import SCRATCH, Moves
 from captionbench.choosing.predictability import kernel_of, ridge_fit, summary_of, word_targets
 from captionbench.choosing.proposals import Photos, Proposals, Values
@@ -29,7 +30,7 @@ from captionbench.experiment.steps.caption import Model
 from captionbench.experiment.steps.prepare import MOST_PHOTOS_TO_FOLD, REMARKS_FILE
 from captionbench.experiment.store.keeping import Force
 from captionbench.experiment.store.restoring import restore
-from captionbench.reporting.search import Outcome, Trial
+from captionbench.reporting.search import Outcome, Trial, leader_of, scored_among
 from captionbench.scoring.results import STATISTICS_FILE, read_statistics
 from captionbench.scoring.totals import score_of
 
@@ -41,14 +42,15 @@ TOO_SLOW = "Stopped, as it would not have finished in time."
 
 
 class Searcher:
-    """`settled` has the `values` and the `score` that an earlier call ended with."""
+    """`settled` is what an earlier call ended with."""
 
     def __init__(
         self, asked: Values, layout: Layout, field: Field, clock: Clock, force: Force | None
     ) -> None:
         self.clock, self.field, self._layout, self._force = clock, field, layout, force
         self._file, self._at_hand = layout.work / "trials.json", set[str]()
-        photos, self.settled = self._look_at_the_data(asked), dict[str, Any]()
+        self.settled: Ending | None = None
+        photos = self._look_at_the_data(asked)
         earlier = (not force and read_json_if_whole(self._file)) or {}
         is_same = HISTORY.header.items() <= earlier.items() and earlier["of"] == self._identity
         self.proposals = Proposals(asked, field, Photos(**earlier["photos"]) if is_same else photos)
@@ -59,11 +61,11 @@ class Searcher:
 
     @property
     def scored(self) -> list[Outcome]:
-        return [one for one in self.outcomes if one.by_photo]
+        return scored_among(self.outcomes)
 
     @property
     def leader(self) -> Outcome:
-        return max(self.scored, key=lambda one: one.score)
+        return leader_of(self.outcomes)
 
     def moves(self, left: float | None = None) -> Moves:
         return Moves(self.costs, self.outcomes, self.clock.seconds, left or self.clock.left)
@@ -71,6 +73,8 @@ class Searcher:
     @contextmanager
     def plan(self, values: Values) -> Iterator[Plan]:
         with planned(values, self._layout, self._force) as whole:
+            photos = self.proposals.photos
+            whole.bench.photos_foreseen = photos.train + photos.val + photos.test
             is_a_trial = values["score"]["split"] == "val"
             yield Plan(whole.params, whole.bench, without_test=True) if is_a_trial else whole
 
@@ -96,7 +100,7 @@ class Searcher:
         self.outcomes.append(replace(outcome, seconds=self.clock.used - started))
         if outcome.by_photo:
             self._note_as_stored(self.outcomes[-1])
-            self.save()
+            self._save()
         return self.outcomes[-1]
 
     def is_stored(self, values: Values) -> bool:
@@ -105,7 +109,12 @@ class Searcher:
             with plan.bench.only_looking():
                 return all(row.score.is_done() for row in plan.rows)
 
-    def save(self) -> None:
+    def settle(self, ending: Ending) -> None:
+        self.settled, leader = ending, self.leader
+        self.outcomes = [replace(one, was_handed_over=one is leader) for one in self.outcomes]
+        self._save()
+
+    def _save(self) -> None:
         history = {
             "of": self._identity,
             "photos": asdict(self.proposals.photos),
@@ -155,7 +164,11 @@ class Searcher:
         for outcome in self.outcomes:
             self._note_as_stored(outcome)
         self.costs.rates = {name: Rate(*rate) for name, rate in earlier["rates"].items()}
-        self.settled = earlier["settled"]
+        if stored := earlier["settled"]:
+            values, score, leader, fullness = stored
+            values["runtime"] = self.proposals.asked["runtime"]
+            if any(one.trial == Trial(*leader) for one in self.outcomes):
+                self.settled = Ending(values, score, Trial(*leader), fullness)
 
     def _has_the_leader(self) -> bool:
         try:

@@ -52,6 +52,7 @@ class Workbench:
         self.is_looking = False
         # In a DVC stage they are up to date, and spare a look at the data, weights and hub.
         self.trusts_fingerprints = False
+        self.photos_foreseen = 0  # by a search, whose plans have only some of them at first
         self.revision = cache(self._revision)
         self.transformers_model = cache(self._transformers_model)
 

@@ -22,9 +22,15 @@ def repays_compiling(record: Mapping[str, Any], photos: int) -> bool:
 
 
 def is_openvino_quicker(
-    record: Mapping[str, Any], images: Sequence[ImageFile], earlier: Sequence[FeatureCache]
+    record: Mapping[str, Any],
+    images: Sequence[ImageFile],
+    earlier: Sequence[FeatureCache],
+    to_follow: int = 0,
 ) -> bool:
-    """`record` has the precision. Only the back end that made an `earlier` file can add to it."""
+    """`record` has the precision. Only the back end that made an `earlier` file can add to it.
+
+    `to_follow` is how many more photos may be added to this file later.
+    """
     for_openvino: set[str] = set()
     for_torch: set[str] = set()
     for cache in earlier:
@@ -35,7 +41,7 @@ def is_openvino_quicker(
             for_openvino.update(digests)
         if not is_openvinos:
             for_torch.update(digests)
-    on_openvino = sum(image.sha256 not in for_openvino for image in images)
-    on_torch = sum(image.sha256 not in for_torch for image in images)
+    on_openvino = to_follow + sum(image.sha256 not in for_openvino for image in images)
+    on_torch = to_follow + sum(image.sha256 not in for_torch for image in images)
     share = SHARE_OF_PYTORCHS_TIME if repays_compiling(record, on_torch) else 1
     return share * on_openvino < on_torch

@@ -48,12 +48,13 @@ def extract_with(
     earlier: Iterable[FeatureCache] = (),
     step: str = "",
     decoded: Path | None = None,
+    to_follow: int = 0,
 ) -> Speed | None:
     """Write the features of `images`, which lie under `root`. The speed is of those left to do.
 
     A call that was stopped goes on from its last batch, if it had the same `progress` folder.
     Photos that an `earlier` file of this very encoder has are copied from it. The folder `decoded`
-    keeps the pixels of large photos for other encoders.
+    keeps the pixels of large photos for other encoders. `to_follow` is as in `is_openvino_quicker`.
     """
 
     def pixels(photos: Sequence[ImageFile]) -> Tensor:
@@ -70,7 +71,9 @@ def extract_with(
     device, earlier, reuse = pick_device(runtime.device), list(earlier), Reuse(images)
     # int8 leaves no choice, unless it falls back.
     in_floats = pick_precision(device, "auto" if precision == "int8" else precision)
-    openvino = is_openvino_quicker({**encoder.record, "precision": in_floats}, images, earlier)
+    openvino = is_openvino_quicker(
+        {**encoder.record, "precision": in_floats}, images, earlier, to_follow
+    )
     is_a_choice = precision == "auto" and in_floats != "fp32"
     tried: dict[str, str] = {"auto_tried": in_floats} if is_a_choice else {}
     asked = tried or {"precision": "int8" if precision == "int8" else in_floats}

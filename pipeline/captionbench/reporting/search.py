@@ -1,5 +1,6 @@
 """What a search within a deadline tried, as it is stored and told."""
 
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from math import sqrt
@@ -50,6 +51,7 @@ class Outcome:
     epochs_run: int = 0
     rank_score: float | None = None
     problem: str = ""
+    was_handed_over: bool = False  # by an earlier call
 
     @property
     def score(self) -> float:
@@ -71,6 +73,22 @@ class Outcome:
         return cls(**{**stored, "trial": Trial(**stored["trial"])})
 
 
+def scored_among(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    return [one for one in outcomes if one.by_photo]
+
+
+def leader_of(outcomes: Sequence[Outcome]) -> Outcome:
+    """The best on validation. It must beat the same model on more photos by more than luck."""
+    scored = scored_among(outcomes)
+
+    def gives_way(one: Outcome, other: Outcome) -> bool:
+        is_larger = other.trial.pair == one.trial.pair and other.trial.photos > one.trial.photos
+        return is_larger and not one.was_handed_over and operator.le(*one.gain_over(other))
+
+    standing = (one for one in scored if not any(gives_way(one, other) for other in scored))
+    return max(standing, key=lambda one: (one.score, one.trial.photos))
+
+
 @dataclass(frozen=True)
 class Search:
     """`untried` is what more time would go to, and `missing` says what could not be used.
@@ -87,11 +105,11 @@ class Search:
 
     @property
     def scored(self) -> list[Outcome]:
-        return [one for one in self.outcomes if one.by_photo]
+        return scored_among(self.outcomes)
 
     @property
     def leader(self) -> Outcome:
-        return max(self.scored, key=lambda one: one.score)
+        return leader_of(self.outcomes)
 
     def stored(self) -> dict[str, Any]:
         """Without the photos' names."""
@@ -118,9 +136,12 @@ class Search:
         if outcome.problem:
             return outcome.problem
         if outcome is self.leader:
-            return "The best on validation."
+            return "The leader."
         later = self.scored[self.scored.index(outcome) + 1 :]
-        if any(one.trial.pair == outcome.trial.pair and one.score > outcome.score for one in later):
+        again = [one for one in later if one.trial.pair == outcome.trial.pair]
+        if any(one.trial.photos > outcome.trial.photos for one in again):
+            return "It went on with more photos."
+        if any(one.score > outcome.score for one in again):
             return "It did better with more training."
         gain, margin = self.leader.gain_over(outcome)
         doubt = ", which could be luck" if gain <= margin else ""

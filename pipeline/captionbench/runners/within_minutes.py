@@ -1,7 +1,6 @@
 """Search for the best captioner until a deadline, and leave an ordinary run of it."""
 
 import io
-import math
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr, redirect_stdout, suppress
 from itertools import chain
@@ -10,7 +9,7 @@ from time import monotonic
 from typing import Generic, TypeVar
 
 from captionbench.choosing.candidates import field_for
-from captionbench.choosing.endings import richer_tables
+from captionbench.choosing.endings import Ending, richer_tables
 from captionbench.choosing.moves import SHARE_PLANNED
 from captionbench.choosing.proposals import Values
 from captionbench.choosing.searching import Searcher
@@ -50,22 +49,24 @@ class _Run(Generic[Result]):
     def __init__(self, searcher: Searcher, layout: Layout, publish: Publish[Result]) -> None:
         self._searcher, self._layout, self._publish = searcher, layout, publish
         self._clock, self._proposals = searcher.clock, searcher.proposals
-        # The score of what the folder holds, if that is of this search.
-        self._published = searcher.settled.get("score", -math.inf)
 
     def to_the_end(self) -> Result:
+        searcher = self._searcher
         try:
             self._try_models()
-            values, score, untried = self._ending()
+            ending, untried = self._ending()
         except (KeyboardInterrupt, DataError):
-            if self._searcher.scored and self._searcher.leader.score > self._published + 1e-6:
-                self._say("Stopping. The best model so far is being saved; Ctrl-C skips that.")
-                self._publish_the_leader()
-            if self._searcher.scored:
+            if searcher.scored:
+                if (ending := self._fullest([self._untested()])) is not searcher.settled:
+                    self._say("Stopping. The best model so far is being saved; Ctrl-C skips that.")
+                    self._publish_quietly(ending)
+                    searcher.settle(ending)
                 self._say(f"The model is in {self._layout.root}. The same command goes on.")
             raise
         self._say("Writing the report.")
-        return self._publish_as(values, score, untried)
+        result = self._publish_as(ending, untried)
+        searcher.settle(ending)
+        return result
 
     def _try_models(self) -> None:
         searcher, photos = self._searcher, self._proposals.photos
@@ -84,7 +85,7 @@ class _Run(Generic[Result]):
                 )
             self._say(told)
             if searcher.scored and not (self._layout.metrics / "provenance.json").exists():
-                self._publish_the_leader()
+                self._publish_quietly(self._untested())
         if not searcher.scored:
             causes = "".join(f"\n- {cause}" for cause in searcher.field.missing)
             raise UserError(
@@ -92,37 +93,32 @@ class _Run(Generic[Result]):
                 "folder with an encoder's weights, as docs/encoders.md says."
             )
 
-    def _ending(self) -> tuple[Values, float, str]:
-        """The fullest table that there is time for, its score, and what more time would go to."""
-        searcher, leader, clock = self._searcher, self._searcher.leader, self._clock
-        further = searcher.moves(left=100 * clock.seconds).best()
-        untried = str(further) if further else ""
-        endings = [(self._proposals.on_validation(leader.trial), leader.score)]
-        test = searcher.moves().test_photos(leader.trial, clock.left)
+    def _ending(self) -> tuple[Ending, str]:
+        """The fullest table that there is time for, and what more time would go to."""
+        searcher, photos, clock = self._searcher, self._proposals.photos, self._clock
+        leader, further = searcher.leader.trial, searcher.moves(left=100 * clock.seconds).best()
+        test = searcher.moves().test_photos(leader, clock.left)
         self._say(f"Testing the leader on {test:,} photos that no trial has seen.")
-        endings += self._worked_out(self._proposals.table_of([leader.trial], test))
-        if len(endings) == 1 or test < self._proposals.photos.test:
-            untried = untried or "the test photos"
-        else:
-            photos = leader.trial.photos + self._proposals.photos.val + test
-            searcher.costs.extracted[leader.trial.encoder] = photos
+        values = self._proposals.table_of([leader], test)
+        endings = [self._untested(), *self._worked_out(values, test / photos.test)]
+        tables = []
+        if endings[-1].fullness == 1:
+            searcher.costs.extracted[leader.encoder] = leader.photos + photos.val + test
             tables = list(richer_tables(searcher.costs, searcher.scored, searcher.can_fold))
-            fitting = [table for table in tables if table[1] <= SHARE_PLANNED * clock.left]
-            if fitting:
-                self._say(f"There is time for {and_list([table[2] for table in fitting])}.")
-                endings += self._worked_out(fitting[-1][0])
-            left_out = tables[len(fitting) :] or fitting[-1:] * (len(endings) < 3)
-            untried = untried or (left_out[0][2] if left_out else "")
-        # It never ends with less than an earlier call did.
-        earlier, floor = searcher.settled.get("values"), searcher.settled.get("score", -math.inf)
-        good = [ending for ending in endings if ending[1] >= floor - 1e-6]
-        if earlier and (not good or good[-1] is endings[0]) and leader.score <= floor + 1e-6:
-            earlier = {**earlier, "runtime": self._proposals.asked["runtime"]}
-            good += [(earlier, floor)] if searcher.is_stored(earlier) else []
-        return *(good or endings)[-1], untried
+        if fitting := [table for table in tables if table[1] <= SHARE_PLANNED * clock.left]:
+            self._say(f"There is time for {and_list([table[2] for table in fitting])}.")
+            endings += self._worked_out(fitting[-1][0], 1 + len(fitting))
+        ending = self._fullest(endings)
+        reached = max(ending.fullness, endings[-1].fullness)
+        left_out = ["the test photos", *(table[2] for table in tables)][int(reached) :]
+        return ending, str(further or next(iter(left_out), ""))
 
-    def _worked_out(self, values: Values) -> list[tuple[Values, float]]:
-        """With the recommended row's score on validation. Empty if the time runs out."""
+    def _untested(self) -> Ending:
+        leader = self._searcher.leader
+        return Ending(self._proposals.on_validation(leader.trial), leader.score, leader.trial, 0)
+
+    def _worked_out(self, values: Values, fullness: float) -> list[Ending]:
+        """Empty if the time runs out."""
         end = self._clock.end - self._searcher.costs.to_report
         with suppress(OutOfTime), self._searcher.plan(values) as plan:
             follow_up = FollowUp(plan)
@@ -130,34 +126,34 @@ class _Run(Generic[Result]):
                 with until(end):
                     task.do()
             cells = next(iter(ranked_rows(follow_up.cells()).values()))
-            return [(values, fmean(cell["scores"]["val_cider"] for cell in cells))]
+            score = fmean(cell["scores"]["val_cider"] for cell in cells)
+            return [Ending(values, score, self._searcher.leader.trial, fullness)]
         self._say("The time ran out for that.")
         return []
 
-    def _publish_the_leader(self) -> None:
-        """With its validation scores only, so that the folder has a model if the search is cut."""
-        leader, started = self._searcher.leader, monotonic()
-        values = self._proposals.on_validation(leader.trial)
+    def _fullest(self, endings: list[Ending]) -> Ending:
+        """Never one that scores less than an earlier call's, if that is still in the store."""
+        searcher = self._searcher
+        if not (earlier := searcher.settled) or not searcher.is_stored(earlier.values):
+            return endings[-1]
+        good = [earlier, *(one for one in endings if one.score >= earlier.score - 1e-6)]
+        return max(good, key=lambda one: (one.leader == searcher.leader.trial, one.fullness))
+
+    def _publish_quietly(self, ending: Ending) -> None:
+        """So that the folder has a model if the search goes no further."""
+        started = monotonic()
         with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
-            self._publish_as(values, leader.score, "the rest of its trials", is_final=False)
+            self._publish_as(ending, "the rest of its trials")
         self._searcher.costs.to_report = monotonic() - started
 
-    def _publish_as(
-        self, values: Values, score: float, untried: str, is_final: bool = True
-    ) -> Result:
+    def _publish_as(self, ending: Ending, untried: str) -> Result:
         searcher, field = self._searcher, self._searcher.field
-        names = [f"--encoder={n}" for n in field.encoders] + [
-            f"--decoder={n}" for n in field.decoders
-        ]
+        names = [f"--encoder={name}" for name in field.encoders]
+        names += [f"--decoder={name}" for name in field.decoders]
         minutes, asked = self._clock.seconds / 60, self._proposals.asked
         told = Search(minutes, searcher.outcomes, untried, field.missing, asked, names)
-        with searcher.plan(values) as plan:
-            result = self._publish(plan, values, told)
-        self._published = score
-        if is_final:
-            searcher.settled = {"values": values, "score": score}
-            searcher.save()
-        return result
+        with searcher.plan(ending.values) as plan:
+            return self._publish(plan, ending.values, told)
 
     def _say(self, text: str) -> None:
         minutes, seconds = divmod(round(self._clock.used), 60)

@@ -79,6 +79,7 @@ class Extract(FeatureStep):
             (one.open() for one in earlier),
             self.name_in_file(),
             None if is_forced else store.root / "pixels",
+            max(0, self.bench.photos_foreseen - len(photos)),
         )
         Features.index(folder)
         if speed:
