@@ -47,7 +47,7 @@ def test_a_wide_beam_finds_the_likeliest_caption_of_the_weighted_mean(name, devi
     assert expected != models[0].caption(features[0], wide)
     for model in models:
         model.decoder.to(device)
-    assert Ensemble(models, [5, 2, 3]).caption(features, wide) == expected
+    assert [one.text for one in Ensemble(models, [5, 2, 3]).write(features, wide)] == expected
 
 
 @pytest.mark.parametrize(

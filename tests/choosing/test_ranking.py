@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 import captionbench as cb
 from captionbench.choosing import race
 from captionbench.cli import app
+from captionbench.core import deadline
 from captionbench.reporting.ranking import read_ranking
 from projects import without_java_in, work
 
@@ -194,7 +195,8 @@ def test_the_time_limit_ends_the_rounds_and_names_who_had_no_turn(rows, monkeypa
     assert list(table["photos"]) == [32, 0]
     assert "time ran out before its turn" in table["error"]["both"]
     ticks = count(step=10)
-    monkeypatch.setattr(race, "monotonic", lambda: next(ticks))
+    for module in (race, deadline):
+        monkeypatch.setattr(module, "monotonic", lambda: next(ticks))
     found = cb.rank("photos", ["both", "again"], "timed", minutes=1.5, **OPTIONS)
     assert [row.photos for row in found.encoders] == [32, 32]
     assert found.ended.startswith("The time ran out")

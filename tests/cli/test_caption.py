@@ -3,6 +3,7 @@ import re
 import shutil
 from dataclasses import asdict, replace
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 import torch
@@ -86,7 +87,11 @@ def test_an_unreadable_file_does_not_stop_the_rest(trained, caption):
     assert result.exit_code == 1
     assert "test_0001.jpg cannot be read" in result.stderr
     found, (first, _, *rest) = json.loads(result.stdout), trained[1]["attention"]
-    assert found[0] == {"image": str(Path("photos/test_0000.jpg")), "caption": first}
+    assert found[0] == {
+        "image": str(Path("photos/test_0000.jpg")),
+        "caption": first,
+        "confidence": ANY,
+    }
     assert [row["caption"] for row in found[1:]] == rest
 
 
@@ -95,11 +100,13 @@ def test_coco_results_have_names_or_a_listings_ids(trained, caption):
     result = caption("photos/test_0000.jpg", "--coco", "out.json")
     assert (result.exit_code, result.stdout) == (0, f"{Path('photos/test_0000.jpg')}\t{first}\n")
     assert json.loads(Path("out.json").read_text()) == [
-        {"image_id": "test_0000.jpg", "caption": first}
+        {"image_id": "test_0000.jpg", "caption": first, "confidence": ANY}
     ]
     write_files(Path(), {"info.json": {"images": [{"id": 42, "file_name": "a/TEST_0000.jpg"}]}})
     caption("photos/test_0000.jpg", "--coco", "out.json", "--ids", "info.json")
-    assert json.loads(Path("out.json").read_text()) == [{"image_id": 42, "caption": first}]
+    assert json.loads(Path("out.json").read_text()) == [
+        {"image_id": 42, "caption": first, "confidence": ANY}
+    ]
     assert (
         "no single id for test_0001.jpg"
         in caption("photos", "--coco", "out.json", "--ids", "info.json").stderr
@@ -111,7 +118,7 @@ def test_attention_has_a_map_for_each_word(trained, caption):
     captioner = captionbench.load(trained[0] / "attention.safetensors")
     (found,) = captioner.each(["photos/train_0000.jpg"])
     words, maps = zip(*captioner.attention(found), strict=True)
-    assert " ".join(words) == found.caption
+    assert f"{' '.join(words).capitalize()}." == found.caption
     torch.testing.assert_close(torch.stack(maps).sum(dim=1), torch.ones(len(words)))
     caption("photos/train_0000.jpg", "--attention", "maps")
     assert Image.open("maps/train_0000.jpg.png").width == 190 * min(6, 1 + len(words))
@@ -198,7 +205,7 @@ def test_several_models_write_together_by_their_shares(trained, caption):
     files = [root / f"{name}.safetensors" for name in DECODERS]
     models, cache = list(map(load_model, files)), FeatureCache(root / "features.h5")
     features = [model.read_features(cache, cache.image_ids) for model in models]
-    together = Ensemble(models, [2, 1, 2]).caption(features)
+    together = [one.text for one in Ensemble(models, [2, 1, 2]).write(features)]
     assert together not in expected.values()
     options = [f"--model={file}" for file in files]
     result = caption(

@@ -1,6 +1,7 @@
 """A decoder with its own tokenizer, generation and unstored base does all that a user asks."""
 
 import json
+import re
 import shutil
 from itertools import count
 from pathlib import Path
@@ -108,7 +109,7 @@ def test_it_is_loaded_and_exported_without_its_base(home, tmp_path):
     for folder in (model.parent, export):
         assert cb.load(folder, plugins=PLUGINS).caption(photos) == list(CAPTIONS.values())
     stored = load_file(export / "decoder-1.safetensors")
-    assert {name.partition(".")[0] for name in stored} == {"project", "gru", "head"}
+    assert {re.split("[./]", n)[0] for n in stored} == {"project", "gru", "head", "confidence"}
     card = (export / "README.md").read_text(encoding="utf-8")
     assert "257 entries" in card
     assert "table sha256:" in card

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 from pathlib import Path
+from unittest.mock import ANY
 
 import pandas as pd
 import pytest
@@ -146,7 +147,7 @@ def test_a_photo_with_a_latin_1_name_is_captioned_in_every_output(given, monkeyp
     assert invoke("caption", named).stdout.endswith(f"\t{expected}\n")
     outputs = ["--coco", str(tmp_path / "coco.json"), "--attention", str(tmp_path / "maps")]
     printed = json.loads(invoke("caption --json", named, *outputs).stdout)
-    assert printed == [{"image": str(photo), "caption": expected}]
+    assert printed == [{"image": str(photo), "caption": expected, "confidence": ANY}]
     written = json.loads((tmp_path / "coco.json").read_text(encoding="utf-8"))
-    assert written == [{"image_id": photo.name, "caption": expected}]
+    assert written == [{"image_id": photo.name, "caption": expected, "confidence": ANY}]
     assert (tmp_path / "maps" / f"{photo.name}.png").is_file()

@@ -89,7 +89,10 @@ def test_the_report_says_what_tuning_gained_and_that_the_model_saw_the_web(run):
 
 def test_a_stored_model_is_the_adapter_and_needs_its_base(run):
     stored = load_file(run.model / "model.safetensors")
-    assert {name for name in stored if ".lora_" not in name} == {"most_tokens"}
+    assert {name.partition("/")[0] for name in stored if ".lora_" not in name} == {
+        "most_tokens",
+        "confidence",
+    }
     with pytest.raises(cb.UserError, match=r"only an adapter for hf:org/tiny-vlm.*--weights"):
         cb.load(run.model)
     due, search = scored_captions(run.out), cb.CaptionSettings(2, block_repeats=9)

@@ -117,7 +117,8 @@ def test_compare_returns_what_the_command_prints():
 @pytest.mark.parametrize(
     ("references", "candidates", "message"),
     [
-        (None, RIGHT, "references is of the type NoneType"),
+        (None, RIGHT, "There are no references"),
+        (3, RIGHT, "references is of the type int"),
         ({}, RIGHT, "references is empty"),
         (listed(RIGHT), COCO, "swapped"),
         (RIGHT, REFERENCES, "candidates: more than one result.*swapped"),

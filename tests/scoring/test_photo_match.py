@@ -136,7 +136,7 @@ def test_it_needs_no_references_and_a_metric_that_does_says_so():
     )
     assert json.loads(printed.stdout)["photo_match:judge"] == expected
     for words, message in (
-        ("--photos photos --metric cider", "cider need people's captions"),
+        ("--photos photos --metric cider", "cider cannot do without people's captions"),
         ("", "name their folder with --photos"),
     ):
         assert message in CliRunner().invoke(app, f"score out.json {words}").stderr

@@ -48,17 +48,17 @@ def room_for(monkeypatch):
 def test_search_goes_on_with_fewer_images(data, models, weights, room_for, capsys):
     features = [model.read_features(data.cache, list(data.val)) for model in models]
     ensemble, done = Ensemble(models, weights), []
-    expected = ensemble.caption(features)
+    expected = [one.text for one in ensemble.write(features)]
     assert len(set(expected)) > 1
     room_for(5)
-    assert ensemble.caption(features, on_progress=done.append) == expected
+    assert [one.text for one in ensemble.write(features, on_progress=done.append)] == expected
     assert done == [3, 3, 3, 3]
     assert capsys.readouterr().err.count("ran out of memory") == 2
     room_for(0)
     with pytest.raises(UserError, match=r"One image does not fit.*Lower caption\.beam"):
-        ensemble.caption(features)
+        ensemble.write(features)
     with pytest.raises(UserError, match=r"One image does not fit.*Lower model\.hidden_size"):
-        ensemble.caption(features, CaptionSettings(beam=1))
+        ensemble.write(features, CaptionSettings(beam=1))
 
 
 def test_attention_maps_go_on_with_fewer_images(data, models, room_for):

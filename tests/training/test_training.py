@@ -94,7 +94,12 @@ def test_features_too_large_for_the_gpu_reach_it_batch_by_batch(data, monkeypatc
 
 def test_it_stops_early_and_returns_the_best_epoch(data, monkeypatch):
     scores = iter([10.0, 30.0, 20.0, 25.0, 99.0])
-    monkeypatch.setattr(CiderD, "by_image", lambda *_: np.full(2, next(scores) / 100))
+
+    class Scripted(CiderD):
+        def by_image(self, candidates):
+            return np.full(2, next(scores) / 100)
+
+    monkeypatch.setattr(epochs, "CiderD", Scripted)
     model, curve = train_decoder(
         "nic", data, SMALL, replace(QUICK, epochs=9, patience=2), 0, ON_CPU
     )

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
-from time import monotonic
 from typing import Any
 
 from captionbench.choosing.candidates import Field
@@ -13,31 +12,24 @@ from captionbench.choosing.endings import Ending
 from captionbench.choosing.moves import SCRATCH, Moves
 from captionbench.choosing.predictability import kernel_of, ridge_fit, summary_of, word_targets
 from captionbench.choosing.proposals import Photos, Proposals, Values
+from captionbench.choosing.survey import surveyed
 from captionbench.core.deadline import Clock, OutOfTime
 from captionbench.core.disk import size_text
-from captionbench.core.errors import UserError, warn
+from captionbench.core.errors import UserError
 from captionbench.core.storage import StoredFormat, content_digest, read_json_if_whole
 from captionbench.datasets.problems import DataError
-from captionbench.datasets.records import BEYOND_LIMIT, SPLITS
-from captionbench.datasets.settings import LEAST_UNITS_TO_FOLD
 from captionbench.datasets.subset import shuffled
 from captionbench.experiment.layout import Layout
 from captionbench.experiment.params import merged, parse_params
 from captionbench.experiment.path_settings import without_folders
 from captionbench.experiment.plan import Plan, PlannedModel, planned
-from captionbench.experiment.preflight import check_before_work
 from captionbench.experiment.steps.caption import Model
-from captionbench.experiment.steps.prepare import MOST_PHOTOS_TO_FOLD, REMARKS_FILE
 from captionbench.experiment.store.keeping import Force
-from captionbench.experiment.store.restoring import restore
 from captionbench.reporting.search import Outcome, Trial, leader_of, scored_among
 from captionbench.scoring.results import STATISTICS_FILE, read_statistics
 from captionbench.scoring.totals import score_of
 
 HISTORY = StoredFormat("trials", 1)
-# For each minute: the photos of each split that are looked at first, and that judge and test.
-PHOTOS_A_MINUTE, LEAST_PHOTOS = (50, 5, 15), (150, 100, 100)
-NEARLY_ALL = 1.5
 TOO_SLOW = "Stopped, as it would not have finished in time."
 
 
@@ -50,11 +42,15 @@ class Searcher:
         self.clock, self.field, self._layout, self._force = clock, field, layout, force
         self._file, self._at_hand = layout.work / "trials.json", set[str]()
         self.settled: Ending | None = None
-        photos = self._look_at_the_data(asked)
+        self.survey = surveyed(asked, layout, clock.seconds / 60, force)
+        settings = merged(asked, {"runtime": None, "data": {"dir": None}})
+        names = field.encoders, field.decoders
+        self._identity = content_digest([self.survey.files, settings, names])
         earlier = (not force and read_json_if_whole(self._file)) or {}
         is_same = HISTORY.header.items() <= earlier.items() and earlier["of"] == self._identity
-        self.proposals = Proposals(asked, field, Photos(**earlier["photos"]) if is_same else photos)
-        self.costs = Costs(self.proposals, {}, to_read_a_photo=self._to_read_a_photo)
+        photos = Photos(**earlier["photos"]) if is_same else self.survey.photos
+        self.proposals = Proposals(asked, field, photos)
+        self.costs = Costs(self.proposals, {}, to_read_a_photo=self.survey.seconds_a_photo)
         self.outcomes: list[Outcome] = []
         if is_same:
             self._take_over(earlier)
@@ -124,38 +120,6 @@ class Searcher:
         }
         HISTORY.write_json(self._file, history)
 
-    def _look_at_the_data(self, asked: Values) -> Photos:
-        """At a part of it, if it is large. Its faults show now, and not after the first trials."""
-        minutes, limit = self.clock.seconds / 60, asked["data"]["limit"]
-        pairs = zip(PHOTOS_A_MINUTE, LEAST_PHOTOS, strict=True)
-        usual = [max(least, round(each * minutes)) for each, least in pairs]
-        some = [math.ceil(NEARLY_ALL * count) for count in usual] if limit == "all" else limit
-        grid = {"encoder": "resnet18", "compare": [], "decoders": ["nic"]}
-        self._first_look = merged(asked, {**grid, "data": {"limit": some, "folds": "none"}})
-        with planned(self._first_look, self._layout, self._force) as plan:
-            check_before_work(plan)
-            restore(plan.bench)
-            files, started = plan.prepare.settings["files"], monotonic()
-            summary = plan.prepare.data.summary
-            self._to_read_a_photo = (monotonic() - started) / len(plan.prepare.data.images)
-            for warning in read_json_if_whole(plan.prepare.data.folder / REMARKS_FILE)[1:]:
-                warn(warning)
-        settings = {key: own for key, own in asked.items() if key != "runtime"}
-        self._identity = content_digest([files, settings, self.field.encoders, self.field.decoders])
-        seen = summary["images"]
-        is_cut = limit == "all" and summary["left_out"].get(BEYOND_LIMIT)
-        train, val, test = ((summary["before_limit"] if is_cut else seen)[s] for s in SPLITS)
-        held_out = zip((val, test), usual[1:], strict=True)
-        judging = (own if own <= NEARLY_ALL * count else count for own, count in held_out)
-        self.can_fold = (
-            len(summary["drawn_splits"]) == 2
-            and summary["subjects"] >= LEAST_UNITS_TO_FOLD
-            and train + val + test <= MOST_PHOTOS_TO_FOLD
-            and limit == "all"
-        )
-        each = summary["captions"]["train"] / seen["train"]
-        return Photos(train, val, test, next(judging), next(judging), each)
-
     def _take_over(self, earlier: Mapping[str, Any]) -> None:
         """Only as far as the store still has the models."""
         self.outcomes = list(map(Outcome.from_stored, earlier["outcomes"]))
@@ -166,7 +130,8 @@ class Searcher:
         self.costs.rates = {name: Rate(*rate) for name, rate in earlier["rates"].items()}
         if stored := earlier["settled"]:
             values, score, leader, fullness = stored
-            values["runtime"] = self.proposals.asked["runtime"]
+            asked = self.proposals.asked
+            values["runtime"], values["data"]["dir"] = asked["runtime"], asked["data"]["dir"]
             if any(one.trial == Trial(*leader) for one in self.outcomes):
                 self.settled = Ending(values, score, Trial(*leader), fullness)
 
@@ -188,7 +153,7 @@ class Searcher:
 
         if trial.encoder in self._at_hand:
             return
-        values = {**self._first_look, "encoder": trial.encoder, "decoders": [trial.decoder]}
+        values = {**self.survey.values, "encoder": trial.encoder, "decoders": [trial.decoder]}
         networks = parse_params(values, self._layout.work).encoders[trial.encoder].networks
         with self.clock.stopped():
             sizes = [bytes_to_download(one.name, one.extract) for one in networks]
@@ -197,7 +162,8 @@ class Searcher:
         with planned(values, self._layout) as plan:
             step = plan.features[trial.encoder]
             if any(size != 0 for size in sizes):
-                size = size_text(sum(filter(None, sizes)))
+                known = sum(filter(None, sizes))
+                size = size_text(known) if known else "of unknown size"
                 print(f"Downloading {trial.encoder} ({size}), which is not counted.", flush=True)
                 with self.clock.stopped():
                     step.check_source()

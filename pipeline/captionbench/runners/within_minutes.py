@@ -104,7 +104,7 @@ class _Run(Generic[Result]):
         tables = []
         if endings[-1].fullness == 1:
             searcher.costs.extracted[leader.encoder] = leader.photos + photos.val + test
-            tables = list(richer_tables(searcher.costs, searcher.scored, searcher.can_fold))
+            tables = list(richer_tables(searcher.costs, searcher.scored, searcher.survey.can_fold))
         if fitting := [table for table in tables if table[1] <= SHARE_PLANNED * clock.left]:
             self._say(f"There is time for {and_list([table[2] for table in fitting])}.")
             endings += self._worked_out(fitting[-1][0], 1 + len(fitting))

@@ -222,12 +222,12 @@ def _metrics(options: Options) -> list[str]:
 def _photos_alone(options: Options) -> ReferenceFile:
     if needing := [key for key in _metrics(options) if metric_class(key).needs_references]:
         raise UserError(
-            f"Only one file of captions is given, but {some_of(needing)} need people's captions "
-            "too. Give those first, or name a metric that needs none, such as photo_match."
+            f"There are no references, but {some_of(needing)} cannot do without people's captions. "
+            "Give those before the results, or name a metric such as photo_match."
         )
     if (folder := options.get("photos")) is None:
         raise UserError(
-            "Only one file of captions is given. Give people's captions before it, or score it "
+            "There are no references. Give people's captions before the results, or score those "
             "against the photos alone: name their folder with --photos (in Python, photos=)."
         )
     return without_references(Path(folder))
