@@ -111,6 +111,8 @@ class _Run(Generic[Result]):
         ending = self._fullest(endings)
         reached = max(ending.fullness, endings[-1].fullness)
         left_out = ["the test photos", *(table[2] for table in tables)][int(reached) :]
+        if further and further[:3] == leader[:3] and not further.rewarded:
+            return ending, f"more epochs of {further.model}"
         return ending, str(further or next(iter(left_out), ""))
 
     def _untested(self) -> Ending:
