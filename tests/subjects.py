@@ -28,6 +28,13 @@ def colour():
 def identity():
     return Half(slice(5, 8)), PLAIN
 """
+QUICK = {
+    "model": {"hidden_size": 32},
+    "train": {"epochs": 10, "batch_images": 32, "learning_rate": 0.03},
+    "score": {"metrics": ["cider"]},
+    "caption": {"beam": 1},
+    "plugins": ["halves.py"],
+}
 
 
 def write_subjects(folder, subjects, each=4, split_of=None):

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 import captionbench as cb
 from captionbench.captioning.captioner import Captioner
 from captionbench.cli import app
+from captionbench.datasets.drafts import is_unchecked, mark_of
 from captionbench.datasets.table import read_dataset
 from projects import without_java_in
 
@@ -131,6 +132,13 @@ def test_only_corrected_and_checked_rows_train_and_they_are_never_replaced(capti
     assert "bleu1" in scored
     with pytest.raises(cb.UserError, match=r"no reference in .* for 1 of 1 results"):
         cb.score(file, {NAMES[7]: "a"}, metrics="bleu1")
+
+
+@pytest.mark.parametrize("saved", ["=Café au lait.", "'=Café  au lait. ", "=CafÃ© au lait."])
+def test_what_a_spreadsheet_does_by_itself_is_no_edit(saved):
+    row = {"draft": mark_of("=Café au lait.")}
+    assert is_unchecked(saved, row)
+    assert not is_unchecked(saved.replace("au", "Au"), row)
 
 
 def test_it_adds_to_a_table_of_peoples_captions_and_keeps_their_columns(caption):

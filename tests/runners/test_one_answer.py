@@ -15,16 +15,9 @@ import captionbench as cb
 from captionbench.cli import app
 from captionbench.experiment.store.old_keys import model_description
 from projects import trained, without_java_in
-from subjects import HALVES, write_subjects
+from subjects import HALVES, QUICK, write_subjects
 
 pytestmark = pytest.mark.xdist_group("one answer")
-QUICK = {
-    "model": {"hidden_size": 32},
-    "train": {"epochs": 10, "batch_images": 32, "learning_rate": 0.03},
-    "score": {"metrics": ["cider"]},
-    "caption": {"beam": 1},
-    "plugins": ["halves.py"],
-}
 
 
 @pytest.fixture(scope="module", autouse=True)

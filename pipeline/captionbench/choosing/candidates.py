@@ -55,7 +55,7 @@ Pair = tuple[str, str]
 class Field:
     """`encoders` and `decoders` are those that the user has named, if any.
 
-    `rows` has the settings of every name that may be tried. `missing` says what cannot be.
+    `rows` has the settings of every name that may be tried. `missing` says what is not installed.
     """
 
     encoders: Sequence[str]

@@ -1,6 +1,7 @@
 """Run a search's trials, and keep their outcomes for the next call."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
@@ -25,6 +26,7 @@ from captionbench.experiment.path_settings import without_folders
 from captionbench.experiment.plan import Plan, PlannedModel, planned
 from captionbench.experiment.steps.caption import Model
 from captionbench.experiment.store.keeping import Force
+from captionbench.reporting.phrases import and_list
 from captionbench.reporting.search import Outcome, Trial, leader_of, scored_among
 from captionbench.scoring.results import STATISTICS_FILE, read_statistics
 from captionbench.scoring.totals import score_of
@@ -63,6 +65,16 @@ class Searcher:
     def leader(self) -> Outcome:
         return leader_of(self.outcomes)
 
+    @property
+    def missing(self) -> list[str]:
+        """What could not be used, and why, with each cause told once."""
+        by_cause = defaultdict(list)
+        for one in self.outcomes:
+            if one.problem not in ("", TOO_SLOW):
+                by_cause[one.problem].append(one.trial.model)
+        failed = (f"{and_list(own)} could not be used. {cause}" for cause, own in by_cause.items())
+        return [*self.field.missing, *failed]
+
     def moves(self, left: float | None = None) -> Moves:
         return Moves(self.costs, self.outcomes, self.clock.seconds, left or self.clock.left)
 
@@ -90,8 +102,7 @@ class Searcher:
             if not self.scored and len(self.field.first_pairs + self.field.spare_pairs) == 1:
                 raise
             cause = " ".join(str(getattr(error, "problem", error)).split())
-            problem = f"It failed: {without_folders(cause, self.proposals.asked, self._layout)}"
-            self.field.missing.append(f"{trial.model} could not be used. {problem}")
+            problem = without_folders(cause, self.proposals.asked, self._layout)
             outcome = replace(outcome, problem=problem)
         self.outcomes.append(replace(outcome, seconds=self.clock.used - started))
         if outcome.by_photo:
@@ -158,7 +169,7 @@ class Searcher:
         with self.clock.stopped():
             sizes = [bytes_to_download(one.name, one.extract) for one in networks]
         if None in sizes and not self.field.encoders:
-            raise UserError("Its weights are not on this machine, and their host does not answer.")
+            raise UserError("The weights are not on this machine, and their host does not answer.")
         with planned(values, self._layout) as plan:
             step = plan.features[trial.encoder]
             if any(size != 0 for size in sizes):

@@ -5,6 +5,7 @@ A draft's row has a mark, which is a digest of its text. So an edit shows, whate
 
 import unicodedata
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from captionbench.core.storage import content_digest
@@ -26,4 +27,7 @@ def mark_of(caption: str) -> str:
 def is_unchecked(caption: object, row: Mapping[Any, Any]) -> bool:
     """Whether it is the draft of this row, whose headings are in lower case."""
     is_checked = cell_text(row.get("checked")).lower() not in ("", "no", "n", "false", "0")
-    return not is_checked and cell_text(row.get("draft")) == mark_of(cell_text(caption))
+    texts = [text := cell_text(caption)]
+    with suppress(UnicodeError):  # Excel opens UTF-8 as Windows-1252, which is no person's edit.
+        texts.append(text.encode("cp1252").decode())
+    return not is_checked and cell_text(row.get("draft")) in map(mark_of, texts)

@@ -43,9 +43,8 @@ def answer_of(
     names = short_names(analysis.rows)
     points = [settled(analysis, names), fitness(analysis), *remarks]
     if search and points[0] == ALONE:
-        points[0] = f"{search.summary()} No other was tried on the test photos."
-    elif search:
-        points += search.missing
+        points[0] = search.summary()
+    points += search.missing if search else ()
     step = next_step(analysis, data, settings, search)
     return Answer(headline(analysis, names), list(filter(None, points)), examples, step)
 

@@ -124,8 +124,9 @@ class Search:
 
     def summary(self) -> str:
         pairs = len({one.trial.pair for one in self.scored})
-        chosen = f"The search tried {pairs} kind(s) of model, and validation favoured this one."
-        return " ".join([chosen, *self.missing])
+        if pairs == 1:
+            return "No other model was tried."
+        return f"It led {pairs} models on the validation photos, and only it was then tested."
 
     def ending(self) -> str:
         if self.untried:

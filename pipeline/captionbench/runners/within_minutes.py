@@ -87,7 +87,7 @@ class _Run(Generic[Result]):
             if searcher.scored and not (self._layout.metrics / "provenance.json").exists():
                 self._publish_quietly(self._untested())
         if not searcher.scored:
-            causes = "".join(f"\n- {cause}" for cause in searcher.field.missing)
+            causes = "".join(f"\n- {cause}" for cause in searcher.missing)
             raise UserError(
                 f"No model could be trained.{causes}\nWithout a network, set extract.weights to a "
                 "folder with an encoder's weights, as docs/encoders.md says."
@@ -153,7 +153,7 @@ class _Run(Generic[Result]):
         names = [f"--encoder={name}" for name in field.encoders]
         names += [f"--decoder={name}" for name in field.decoders]
         minutes, asked = self._clock.seconds / 60, self._proposals.asked
-        told = Search(minutes, searcher.outcomes, untried, field.missing, asked, names)
+        told = Search(minutes, searcher.outcomes, untried, searcher.missing, asked, names)
         with searcher.plan(ending.values) as plan:
             return self._publish(plan, ending.values, told)
 

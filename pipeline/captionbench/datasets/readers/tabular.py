@@ -152,7 +152,7 @@ def _read(
         if "draft" in keys and reading.role != "results":
             by_heading = dict(zip(keys, cells, strict=True))
             for place, cell in enumerate(cells):
-                if cell and is_unchecked(cell, by_heading):
+                if isinstance(cell, str) and cell and is_unchecked(cell, by_heading):
                     cells[place], file.drafts = None, file.drafts + 1
         cells += [None] * (max(columns.nested, default=0) + 1 - len(cells))
         for place, column in columns.nested.items():
