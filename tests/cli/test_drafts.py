@@ -84,6 +84,8 @@ def test_a_photo_unlike_the_training_photos_is_left_empty(caption, exported):
     assert "14 were done already" in caption("--out", "a.csv", "--min-confidence", "0.05").stderr
     caption("--out", "a.csv")
     assert [bool(row["caption"]) for row in rows_in("a.csv")] == [True] * 14
+    caption("--out", "a.csv", "--min-confidence", "1")
+    assert all(row["caption"] for row in rows_in("a.csv")), "Only --overwrite removes a draft."
     card = (exported / "README.md").read_text().partition("## Confidence")[2]
     assert [cell.strip() for cell in card.split("\n|")[3].split("|")[:2]] == ["0.00", "100%"]
 
@@ -101,7 +103,8 @@ def test_ctrl_c_keeps_what_is_done_and_the_next_call_does_the_rest(caption, monk
     printed = caption("--json", "--coco", "coco.json", "--out", "a.csv", status=130).stdout
     assert len(json.loads(printed)) == len(json.loads(Path("coco.json").read_text())) == 5
     for status in (130, 0, 0):
-        caption("--out", "a.csv", status=status)
+        told = caption("--out", "a.csv", status=status).stderr
+        assert ("the same command does the rest" in told) == bool(status)
     assert given == [12, 7, 2]
     assert [row["image"] for row in rows_in("a.csv")] == [f"new/{name}" for name in NAMES]
 
@@ -126,6 +129,7 @@ def test_only_corrected_and_checked_rows_train_and_they_are_never_replaced(capti
     expected = {row.image: [row.caption] for row in table[:7].itertuples()}
     assert trained_on() == expected
     assert read_dataset(Path("new")).slices == {}
+    assert "has no caption" not in str(read_dataset(Path("new")).problems)
     assert "4 photos have new captions" in caption("--out", file, "--overwrite").stderr
     assert trained_on() == expected
     scored = cb.score(file, dict.fromkeys(NAMES[:7], "a"), metrics="bleu1", tokenizer="words")

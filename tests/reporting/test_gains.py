@@ -66,7 +66,7 @@ def test_the_answer_is_a_single_model_and_says_that_it_is_tuned_to_the_metric(an
     assert settled(replace(analysis, folds=5), {}).startswith(
         "It clearly beats every other single model"
     )
-    assert "55.0 CIDEr, which it was trained on" in finding(analysis)
+    assert "55.0 CIDEr, the measure that it was tuned for" in finding(analysis)
     latex = comparison_latex(analysis, [], [])
     assert latex.count("a (self-critical) &") == 1
     assert latex.count("trained on CIDEr itself") == 2

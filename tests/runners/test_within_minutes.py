@@ -78,7 +78,7 @@ def test_its_settings_repeat_the_result_with_no_search(searched, capsys):
 def test_init_adopts_its_folder_with_all_of_its_work(searched, folder, monkeypatch):
     shutil.copytree("searched", "adopted")
     monkeypatch.setenv("PATH", "/usr/local/bin:/usr/bin:/bin")
-    command("init", "adopted")
+    assert "repeat the run" in command("init", "adopted").stdout
     values = YAML(typ="safe").load(Path("adopted/params.yaml"))
     assert values["encoder"] == "colour"
     assert Path("adopted", values["data"]["dir"]).samefile("photos")

@@ -125,9 +125,11 @@ def caption(
                     write_json(file, [{"image_id": image_ids[p], **own} for p, own in done.items()])
             if as_json and (done or not sys.exception()):
                 print(json.dumps([{"image": str(p), **own} for p, own in done.items()], indent=2))
-        if is_quiet:
-            unsure = sum(not own["caption"] for own in done.values())
-            print(_summary(len(done), unsure, len(named) - len(left)), file=sys.stderr)
+            if is_quiet and (done or not sys.exception()):
+                unsure = sum(not own["caption"] for own in done.values())
+                print(_summary(len(done), unsure, len(named) - len(left)), file=sys.stderr)
+            if is_quiet and done and sys.exception():
+                print("They are saved, and the same command does the rest.", file=sys.stderr)
         if unread := len(left) - len(done):
             raise UserError(
                 f"{unread} of the {len(named)} photos could not be read, as said above."

@@ -44,6 +44,8 @@ def init(
     steps["dvc repro"] = (
         f"compare two encoders on {'your data' if data else 'a generated demo set'}"
     )
+    if outcome.was_a_run:
+        steps["dvc repro"] = "repeat the run, whose finished work is kept"
     print(f"Made a project in {folder}. Next:\n")
     for command, purpose in steps.items():
         print(f"  {command:<24}  # {purpose}" if purpose else f"  {command}")

@@ -23,7 +23,8 @@ Row = dict[Any, Any]
 class DraftTable:
     """Rows name their photos by the path from the file's folder. Other columns are kept.
 
-    A caption under the confidence `least` is left empty. With `renew`, drafts are written again.
+    A row that was left empty is filled once its confidence is `least` or more. With `renew`, all
+    drafts are written again.
     """
 
     def __init__(self, path: Path, least: float = 0.0, renew: bool = False) -> None:
@@ -89,7 +90,7 @@ class DraftTable:
             confidence = float(cell_text(row.get("confidence")).replace(",", "."))
         except ValueError:
             return True
-        return self._renew or bool(caption) != (confidence >= self._least)
+        return self._renew or (not caption and confidence >= self._least)
 
     def _name(self, photo: Path) -> str:
         whole = photo.absolute().parent.resolve() / photo.name

@@ -51,6 +51,7 @@ class Outcome:
     kept: list[str] = field(default_factory=list)
     unused: list[str] = field(default_factory=list)
     committed: bool = False
+    was_a_run: bool = False
 
 
 def lay_out(root: Path, data: Path | None = None) -> Outcome:
@@ -61,7 +62,7 @@ def lay_out(root: Path, data: Path | None = None) -> Outcome:
     if before is None:
         _refuse_other_files(root, wanted | ({} if is_a_run else defaults))
         refuse_strangers(root, *OF_A_RUN)
-    outcome, before = Outcome(before is None), before or {}
+    outcome, before = Outcome(before is None, was_a_run=is_a_run), before or {}
     texts = {name: _with_lines(_text(root / name), template_text(name)) for name in LINE_LISTS}
     texts[".dvc/config"] = _text(root / ".dvc/config") or template_text(".dvc/config")
     own_values = _adopted(root) if is_a_run else _text(root / "params.yaml")

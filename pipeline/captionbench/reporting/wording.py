@@ -16,7 +16,7 @@ def finding(analysis: Analysis) -> str:
     """The figures behind the answer, and the photos that they rest on."""
     best, verdict, title = analysis.choice, analysis.verdict, analysis.title
     own, sentences = analysis.figures(best), []
-    tuned = ", which it was trained on," if own["self_critical"] else ""
+    tuned = ", the measure that it was tuned for," if own["self_critical"] else ""
     if analysis.val_images:
         photos = counted(analysis.val_images, analysis.val_units, "validation")
         chose = "scores" if len(analysis.table) == 1 else "was chosen for its"

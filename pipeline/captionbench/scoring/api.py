@@ -87,6 +87,8 @@ def score_each(
             file = read_references(references, of_references)
         captions = read_results(candidates, file, columns=of_results)
         _warn_of_missing(file, name_of(candidates, "candidates"), captions, "left out")
+        if references is None and (empty := [i for i, text in captions.items() if not text]):
+            warn(f"{len(empty):,} captions are empty, and each counts as 0: {some_of(empty)}.")
         keys = _metrics(options)
         photos, found = _photos(options, keys, file, captions), tools.available_tools()
         with _scorer(options, keys, found) as scorer:

@@ -48,7 +48,8 @@ def read(folder: DataFolder, pairs: dict[str, list[str]], asked: str = "") -> li
     for file in (file for file in files if file.name in texts):
         rows = marks.get(file_name(comparable(pairs[file.name][0])), ())
         if any(is_unchecked(texts[file.name], row) for row in rows):
-            texts[file.name], file.drafts = "", 1
+            file.drafts = 1
+            del texts[file.name]
     lines = CaptionLines(texts.values(), asked)
     for file in (file for file in files if file.name in texts):
         own = lines.of(texts[file.name])

@@ -142,6 +142,7 @@ def _read(
     paragraphs = [p for p in columns.captions if "paragraphs" in words_in(chooser.heading(p))]
     together: list[list[str]] = []
     keys = [heading.lower() for heading in header]
+    flat = [place for place in columns.captions if place < len(header)]
     for number, row in enumerate(rows, 1):
         if [cell_text(cell) for cell in row.cells[: len(header) + 1]] == header:
             continue  # from joining two files
@@ -154,6 +155,8 @@ def _read(
             for place, cell in enumerate(cells):
                 if isinstance(cell, str) and cell and is_unchecked(cell, by_heading):
                     cells[place], file.drafts = None, file.drafts + 1
+            if by_heading["draft"] and flat and not any(cells[place] for place in flat):
+                continue
         cells += [None] * (max(columns.nested, default=0) + 1 - len(cells))
         for place, column in columns.nested.items():
             cells[place] = column.of(cells)
