@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from captionbench.core.errors import UserError
 from captionbench.core.installation import extra_command
-from captionbench.decoders.registry import LORA
+from captionbench.decoders.registry import LORA, PRETRAINED
 from captionbench.encoders.registry import HUB_PREFIX
 from captionbench.experiment.layout import Layout
 from captionbench.experiment.pairing import can_be_tuned
@@ -37,7 +37,7 @@ LISTED = {
     f"{SIGLIP}base-patch16-224": Listed(0.09, larger=f"{SIGLIP}large-patch16-256"),
     f"{SIGLIP}large-patch16-256": Listed(0.3, larger=f"{SIGLIP}so400m-patch14-384"),
     f"{SIGLIP}so400m-patch14-384": Listed(1.3),  # by its size, as is Qwen2-VL
-    f"{SMOLVLM}256M-Instruct": Listed(0.38, 0.25, f"{SMOLVLM}500M-Instruct"),
+    PRETRAINED: Listed(0.38, 0.25, f"{SMOLVLM}500M-Instruct"),
     f"{SMOLVLM}500M-Instruct": Listed(0.38, 0.7, "hf:Qwen/Qwen2-VL-2B-Instruct"),
     "hf:Qwen/Qwen2-VL-2B-Instruct": Listed(2.5, 10.0),
 }
@@ -45,7 +45,6 @@ UNLISTED = Listed(0.1, 0.7)
 LARGEST_FOR_A_CPU = 1.0  # seconds of extraction
 # The quickest comes first, so that there is soon a model.
 ENCODERS = ("resnet18", "hf:facebook/dinov2-small", f"{SIGLIP}base-patch16-224")
-PRETRAINED = f"{SMOLVLM}256M-Instruct"
 SPARE = ("resnet50", "mobilenetv3_large_100.ra_in1k")  # for when the hub's cannot be had
 DECODERS = ("transformer", "attention", LORA)
 Pair = tuple[str, str]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from captionbench.choosing.candidates import Pair
 from captionbench.choosing.costs import Costs
-from captionbench.reporting.search import Outcome, Trial, leader_of, scored_among
+from captionbench.reporting.search import Outcome, Standings, Trial, leader_of
 from captionbench.training.settings import SelfCriticalSettings
 
 
@@ -39,7 +39,7 @@ class Move(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Moves:
+class Moves(Standings):
     """`left` of the search's `seconds` are still to spend."""
 
     costs: Costs
@@ -48,7 +48,7 @@ class Moves:
     left: float
 
     def best(self) -> Trial | None:
-        field, scored = self.costs.proposals.field, self._scored
+        field, scored = self.costs.proposals.field, self.scored
         frozen = [pair for pair in field.first_pairs if not field.is_lora(pair[1])]
         # The spare ones stand in for the hub's, once those have failed or if there are none.
         if len({one.trial.encoder for one in scored} - {name for name, _ in field.spare_pairs}) < 2:
@@ -58,7 +58,7 @@ class Moves:
                 return trial
         if not scored:
             return None
-        top, tried = self._leader.score, {one.trial for one in self.outcomes}
+        top, tried = self.leader.score, {one.trial for one in self.outcomes}
         moves = [move for move in self._moves() if move.hope > top and move.trial not in tried]
         moves.sort(key=lambda move: (move.hope - top) / (1 + self.costs.to_try(move.trial)))
         return self._in_steps(moves[-1].trial) if moves else None
@@ -71,16 +71,13 @@ class Moves:
 
     def to_finish(self, trial: Trial, share: float = SHARE_FOR_THE_TEST) -> float:
         """Whether it wins, or the leader so far does."""
-        both = [trial, *([self._leader.trial] if self._scored else [])]
+        both = [trial, *([self.leader.trial] if self.scored else [])]
         return max(self.costs.to_finish(t, self.test_photos(t, share * self.seconds)) for t in both)
 
-    @property
-    def _scored(self) -> list[Outcome]:
-        return scored_among(self.outcomes)
-
     @cached_property
-    def _leader(self) -> Outcome:
-        return leader_of(self.outcomes)
+    def leader(self) -> Outcome:
+        """Each size that is weighed asks for it."""
+        return super().leader
 
     def _family(self, trial: Trial) -> Family:
         return LORA if self.costs.proposals.field.is_lora(trial.decoder) else SCRATCH
@@ -100,11 +97,11 @@ class Moves:
             yield proposals.cut_to(trial._replace(photos=photos), epochs)
 
     def _moves(self) -> Iterator[Move]:
-        field, top = self.costs.proposals.field, max(self._leader.score, 1)
+        field, top = self.costs.proposals.field, max(self.leader.score, 1)
         for trial in filter(self._fits, self._first_trials(field.first_pairs)):
             yield Move(trial, top * (1 + GAIN_BY_LORA))
-        for pair in dict.fromkeys(one.trial.pair for one in self._scored):
-            own = [one for one in self._scored if one.trial.pair == pair]
+        for pair in dict.fromkeys(one.trial.pair for one in self.scored):
+            own = [one for one in self.scored if one.trial.pair == pair]
             plain = [one for one in own if not one.trial.rewarded]
             if grown := self._grown(plain[-1]):
                 yield Move(grown, self._hope(grown, plain) * (1 + self._later_gain(grown)))
@@ -137,7 +134,7 @@ class Moves:
         return cut_to(trial, epochs) if epochs else None
 
     def _hope(self, grown: Trial, earlier: Sequence[Outcome]) -> float:
-        last, top, family = earlier[-1], self._leader.score, self._family(grown)
+        last, top, family = earlier[-1], self.leader.score, self._family(grown)
         slope = family.gain_by_doubling * top
         if fewer := [one for one in earlier if one.trial.photos < last.trial.photos]:
             seen = (last.score - fewer[-1].score) / math.log2(
@@ -151,7 +148,7 @@ class Moves:
             return last.score + slope * doublings
         # A short trial orders encoders worse than their rank does, so either may speak for one.
         # Neither its family nor that encoder is given up before it has had a full trial.
-        kin = [one for one in self._scored if self._family(one.trial) is family]
+        kin = [one for one in self.scored if self._family(one.trial) is family]
         best = max((one for one in kin if one.trial.photos == last.trial.photos), key=_score)
         if last is not best and last is not max(kin, key=lambda one: one.rank_score or -math.inf):
             return last.score + slope * doublings
@@ -188,7 +185,7 @@ class Moves:
                 yield Move(other, best * (1 + others[pair]))
 
     def _in_steps(self, trial: Trial) -> Trial:
-        most = max((o.trial.photos for o in self._scored if o.trial.pair == trial.pair), default=0)
+        most = max((o.trial.photos for o in self.scored if o.trial.pair == trial.pair), default=0)
         is_long = self.costs.to_try(trial) > LONG_SECONDS and trial.photos > 2 * LONG_GROWTH * most
         step = most and is_long and self._longest(Trial(*trial.pair, LONG_GROWTH * most))
         return step if step and all(one.trial != step for one in self.outcomes) else trial

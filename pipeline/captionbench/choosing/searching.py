@@ -27,7 +27,7 @@ from captionbench.experiment.plan import Plan, PlannedModel, planned
 from captionbench.experiment.steps.caption import Model
 from captionbench.experiment.store.keeping import Force
 from captionbench.reporting.phrases import and_list
-from captionbench.reporting.search import Outcome, Trial, leader_of, scored_among
+from captionbench.reporting.search import Outcome, Standings, Trial
 from captionbench.scoring.results import STATISTICS_FILE, read_statistics
 from captionbench.scoring.totals import score_of
 
@@ -35,7 +35,7 @@ HISTORY = StoredFormat("trials", 1)
 TOO_SLOW = "Stopped, as it would not have finished in time."
 
 
-class Searcher:
+class Searcher(Standings):
     """`settled` is what an earlier call ended with."""
 
     def __init__(
@@ -56,14 +56,6 @@ class Searcher:
         self.outcomes: list[Outcome] = []
         if is_same:
             self._take_over(earlier)
-
-    @property
-    def scored(self) -> list[Outcome]:
-        return scored_among(self.outcomes)
-
-    @property
-    def leader(self) -> Outcome:
-        return leader_of(self.outcomes)
 
     @property
     def missing(self) -> list[str]:

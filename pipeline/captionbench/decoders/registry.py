@@ -18,6 +18,7 @@ Kind = TypeVar("Kind", bound="type[AbstractDecoder]")
 ATTENTION = ("attention_penalty", "deep_output")
 LANGUAGE_CNN = ("window", "kernels", "activation", "pooling", "alignment", "recurrent")
 LORA = "lora"
+PRETRAINED = "hf:HuggingFaceTB/SmolVLM-256M-Instruct"  # what it tunes, if the user names nothing
 DECODERS = Registry("decoder")
 DECODERS.update(
     nic=Registration("captionbench.decoders.nic:Nic", ()),

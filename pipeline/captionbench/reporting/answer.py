@@ -43,7 +43,7 @@ def answer_of(
     names = short_names(analysis.rows)
     points = [settled(analysis, names), fitness(analysis), *remarks]
     if search and points[0] == ALONE:
-        points[0] = search.summary()
+        points[0] = search.summary() or ALONE
     points += search.missing if search else ()
     step = next_step(analysis, data, settings, search)
     return Answer(headline(analysis, names), list(filter(None, points)), examples, step)

@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from captionbench.datasets.settings import AUTO_FOLDS, LEAST_UNITS_TO_FOLD
-from captionbench.decoders.registry import LORA
+from captionbench.decoders.registry import LORA, PRETRAINED
 from captionbench.reporting.analysis import Analysis
 from captionbench.reporting.search import Search
 from captionbench.scoring.further_seeds import RUNS_TO_SETTLE
 from captionbench.scoring.significance import LEAST_UNITS_TO_TRUST
 
-PRETRAINED = "hf:HuggingFaceTB/SmolVLM-256M-Instruct"
 # With more photos, folds add little and take hours, and decoders from scratch have caught up.
 FEW_PHOTOS = 2500
 TOLERABLE_LEAK = 0.1  # of the scored photos

@@ -73,13 +73,8 @@ class Outcome:
         return cls(**{**stored, "trial": Trial(**stored["trial"])})
 
 
-def scored_among(outcomes: Sequence[Outcome]) -> list[Outcome]:
-    return [one for one in outcomes if one.by_photo]
-
-
-def leader_of(outcomes: Sequence[Outcome]) -> Outcome:
+def leader_of(scored: Sequence[Outcome]) -> Outcome:
     """The best on validation. It must beat the same model on more photos by more than luck."""
-    scored = scored_among(outcomes)
 
     def gives_way(one: Outcome, other: Outcome) -> bool:
         is_larger = other.trial.pair == one.trial.pair and other.trial.photos > one.trial.photos
@@ -89,8 +84,22 @@ def leader_of(outcomes: Sequence[Outcome]) -> Outcome:
     return max(standing, key=lambda one: (one.score, one.trial.photos))
 
 
+class Standings:
+    """For whatever holds a search's `outcomes`."""
+
+    outcomes: Sequence[Outcome]
+
+    @property
+    def scored(self) -> list[Outcome]:
+        return [one for one in self.outcomes if one.by_photo]
+
+    @property
+    def leader(self) -> Outcome:
+        return leader_of(self.scored)
+
+
 @dataclass(frozen=True)
-class Search:
+class Search(Standings):
     """`untried` is what more time would go to, and `missing` says what could not be used.
 
     `asked` has the call's own settings, and `names` its options that limit the search.
@@ -102,14 +111,6 @@ class Search:
     missing: Sequence[str]
     asked: Mapping[str, Any]
     names: Sequence[str]
-
-    @property
-    def scored(self) -> list[Outcome]:
-        return scored_among(self.outcomes)
-
-    @property
-    def leader(self) -> Outcome:
-        return leader_of(self.outcomes)
 
     def stored(self) -> dict[str, Any]:
         """Without the photos' names."""
@@ -123,9 +124,10 @@ class Search:
         return {"minutes": self.minutes, "trials": trials, **told}
 
     def summary(self) -> str:
+        """Empty if it had only one model."""
         pairs = len({one.trial.pair for one in self.scored})
         if pairs == 1:
-            return "No other model was tried."
+            return ""
         return f"It led {pairs} models on the validation photos, and only it was then tested."
 
     def ending(self) -> str:

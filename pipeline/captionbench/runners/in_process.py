@@ -136,7 +136,7 @@ def run(
         print(f"Searching for the best captioner, for up to {minutes:g} minutes.", flush=True)
         from captionbench.runners.within_minutes import search
 
-        asked = values | {key: default_values()[key] for key in GRID}
+        asked = values | {key: own for key, own in default_values().items() if key in GRID}
         clock = Clock(60 * minutes, started)
         return search(asked, layout, _names_in(changes, values), clock, forced, _published)
 
