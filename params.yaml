@@ -46,9 +46,10 @@ model:
   recurrent: true
   layers: 2
   deep_output: true
-  # The decoder lora, which tunes the encoder's own language model, reads only these two.
+  # The decoder lora, which tunes the encoder's own language model, reads only these three.
   prompt: Describe the image in one short sentence.
   lora_rank: 16
+  full_gradient: false  # true also learns from how it reads the photo, and is slower
 
 train:
   epochs: auto

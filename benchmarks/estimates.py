@@ -10,11 +10,11 @@ from typing import Any
 
 from tabulate import tabulate
 
+from captionbench.core.runtime import tune_process
 from captionbench.experiment.forecast import schedule_of
 from captionbench.experiment.params import overridden
 from captionbench.experiment.plan import Plan, planned
 from captionbench.experiment.run_folder import opened
-from captionbench.runners.stage import tune_process
 
 
 def seconds_taken(plan: Plan) -> dict[tuple[str, str], float]:

@@ -10,8 +10,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import captionbench as cb
+from captionbench.core.runtime import tune_process
 from captionbench.reporting.plots import save_figure
-from captionbench.runners.stage import tune_process
 
 ROOT = Path(__file__).parents[1]
 TABLE, PLOT = ROOT / "metrics/timed/few_photos.csv", ROOT / "docs/few_photos.png"

@@ -51,7 +51,7 @@ class ScratchProject:
                 stderr=output,
             )
             while watch_memory and process.poll() is None:
-                peak = max(peak, _resident_bytes(self.root))
+                peak = max(peak, resident_bytes(self.root))
                 time.sleep(0.1)
             if process.wait():
                 said = log.read_text(encoding="utf-8", errors="replace")[-3000:]
@@ -59,7 +59,7 @@ class ScratchProject:
         return Cost(time.perf_counter() - start, peak)
 
 
-def _resident_bytes(root: Path) -> int:
+def resident_bytes(root: Path) -> int:
     """By their folder, since the process that runs the stages is no child of DVC's."""
     processes = (one.info for one in psutil.process_iter(["cwd", "memory_info"]))
     own = (one for one in processes if Path(one["cwd"] or "").is_relative_to(root.resolve()))

@@ -87,7 +87,7 @@ def parse_options(arguments: list[str] | None) -> argparse.Namespace:
     return options
 
 
-def peer_side(file: Path, work: str, side: str, workload: Workload) -> Round:
+def peer_side(file: Path, work: str, side: str, workload: object) -> Round:
     return runpy.run_path(str(file))["SIDES"][work][side](workload)
 
 

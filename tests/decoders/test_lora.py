@@ -1,5 +1,6 @@
 """`lora` on cached tokens and packed captions, against transformers on each sample alone."""
 
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from types import SimpleNamespace
 
@@ -21,13 +22,22 @@ from captionbench.features.records import located
 from language_models import FAMILIES, SIZE, TURN, save_language_model
 
 CPU, RANK, PROMPT = torch.device("cpu"), 4, "Say it."
-CAPTIONS = [["A Dog, running.", "Ein Hund läuft über die große, grüne Wiese.", "犬"], ["Two cats"]]
+CAPTIONS = [
+    [
+        "A Dog, running.",
+        "Ein Hund läuft über die große, grüne Wiese.",
+        "犬",
+        "A Dog",
+        "A Dog, red.",
+    ],
+    ["Two cats", "Two cats"],
+]
 
 
-def tuned(folder, prompt=PROMPT):
+def tuned(folder, prompt=PROMPT, full_gradient=False):
     """With an adapter that does something, as one does after training."""
     encoder = load_encoder("hf:org/tiny", ExtractSettings(str(folder), size=SIZE))
-    config = DecoderConfig(0, 0, own=asdict(LoraSettings(prompt, RANK)))
+    config = DecoderConfig(0, 0, own=asdict(LoraSettings(prompt, RANK, full_gradient)))
     torch.manual_seed(1)
     decoder = Lora.untrained(config, None, located(encoder.record, folder))
     for weights, _ in decoder.parameter_rates():
@@ -76,15 +86,32 @@ def gradients(loss, network):
     return dict(zip(trained, torch.autograd.grad(loss, list(trained.values())), strict=True))
 
 
+@contextmanager
+def taken_as_given(whole, tokens):
+    """No gradient passes the keys and values of so many first tokens."""
+
+    def cut(_module, _inputs, output):
+        return torch.cat([output[:, :tokens].detach(), output[:, tokens:]], dim=1)
+
+    with ExitStack() as hooks:
+        for name, module in whole.get_decoder().named_modules():
+            if name.endswith(("k_proj", "v_proj")):
+                hooks.enter_context(module.register_forward_hook(cut))
+        yield
+
+
+@pytest.mark.parametrize("is_full", [False, True])
 @pytest.mark.parametrize("in_parts", [False, True])
-def test_the_loss_and_gradients_are_those_of_transformers(pair, in_parts, monkeypatch):
+def test_the_loss_and_gradients_are_those_of_transformers(pair, in_parts, is_full, monkeypatch):
     if in_parts:
         monkeypatch.setattr(language_model, "MOST_ACTIVATIONS", 1)
-    ours = pair.decoder.caption_loss(pair.tokens, pair.captions, 0.0).cross_entropy
+    decoder = tuned(pair.folder, full_gradient=True)[1] if is_full else pair.decoder
+    ours = decoder.caption_loss(pair.tokens, pair.captions, 0.0).cross_entropy
     samples = zip(pair.questions, pair.captions, strict=True)
-    theirs = sum(loss_alone(pair.whole, asked, one) for asked, own in samples for one in own)
+    with taken_as_given(pair.whole, 0 if is_full else len(decoder.model.prefix) - 1):
+        theirs = sum(loss_alone(pair.whole, asked, one) for asked, own in samples for one in own)
     assert ours.item() == pytest.approx(theirs.item(), rel=1e-5)
-    found, due = gradients(ours, pair.decoder.model.network), gradients(theirs, pair.whole)
+    found, due = gradients(ours, decoder.model.network), gradients(theirs, pair.whole)
     assert (
         len(due) == 2 * 7 * 2
     )  # both halves, on seven layers of two blocks, and none in the tower

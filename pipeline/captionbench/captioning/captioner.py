@@ -49,6 +49,8 @@ from captionbench.scoring.results import read_result
 PathLike = str | os.PathLike[str]
 Photos = PathLike | Photo | Tensor | Iterable[PathLike | Photo | Tensor]
 CONFIDENCE_DECIMALS = 4
+# The first captions come soon, and later ones at a decoder's full speed.
+FIRST_BATCH, LARGEST_BATCH = 8, 64
 
 
 class Viewer:
@@ -64,6 +66,7 @@ class Viewer:
         is_native = record.get("precision") in native
         self._precision: ExtractPrecision = record["precision"] if is_native else "fp32"
         self._openvino = is_native and rounds_as_openvino(record)
+        self._batch = batch_size_for(device, encoder.preprocessing, self._openvino)
         self._fast: FastEncoder | None = None
         self._scales = [Scale(*scale) for scale in record.get("scales", ())]
         # An older record, and that of a fine-tuned encoder, lack the outcome of the corner check.
@@ -87,10 +90,10 @@ class Viewer:
     def features(self, pixels: Tensor) -> list[Tensor]:
         """Regions, pooled vectors and any image tokens, in half precision as in the cache."""
         if self._fast is None:
-            self._fast = FastEncoder(
-                self._encoder, pixels, self._device, self._precision, self._openvino, check=False
-            )
-        return list(map(torch.cat, zip(*encoded(self._fast, [pixels]), strict=True)))
+            way = self._precision, self._openvino
+            self._fast = FastEncoder(self._encoder, pixels[:2], self._device, *way, check=False)
+        parts = encoded(self._fast, pixels.split(self._batch))
+        return list(map(torch.cat, zip(*parts, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -155,12 +158,13 @@ class Captioner:
 
     def each(self, photos: Photos) -> Iterator[Captioned | UnreadablePhoto]:
         """In order, as they are done, with the error in the place of a photo that has one."""
-        size = min(batch_size_for(self._device, v.preprocessing) for v in self._viewers.values())
+        size = FIRST_BATCH
         loaded = prefetched(self._load, _one_by_one(photos), self._runtime.worker_count)
         while batch := list(islice(loaded, size)):
             good = [item for item in batch if isinstance(item, tuple)]
             done = iter(self._caption(good) if good else ())
             yield from (next(done) if isinstance(item, tuple) else item for item in batch)
+            size = min(4 * size, LARGEST_BATCH)
 
     def attention(self, found: Captioned) -> list[tuple[str, Tensor]]:
         """Each word with the first model's weights over the regions, row by row. Or empty.

@@ -60,9 +60,7 @@ def rank(
     from captionbench.experiment.path_settings import as_setting
     from captionbench.experiment.run_folder import DEFAULT_OUT
     from captionbench.reporting.ranking import RANKING
-    from captionbench.runners.stage import tune_process
 
-    tune_process()
     overrides = list(overrides or [])
     with exit_on_user_error(), redirect_stdout(sys.stderr) if as_json else nullcontext():
         if dry_run and as_json:

@@ -52,9 +52,7 @@ def run(
     """Find the best captioner for a folder, or compare the encoders and decoders that you name."""
     from captionbench.experiment.options import with_overrides
     from captionbench.runners import in_process
-    from captionbench.runners.stage import tune_process
 
-    tune_process()
     with exit_on_user_error():
         options = {"encoders": encoder, "decoders": decoder, "plugins": plugins}
         settings = with_overrides(options, overrides or [])
@@ -75,9 +73,7 @@ def plan(
     from captionbench.experiment.forecast import schedule_of, schedule_text
     from captionbench.experiment.params import overridden, read_yaml
     from captionbench.experiment.plan import planned
-    from captionbench.runners.stage import tune_process
 
-    tune_process()
     with exit_on_user_error(), redirect_stdout(sys.stderr):
         layout = _layout(folder)
         values = overridden(read_yaml(layout.root / "params.yaml"), overrides or [])

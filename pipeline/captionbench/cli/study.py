@@ -68,9 +68,7 @@ def study(
             print("The checks passed. Leave out --dry-run to start.")
         else:
             from captionbench.project.studies.running import run_study
-            from captionbench.runners.stage import tune_process
 
-            tune_process()
             tables = run_study(chosen, values, layout, workers)
             print(f"\n{tables}\nSaved in {project / study_output(chosen.name).folder}")
 

@@ -95,6 +95,7 @@ def cpu_has_bf16() -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
-def autocast(device: torch.device, precision: Precision) -> torch.autocast:
+def autocast(device: torch.device, precision: Precision, cache: bool = True) -> torch.autocast:
+    """`cache` keeps each weight's cast until the block ends."""
     mixed = precision != "fp32"
-    return torch.autocast(device.type, DTYPES[precision] if mixed else None, enabled=mixed)
+    return torch.autocast(device.type, DTYPES[precision] if mixed else None, mixed, cache)

@@ -41,7 +41,7 @@ class SoftAttention(Decoder):
     def remember(self, features: Tensor) -> Memory:
         regions = self.project(self.feature_norm(features))  # (N, R, H)
         h0, c0 = self.initial(regions.mean(dim=1)).tanh().chunk(2, dim=1)  # Eqs. 3-5
-        return regions.mT, self.key(regions), h0, c0
+        return regions.mT, 2 * self.key(regions), h0, c0
 
     def start(self, memory: Memory, rows: Rows) -> State:
         return tuple(part.index_select(0, rows.images) for part in memory[2:])
@@ -70,8 +70,10 @@ class SoftAttention(Decoder):
     ) -> tuple[State, Tensor, Tensor]:
         regions, keys, *_ = memory
         h = state[0]
-        mixed = keys.index_select(0, rows.images).add_(self.query(h)[:, None]).tanh_()  # (B, R, A)
-        weights = self.score(mixed).squeeze(2).softmax(dim=1)  # Eqs. 14 and 15
+        # tanh(x) is 2 sigmoid(2x) - 1, which a CPU finds in a third of the time. The keys have
+        # their 2 already, and the 1 would move all scores alike.
+        mixed = keys.index_select(0, rows.images).add_(self.query(h)[:, None], alpha=2).sigmoid_()
+        weights = (2 * self.score(mixed).squeeze(2)).softmax(dim=1)  # Eqs. 14 and 15
         context = self.gate(h).sigmoid() * _weighted_sum(weights, regions, rows)  # Eq. 16
         state = self.cell(word_inputs + self.context_input(context), state)  # Eqs. 17-21
         return state, context, weights

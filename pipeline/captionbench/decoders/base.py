@@ -47,12 +47,7 @@ class Taught(NamedTuple):
     penalty: Tensor | float = 0.0  # added to the sum of the words' losses
 
     def loss(self, targets: Tensor, smoothing: float) -> SummedLoss:
-        if self.logits.requires_grad:
-            return SummedLoss(summed_cross_entropy(self.logits, targets, smoothing), self.penalty)
-        plain = F.cross_entropy(
-            self.logits.float(), targets, reduction="sum", label_smoothing=smoothing
-        )
-        return SummedLoss(plain, self.penalty)
+        return SummedLoss(summed_cross_entropy(self.logits, targets, smoothing), self.penalty)
 
 
 class Decoder(AbstractDecoder):

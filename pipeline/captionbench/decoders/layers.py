@@ -11,10 +11,10 @@ class Dropout(nn.Module):
         super().__init__()
         self.share = share
 
-    def forward(self, values: Tensor, mask_shape: tuple[int, ...] | None = None) -> Tensor:
+    def forward(self, values: Tensor) -> Tensor:
         if not self.training or not self.share:
             return values
-        draws = torch.rand(mask_shape or values.shape, device=values.device)
+        draws = torch.rand(values.shape, device=values.device)
         return values * draws.ge_(self.share).div_(1 - self.share).to(values.dtype)
 
 
@@ -31,22 +31,26 @@ class FeatureNorm(nn.Module):
         self.dropout = Dropout(dropout)
 
     def fit(self, training_features: Tensor) -> None:
-        values = _levelled(training_features).flatten(0, -2)
+        values = training_features.float()
+        gain, shift = _levelling(values)
+        values = torch.addcmul(shift, values, gain).flatten(0, -2)
         self.mean.copy_(values.mean(dim=0))
         self.scale.fill_(1 / max(float((values - self.mean).square().mean().sqrt()), 1e-6))
 
     def forward(self, features: Tensor) -> Tensor:
-        values = _levelled(features).sub_(self.mean).mul_(self.scale)
+        """All steps are worked out for each image first, so that the regions are passed once."""
+        values = features.to(torch.float32, copy=True)
+        gain, shift = _levelling(values)
         # One mask per image: neighbouring regions would fill in each other's gaps.
-        per_image = (len(values), *[1] * (values.ndim - 2), values.shape[-1])
-        return self.dropout(values, per_image)
+        kept = self.dropout(self.scale.expand(*gain.shape[:-1], -1))
+        gain, shift = gain * kept, (shift - self.mean) * kept
+        # They have a gradient while the encoder is fine-tuned.
+        return torch.addcmul(shift, values, gain, out=None if values.requires_grad else values)
 
 
-def _levelled(features: Tensor) -> Tensor:
-    """Layer norm by the statistics of an image's mean vector, so that faint regions stay faint."""
-    values = features.to(torch.float32, copy=True)
+def _levelling(values: Tensor) -> tuple[Tensor, Tensor]:
+    """The gain and shift of a layer norm by each image's mean vector: faint regions stay faint."""
     whole_image = values.mean(dim=1, keepdim=True) if values.ndim == 3 else values
     spread, centre = torch.std_mean(whole_image, dim=-1, correction=0, keepdim=True)
-    if values.requires_grad:  # while the encoder is fine-tuned
-        return (values - centre) / (spread + 1e-6)
-    return values.sub_(centre).div_(spread + 1e-6)
+    gain = 1 / (spread + 1e-6)
+    return gain, -centre * gain

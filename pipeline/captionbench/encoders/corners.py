@@ -19,16 +19,19 @@ def check_corners(encoder: Encoder, photos: Iterable[Tensor], device: torch.devi
     passes is enough, since a network's global gates can hide a corner of another.
     """
     for pixels in photos:
-        sides = _map_of(encoder, pixels, device).shape[:2]
-        if min(sides) < LEAST_SIDE or _is_local(corner_changes(encoder, pixels, device)):
+        before = _map_of(encoder, pixels, device)
+        sides = before.shape[:2]
+        if min(sides) < LEAST_SIDE or _is_local(corner_changes(encoder, pixels, device, before)):
             height, width = (min(side, encoder.backbone.grid) for side in sides)
             return "" if height == width else "oblong"
     return "corners"
 
 
-def corner_changes(encoder: Encoder, pixels: Tensor, device: torch.device) -> Tensor:
+def corner_changes(
+    encoder: Encoder, pixels: Tensor, device: torch.device, before: Tensor | None = None
+) -> Tensor:
     """A row for each corner of the photo (H, W, C), with how far each corner of its map moves."""
-    before = _map_of(encoder, pixels, device)
+    before = _map_of(encoder, pixels, device) if before is None else before
     # Blocks of colour, which no photo has, whatever it shows.
     seeded = torch.Generator().manual_seed(0)
     blocks = torch.randint(2, (1, pixels.shape[2], 32, 32), generator=seeded)

@@ -24,7 +24,7 @@ from captionbench.encoders.openvino_network import (
     require_for_int8,
 )
 from captionbench.encoders.preprocessing import Preprocessing
-from captionbench.encoders.settings import ExtractPrecision
+from captionbench.encoders.settings import AskedPrecision, ExtractPrecision
 
 LEAST_COSINE_TO_FP32 = 0.99  # for each photo
 LEAST_COSINE_IN_INT8 = 0.98  # on average. docs/results.md shows what that does to CIDEr.
@@ -33,6 +33,7 @@ LEAST_COSINE_IN_INT8 = 0.98  # on average. docs/results.md shows what that does 
 class _Way(NamedTuple):
     precision: ExtractPrecision
     on_openvino: bool
+    is_asked_for: bool = False  # Then int8 may round more, and the user is told if it cannot run.
 
 
 class FastEncoder:
@@ -48,7 +49,7 @@ class FastEncoder:
         encoder: Encoder,
         sample: Tensor,
         device: torch.device,
-        precision: ExtractPrecision = "auto",
+        precision: AskedPrecision = "auto",
         openvino: bool = False,
         check: bool = True,
     ) -> None:
@@ -65,13 +66,19 @@ class FastEncoder:
         return self._network(pixels)
 
 
-def _ways(device: torch.device, requested: ExtractPrecision, openvino: bool) -> Iterator[_Way]:
+def in_floats(requested: AskedPrecision) -> Precision:
+    """What a request comes to where int8 does not serve."""
+    return "auto" if requested in ("int8", "fastest") else requested
+
+
+def _ways(device: torch.device, requested: AskedPrecision, openvino: bool) -> Iterator[_Way]:
     """From the fastest down."""
     if requested == "int8":
         require_for_int8(device)
+        yield _Way("int8", True, is_asked_for=True)
+    elif requested == "fastest" and openvino and can_run_on(device):
         yield _Way("int8", True)
-        yield from _ways(device, "auto", openvino)
-        return
+    requested = in_floats(requested)
     picked = pick_precision(device, requested)
     for precision in dict.fromkeys([picked, "fp32" if requested == "auto" else picked]):
         is_native = precision == "fp32" or (precision == "bf16" and cpu_has_bf16())
@@ -85,8 +92,10 @@ class _Trials:
         self._name, self._preprocessing = encoder.record["encoder"], encoder.preprocessing
         # Photo by photo, so that a check needs no more memory than the smallest batch.
         self._photos, self._device = sample.split(1), device
-        with explaining_bad_size(self._name, sample.shape[1]):
-            self._exact = fold_batch_norms(encoder.backbone.to(device), self._normalise(sample[:2]))
+        self._exact: nn.Module = encoder.backbone.to(device)
+        if not encoder.backbone.token_shape:  # Such a tower has been tried, and takes long to run.
+            with explaining_bad_size(self._name, sample.shape[1]):
+                self._exact = fold_batch_norms(self._exact, self._normalise(sample[:2]))
         for module in self._exact.modules():
             if isinstance(module, nn.Conv2d):
                 module.to(memory_format=torch.channels_last)
@@ -96,12 +105,12 @@ class _Trials:
         for way in ways[:-1]:
             try:
                 network = self._network(way)
-                fault = self._disagreement(network, way.precision) if check else None
+                fault = self._disagreement(network, way) if check else None
             except Exception as error:  # a layer with no such kernel, or that cannot be traced
                 fault = f"it could not be compiled ({cause_of(error)})"
             if not fault:
                 return way, network
-            if way.precision == "int8":
+            if way.is_asked_for:
                 warn(
                     f"{self._name} is not run in int8, since {fault}. It runs as with "
                     "extract.precision=auto instead."
@@ -118,10 +127,10 @@ class _Trials:
         photo = self._photos[0]
         return _TorchNetwork(self._exact, self._preprocessing, photo, self._device, way.precision)
 
-    def _disagreement(self, network: Network, precision: ExtractPrecision) -> str | None:
+    def _disagreement(self, network: Network, way: _Way) -> str | None:
         pairs = zip(self._features(network), self._wanted, strict=True)
         cosines = torch.stack([F.cosine_similarity(got, want) for got, want in pairs])
-        if precision == "int8":
+        if way.is_asked_for:
             found, least = cosines.mean(1).min(), LEAST_COSINE_IN_INT8
         else:
             found, least = cosines.min(), LEAST_COSINE_TO_FP32

@@ -10,6 +10,8 @@ from captionbench.datasets.views import Views
 
 Resize = Literal["squash", "pad", "crop"]
 ExtractPrecision = Literal[Precision, "int8"]
+# `fastest` is `auto`, after int8 has been tried and held to the same standard as bf16.
+AskedPrecision = Literal[ExtractPrecision, "fastest"]
 
 
 @dataclass(frozen=True)

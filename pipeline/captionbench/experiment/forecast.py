@@ -8,7 +8,7 @@ from typing import Any
 
 from captionbench.core.disk import size_text
 from captionbench.core.errors import some_of
-from captionbench.core.progress import duration
+from captionbench.core.progress import duration, progress_bar
 from captionbench.core.settings import dotted
 from captionbench.experiment.follow_up import FollowUp
 from captionbench.experiment.plan import Plan, Task, steps_by_task
@@ -54,10 +54,13 @@ def schedule_of(plan: Plan) -> list[dict[str, Any]]:
     """Each pending task's `stage`, `name`, `why`, `seconds` and `bytes`. No output changes."""
     restore(plan.bench)
     with pending(plan, [*plan.tasks, *_known_follow_up(plan)]) as tasks:
-        return [
-            {"stage": task.stage, "name": task.name, "why": _why(task), **_cost(plan, tasks[task])}
-            for task in sorted(tasks, key=lambda task: STAGES.index(task.stage))
-        ]
+        steps: list[dict[str, Any]] = []
+        with progress_bar("time a trial of each step", len(tasks), "step", 0, bool(tasks)) as bar:
+            for task in sorted(tasks, key=lambda task: STAGES.index(task.stage)):
+                named = {"stage": task.stage, "name": task.name, "why": _why(task)}
+                steps.append(named | _cost(plan, tasks[task]))
+                bar.update()
+        return steps
 
 
 def _known_follow_up(plan: Plan) -> list[Task]:

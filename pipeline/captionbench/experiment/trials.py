@@ -20,7 +20,7 @@ from captionbench.decoders.registry import DECODERS, LORA, decoder_class
 from captionbench.decoders.settings import CaptionSettings
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import Encoder, explaining_bad_size
-from captionbench.encoders.settings import ExtractPrecision
+from captionbench.encoders.settings import AskedPrecision
 from captionbench.experiment.steps.base import Inputs
 from captionbench.experiment.steps.features import Shapes
 from captionbench.experiment.steps.prepare import Data
@@ -58,7 +58,7 @@ def parameters_of(setup: Setup, record: Mapping[str, Any]) -> int:
 
 
 def time_encoder(
-    encoder: Encoder, data: Data, precision: ExtractPrecision, runtime: RuntimeSettings
+    encoder: Encoder, data: Data, precision: AskedPrecision, runtime: RuntimeSettings
 ) -> float:
     """The seconds for one photo, from its file on."""
     device, cores = pick_device(runtime.device), runtime.worker_count

@@ -7,6 +7,7 @@ from captionbench.datasets.prepared import ImageFile
 from captionbench.features.cache import FeatureCache
 
 PHOTOS_THAT_REPAY_COMPILING = 1000  # of 224 pixels. A larger photo counts by its area.
+PHOTOS_FOR_IMAGE_TOKENS = 200  # Their towers are several times as large as a usual encoder.
 SHARE_OF_PYTORCHS_TIME = 0.7
 
 
@@ -17,8 +18,9 @@ def rounds_as_openvino(record: Mapping[str, Any]) -> bool:
 
 def repays_compiling(record: Mapping[str, Any], photos: int) -> bool:
     photos = round(photos * max(1, record["preprocessing"]["size"] / 224) ** 2)
+    least = PHOTOS_FOR_IMAGE_TOKENS if "image_tokens" in record else PHOTOS_THAT_REPAY_COMPILING
     # Compiling would fix the branches of a plug-in's code at those of one photo.
-    return photos >= PHOTOS_THAT_REPAY_COMPILING and "plugin" not in record
+    return photos >= least and "plugin" not in record
 
 
 def is_openvino_quicker(

@@ -10,18 +10,19 @@ import torch
 from torch import Tensor
 
 from captionbench.core.errors import warn
-from captionbench.core.hardware import pick_device, pick_precision
+from captionbench.core.hardware import autocast, pick_device, pick_precision
 from captionbench.core.memory import explaining_memory, in_parts_that_fit
 from captionbench.core.progress import progress_bar
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.core.storage import link_or_copy
 from captionbench.datasets.prepared import ImageFile
 from captionbench.encoders.corners import check_corners
-from captionbench.encoders.fast import FastEncoder
+from captionbench.encoders.fast import FastEncoder, in_floats
 from captionbench.encoders.loading import Encoder
+from captionbench.encoders.openvino_network import can_run_on
 from captionbench.encoders.preprocessing import Preprocessing
 from captionbench.encoders.probe import probe, require_steady_preprocessing
-from captionbench.encoders.settings import ExtractPrecision
+from captionbench.encoders.settings import AskedPrecision
 from captionbench.features.back_end import is_openvino_quicker
 from captionbench.features.cache import FeatureCache
 from captionbench.features.pixels import PixelReader
@@ -31,7 +32,8 @@ from captionbench.features.writing import Batch, CacheWriter
 
 # At 224 pixels. A CPU is fastest while a batch's activations stay in its cache.
 BATCH_SIZE = {"cpu": 8, "mps": 32, "cuda": 64}
-PHOTOS_PER_THREAD, SAMPLE_SIZE = 16, 8
+PHOTOS_PER_THREAD = 16
+SAMPLE_SIZE, LEAST_SAMPLE = 8, 2  # for the checks. The first is at 224 pixels too.
 # What the checks on the sample leave in a record. `auto_tried` is the precision they began with.
 FINDINGS = ("precision", "auto_tried", "no_maps")
 
@@ -42,7 +44,7 @@ def extract_with(
     root: Path,
     images: Sequence[ImageFile],
     path: Path,
-    precision: ExtractPrecision,
+    precision: AskedPrecision,
     runtime: RuntimeSettings,
     progress: Path | None = None,
     earlier: Iterable[FeatureCache] = (),
@@ -68,15 +70,17 @@ def extract_with(
 
         return reuse.consider(cache, fast.record, features)
 
-    device, earlier, reuse = pick_device(runtime.device), list(earlier), Reuse(images)
-    # int8 leaves no choice, unless it falls back.
-    in_floats = pick_precision(device, "auto" if precision == "int8" else precision)
+    device, reuse = pick_device(runtime.device), Reuse(images)
+    earlier = [one for one in earlier if can_run_on(device) or one.record["precision"] != "int8"]
+    floats = pick_precision(device, in_floats(precision))
     openvino = is_openvino_quicker(
-        {**encoder.record, "precision": in_floats}, images, earlier, to_follow
+        {**encoder.record, "precision": floats}, images, earlier, to_follow
     )
-    is_a_choice = precision == "auto" and in_floats != "fp32"
-    tried: dict[str, str] = {"auto_tried": in_floats} if is_a_choice else {}
-    asked = tried or {"precision": "int8" if precision == "int8" else in_floats}
+    is_a_choice = precision == "fastest" or (precision == "auto" and floats != "fp32")
+    tried: dict[str, str] = {"auto_tried": floats} if is_a_choice else {}
+    asked = [tried] if tried else []
+    if not tried or floats == "fp32":  # Features in fp32 need no check.
+        asked.append({"precision": "int8" if precision == "int8" else floats})
     require_steady_preprocessing(encoder)
 
     # If the encoder still gives the features of a file that was checked, its findings hold.
@@ -87,9 +91,10 @@ def extract_with(
         fast = FastEncoder(encoder, sample, device, found["precision"], openvino, check=False)
         fast.record |= {**found, "probe": probe(encoder)}
     if not checked or not takes_from(checked, fast):
-        sample = pixels(images[:SAMPLE_SIZE])
+        count = max(LEAST_SAMPLE, _as_many_pixels(SAMPLE_SIZE, encoder.preprocessing))
+        sample = pixels(images[:count])
         fast = FastEncoder(encoder, sample, device, precision, openvino)
-        fast.record |= {**tried, **_examined(encoder, sample[:3], device)}
+        fast.record |= {**tried, **_examined(encoder, sample[:3], fast)}
     if fast.record.get("no_maps") == "corners":
         warn(
             f"The regions of {encoder.record['encoder']} are not a map of the photo: a change in "
@@ -106,22 +111,23 @@ def extract_with(
 
 
 def _checked_file(
-    earlier: Sequence[FeatureCache], images: Sequence[ImageFile], asked: Mapping[str, str]
+    earlier: Sequence[FeatureCache], images: Sequence[ImageFile], asked: Sequence[Mapping[str, str]]
 ) -> FeatureCache | None:
-    """Of the files whose record has `asked`, that with most of these photos, and over half."""
+    """Of the files that record any of `asked`, that with most of these photos, and over half."""
     digests = {image.sha256 for image in images}
     shared = [
         (len(digests.intersection(cache.photo_digests().values())), cache)
         for cache in earlier
-        if "probe" in cache.record and asked.items() <= cache.record.items()
+        if "probe" in cache.record and any(one.items() <= cache.record.items() for one in asked)
     ]
     count, best = max(shared, key=lambda pair: pair[0], default=(0, None))
     return best if 2 * count > len(digests) else None
 
 
-def _examined(encoder: Encoder, photos: Tensor, device: torch.device) -> dict[str, object]:
+def _examined(encoder: Encoder, photos: Tensor, fast: FastEncoder) -> dict[str, object]:
     """What the features' record says of how the encoder behaves."""
-    fault = check_corners(encoder, photos, device)
+    with autocast(fast.device, pick_precision(fast.device, in_floats(fast.precision))):
+        fault = check_corners(encoder, photos, fast.device)
     return {"probe": probe(encoder), **({"no_maps": fault} if fault else {})}
 
 
@@ -185,7 +191,12 @@ def batch_size_for(
 ) -> int:
     if on_openvino:  # Threads wait for each other only at the end of a batch.
         return PHOTOS_PER_THREAD * torch.get_num_threads()
-    return max(1, int(BATCH_SIZE[device.type] * min(1, (224 / preprocessing.size) ** 2)))
+    return _as_many_pixels(BATCH_SIZE[device.type], preprocessing)
+
+
+def _as_many_pixels(photos: int, preprocessing: Preprocessing) -> int:
+    """The count that stands for so many `photos` of 224 pixels. It is never higher."""
+    return max(1, int(photos * min(1, (224 / preprocessing.size) ** 2)))
 
 
 def _encode(fast: FastEncoder, batches: Iterable[Tensor]) -> Iterator[tuple[np.ndarray, ...]]:

@@ -134,14 +134,17 @@ def scores_of(comparison: pd.DataFrame, encoder: str, best: Row) -> dict[str, di
 def differences(results: Iterable[tuple[Cell, CellResult]]) -> list[str]:
     """A sentence on each way in which single models differ that is neither encoder nor decoder.
 
-    int8 gets one even if all have it, since it does not treat them alike.
+    int8 gets one even if all have it, since it does not treat them alike. Where `auto` chose it, it
+    was as close to fp32 as any other precision must be, and counts for nothing.
     """
     found: dict[str, dict[str, dict[str, None]]] = {}  # by subject and value, the rows
     for cell, result in results:
         if not (row := cell.row(result)).is_trained:
             continue
+        precision = result.features.get("precision")
+        is_close = precision == "int8" and "auto_tried" in result.features
         facts = {
-            "the precision of their features": result.features.get("precision"),
+            "the precision of their features": None if is_close else precision,
             "the precision of their training": result.training.get("precision"),
         }
         weights = result.features["weights"].removesuffix(FINE_TUNED)

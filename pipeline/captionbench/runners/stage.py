@@ -1,7 +1,5 @@
 """One stage of the plan, as DVC starts it."""
 
-import atexit
-import gc
 import re
 import sys
 from collections.abc import Iterator, Sequence
@@ -12,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from captionbench.core.errors import exit_on_user_error
-from captionbench.core.runtime import reuse_freed_memory
+from captionbench.core.runtime import tune_process
 from captionbench.runners.stage_server import Work, run_in_server
 
 _FORCE = re.compile(r"--force(-downstream)?|-[iPpRsqv]*f[iPpRsqv]*")
@@ -40,15 +38,6 @@ def _ready_for_stages(checkout: Path, home: Path, force_token: str | None) -> It
 
     with Stages(Layout(checkout, home), force_token) as stages:
         yield stages.run
-
-
-def tune_process() -> None:
-    """For a process that is ours alone."""
-    # Importing torch and timm makes a million lasting objects. Searching them for garbage, while
-    # they load and again at the exit, takes a third of a stage's start.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-    reuse_freed_memory()
 
 
 def _dvc_process() -> psutil.Process | None:

@@ -11,11 +11,11 @@ import psutil
 
 from captionbench.captioning.members import Member
 from captionbench.core.errors import exit_on_user_error
+from captionbench.core.runtime import tune_process
 from captionbench.experiment.layout import Layout
 from captionbench.experiment.params import read_yaml
 from captionbench.experiment.plan import PlannedModel, planned
 from captionbench.runners.jobs import WORKER_PID
-from captionbench.runners.stage import tune_process
 from captionbench.runners.stage_server import is_running
 
 

@@ -1,13 +1,16 @@
 """BLEU, ROUGE-L and CIDEr. Each equals pycocoevalcap's, which has no CIDEr-long."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
 from pycocoevalcap.bleu.bleu_scorer import cook_refs, cook_test
-from pycocoevalcap.rouge.rouge import Rouge
+from rapidfuzz.distance import LCSseq
 
 from captionbench.scoring.cider import CiderD
 from captionbench.scoring.metrics import Captions, Metric
+
+WEIGHT_OF_RECALL = 1.2**2  # in ROUGE-L
 
 
 class Bleu1(Metric):
@@ -43,8 +46,7 @@ class RougeL(Metric):
 
     def statistics(self, captions: Captions) -> list[float]:
         pairs = zip(captions.tokenized_references, captions.tokenized_candidates, strict=True)
-        # The stock class gives an empty caption full marks against an empty reference.
-        return [Rouge().calc_score([text], texts) if text else 0.0 for texts, text in pairs]
+        return [_rouge_l(text, texts) if text else 0.0 for texts, text in pairs]
 
 
 class Cider(Metric):
@@ -60,6 +62,16 @@ class LongCider(Cider):
     """Its tolerance of length grows with the references'. On short ones it would be CIDEr."""
 
     title, is_standard = "CIDEr-long", False
+
+
+def _rouge_l(candidate: str, references: Sequence[str]) -> float:
+    """pycocoevalcap's own fills a table in Python, which takes minutes on paragraphs."""
+    own, others = candidate.split(" "), [text.split(" ") for text in references]
+    shared = [LCSseq.similarity(own, other) for other in others]
+    precision = max(shared) / len(own)
+    recall = max(count / len(other) for count, other in zip(shared, others, strict=True))
+    below = recall + WEIGHT_OF_RECALL * precision
+    return (1 + WEIGHT_OF_RECALL) * precision * recall / below if below else 0.0
 
 
 @lru_cache(maxsize=1)  # The four orders share them.

@@ -1,5 +1,6 @@
 """How far scores would move with other photos and seeds, and which differences exceed that."""
 
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -132,17 +133,48 @@ def resample(
     `groups` are drawn together. The `trained` systems had a seed's luck, even if they have only
     one run. With cross-validation, `folds` has each image's.
     """
-    units = _summed_by_group(np.stack([*chain(*systems.values())], axis=1), groups)
+    return _resampled_together({key: systems}, groups, resamples, seed, trained, folds)[key]
+
+
+def _resampled_together(
+    by_key: Mapping[str, Mapping[Name, Sequence[np.ndarray]]],
+    groups: Sequence[Hashable] | None,
+    resamples: int,
+    seed: int,
+    trained: Collection[Name],
+    folds: Sequence[int] | None,
+) -> dict[str, Resampled[Name]]:
+    """Metrics of the same images share their draws, which take most of the time."""
+    units = [
+        _summed_by_group(np.stack([*chain(*systems.values())], axis=1), groups)
+        for systems in by_key.values()
+    ]
+    if folds is not None and groups is not None:
+        folds = list(dict(zip(groups, folds, strict=True)).values())
+    by_unit = None if folds is None else np.array(folds)
+    each = zip(by_key.items(), units, _resampled_totals(units, resamples, seed), strict=True)
+    return {
+        key: _table(key, systems, own, totals, trained, by_unit)
+        for (key, systems), own, totals in each
+    }
+
+
+def _table(
+    key: str,
+    systems: Mapping[Name, Sequence[np.ndarray]],
+    units: np.ndarray,
+    resampled_totals: np.ndarray,
+    trained: Collection[Name],
+    folds: np.ndarray | None,
+) -> Resampled[Name]:
+    """`units` are (units, runs, statistics), and `folds` has each unit's."""
     scores = score_of(key, units.sum(axis=0))
-    draws = score_of(key, _resampled_totals(units, resamples, seed))  # (resamples, runs)
+    draws = score_of(key, resampled_totals)  # (resamples, runs)
     shares = _jackknifed(key, units, scores)
     ends = accumulate(map(len, systems.values()), initial=0)
     runs = {name: slice(*span) for name, span in zip(systems, pairwise(ends), strict=True)}
     shares_by_name = {name: shares[own] for name, own in runs.items()}
-    if folds is not None and groups is not None:
-        folds = list(dict(zip(groups, folds, strict=True)).values())
-    by_unit = None if folds is None else np.array(folds)
-    lucks = lucks_of(list(shares_by_name.values()), [name in trained for name in runs], by_unit)
+    lucks = lucks_of(list(shares_by_name.values()), [name in trained for name in runs], folds)
     is_share = "cider" not in key and score_of(key, units).max() <= 100
     return Resampled(
         {name: float(scores[own].mean()) for name, own in runs.items()},
@@ -162,14 +194,16 @@ def resample_metrics(
     folds: Mapping[str, int] | None = None,
 ) -> dict[str, Resampled[Name]]:
     """`resample` for each key, of the systems that have it. `groups` and `folds` are by image."""
-    found = {}
-    for key in keys:
+    by_images: dict[tuple[str, ...], dict[str, dict[Name, list[np.ndarray]]]] = defaultdict(dict)
+    for key in (keys := list(keys)):
         having = {name: runs for name, runs in systems.items() if all(key in r.rows for r in runs)}
-        images = next(iter(having.values()))[0].images_of(key)
-        rows = {name: [run.rows[key] for run in runs] for name, runs in having.items()}
-        own_folds = [folds[image] for image in images] if folds else None
-        found[key] = resample(key, rows, units_of(images, groups), trained=trained, folds=own_folds)
-    return found
+        images = tuple(next(iter(having.values()))[0].images_of(key))
+        by_images[images][key] = {n: [run.rows[key] for run in runs] for n, runs in having.items()}
+    found = {}
+    for images, by_key in by_images.items():
+        units, own_folds = units_of(images, groups), [folds[i] for i in images] if folds else None
+        found |= _resampled_together(by_key, units, RESAMPLES, 0, trained, own_folds)
+    return {key: found[key] for key in keys}
 
 
 def estimate(
@@ -206,12 +240,14 @@ def _summed_by_group(statistics: np.ndarray, groups: Sequence[Hashable] | None) 
     return sums
 
 
-def _resampled_totals(units: np.ndarray, resamples: int, seed: int) -> np.ndarray:
-    random, count = np.random.default_rng(seed), len(units)
+def _resampled_totals(tables: Sequence[np.ndarray], resamples: int, seed: int) -> list[np.ndarray]:
+    """Each of (units, ...) to (resamples, ...)."""
+    random, count = np.random.default_rng(seed), len(tables[0])
+    columns = np.concatenate([units.reshape(count, -1) for units in tables], axis=1)
     step, parts = max(1, _DRAWS_AT_ONCE // count), []
     for start in range(0, resamples, step):
-        rows = min(step, resamples - start)
-        draws = random.integers(count, size=(rows, count)) + count * np.arange(rows)[:, None]
-        times_drawn = np.bincount(draws.ravel(), minlength=rows * count).reshape(rows, count)
-        parts.append(np.tensordot(times_drawn.astype(float), units, axes=1))
-    return np.concatenate(parts)
+        draws = random.integers(count, size=(min(step, resamples - start), count))
+        times_drawn = np.array([np.bincount(row, minlength=count) for row in draws], float)
+        parts.append(times_drawn @ columns)
+    totals = np.hsplit(np.concatenate(parts), list(accumulate(one[0].size for one in tables[:-1])))
+    return [own.reshape(-1, *units.shape[1:]) for own, units in zip(totals, tables, strict=True)]

@@ -91,6 +91,7 @@ class _InOneShape(nn.Module):
             input_places=places,
             prefixes=Prefixes(inputs, layout.previous, places),
         )
-        with autocast(features.device, self._precision):
+        # A graph would replay a kept cast, and so never see the weights change.
+        with autocast(features.device, self._precision, cache=False):
             logits, penalty = self.decoder(features, captions)
         return logits, penalty + logits.new_zeros((), dtype=torch.float32)

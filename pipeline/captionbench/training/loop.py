@@ -83,7 +83,9 @@ class TrainingData:
         device, splits = pick_device(runtime.device), (self.train, self.val)
         ids = ids_with_views(self.train, set(self.cache.image_ids)), list(self.val)
         on_disk = [StreamedFeatures(self.cache, decoder.reads, own) for own in ids]
-        held = held_where_they_fit(on_disk, device, runtime.memory_gb * 1e9)
+        # A language model takes far longer over a photo than a disk does, and needs the memory.
+        memory_bytes = 0 if decoder.reads == "tokens" else runtime.memory_gb * 1e9
+        held = held_where_they_fit(on_disk, device, memory_bytes)
         # Captions of image tokens lie end to end, and others side by side.
         length: Length = sum if decoder.reads == "tokens" else max
         return [

@@ -3,6 +3,7 @@
 `Linear` and `product` give the results of `F.linear`, sooner. Shapes: I inputs, O outputs.
 """
 
+import operator
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -16,6 +17,7 @@ from torch import Tensor, nn
 
 from captionbench.decoders.kernels import onednn
 
+_Rounding = Callable[[Callable[[Tensor], Tensor], Tensor], Tensor]
 _matrices_in_loop: ContextVar[dict[Tensor, "_Reused"] | None] = ContextVar("loop", default=None)
 
 
@@ -42,12 +44,13 @@ def product(inputs: Tensor, matrix: Tensor, bias: Tensor | None = None) -> Tenso
     in_loop = _matrices_in_loop.get()
     if in_loop is not None:
         if matrix not in in_loop:
-            in_loop[matrix] = _Reused(_autocast(matrix))
+            in_loop[matrix] = _Reused(matrix)
         return in_loop[matrix].times(_autocast(inputs), bias)
+    inputs = _autocast(inputs)
     # PyTorch itself gives oneDNN the products in reduced precision.
-    if onednn.suits(matrix) and not torch.is_autocast_enabled("cpu"):
+    if inputs.dtype == torch.float32 and onednn.suits(matrix):
         return _Single.apply(inputs, matrix, bias)
-    return _in_round_rows(partial(_plain, matrix=matrix, bias=bias), _autocast(inputs))
+    return _rounding_for(matrix)(partial(_plain, matrix=matrix, bias=bias), inputs)
 
 
 class _Single(torch.autograd.Function):
@@ -71,30 +74,33 @@ class _Reused:
     """One matrix in one time loop."""
 
     def __init__(self, matrix: Tensor) -> None:
-        self._prepared = _Prepared(matrix.detach())
-        self._matrix = _GradientAtTheEnd.apply(matrix, self._prepared)
+        cast = _autocast(matrix)
+        self._prepared = _Prepared(cast.detach(), _rounding_for(matrix))
+        self._matrix = _GradientAtTheEnd.apply(cast, self._prepared)
         self._step_numbers = count()
 
     def times(self, inputs: Tensor, bias: Tensor | None) -> Tensor:
         bias = None if bias is None else _autocast(bias)
+        if not torch.is_grad_enabled():
+            return self._prepared.forward(inputs, bias)
         return _Step.apply(inputs, self._matrix, bias, self._prepared, next(self._step_numbers))
 
 
 class _Prepared:
     """A matrix in its fastest layouts, and each step's (output gradient, inputs) once known."""
 
-    def __init__(self, matrix: Tensor) -> None:
-        self._matrix, self._packs = matrix, onednn.suits(matrix)
+    def __init__(self, matrix: Tensor, rounding: _Rounding) -> None:
+        self._matrix, self._packs, self._rounding = matrix, onednn.suits(matrix), rounding
         self.steps: dict[int, tuple[Tensor, Tensor]] = {}
 
     def forward(self, inputs: Tensor, bias: Tensor | None) -> Tensor:
         linear, matrix = (onednn.linear, self._packed) if self._packs else (_plain, self._matrix)
-        return _in_round_rows(lambda rows: linear(rows, matrix, bias), inputs)
+        return self._rounding(lambda rows: linear(rows, matrix, bias), inputs)
 
     def backward(self, gradient: Tensor) -> Tensor:
         if self._packs:
-            return _in_round_rows(partial(onednn.linear, matrix=self._packed_transpose), gradient)
-        return _in_round_rows(lambda rows: rows @ self._matrix, gradient)
+            return self._rounding(partial(onednn.linear, matrix=self._packed_transpose), gradient)
+        return self._rounding(lambda rows: rows @ self._matrix, gradient)
 
     @cached_property
     def _packed(self) -> Tensor:
@@ -147,8 +153,13 @@ class _GradientAtTheEnd(torch.autograd.Function):
     def backward(ctx: Any, _: None) -> tuple[Tensor, None]:
         gradients, inputs = zip(*ctx.steps.values(), strict=True)
         ctx.steps.clear()
-        left, right = (_rounded_up(torch.cat(steps, dim=-2)) for steps in (gradients, inputs))
+        left, right = (_rounded_up(*steps) for steps in (gradients, inputs))
         return left.mT @ right, None
+
+
+def _rounding_for(matrix: Tensor) -> _Rounding:
+    """A frozen matrix is one of a language model's many, which share each shape's kernel."""
+    return _in_round_rows if matrix.requires_grad else operator.call
 
 
 def _in_round_rows(multiply: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:
@@ -159,15 +170,16 @@ def _in_round_rows(multiply: Callable[[Tensor], Tensor], values: Tensor) -> Tens
     return result[:rows] if result.requires_grad else result.resize_(rows, result.shape[1])
 
 
-def _rounded_up(values: Tensor) -> Tensor:
-    """With rows of zeros, up to one of eight counts in each doubling.
+def _rounded_up(*parts: Tensor) -> Tensor:
+    """Their rows, and rows of zeros up to one of eight counts in each doubling.
 
     In bf16 a CPU compiles a kernel for each new shape, which can take longer than the product.
     """
-    if values.ndim != 2 or not values.is_cpu or values.dtype != torch.bfloat16:
-        return values
-    missing = -len(values) % max(16, 2 ** (len(values).bit_length() - 4))
-    return F.pad(values, (0, 0, 0, missing)) if missing else values
+    first, rows = parts[0], sum(map(len, parts))
+    missing = -rows % max(16, 2 ** (rows.bit_length() - 4))
+    if missing and first.ndim == 2 and first.is_cpu and first.dtype == torch.bfloat16:
+        parts = (*parts, first.new_zeros(missing, first.shape[1]))
+    return torch.cat(parts, dim=-2) if len(parts) > 1 else first
 
 
 def _plain(inputs: Tensor, matrix: Tensor, bias: Tensor | None) -> Tensor:

@@ -12,12 +12,13 @@ from torch.utils.checkpoint import checkpoint
 
 from captionbench.core.hub import quiet_transformers
 from captionbench.decoders.contract import Tokens
-from captionbench.decoders.kernels.products import time_loop
+from captionbench.decoders.kernels.products import product, time_loop
 from captionbench.decoders.pretrained.adapters import speed_up
 from captionbench.decoders.pretrained.attention import use_own_attention
 from captionbench.decoders.pretrained.dialogue import Dialogue
 from captionbench.decoders.pretrained.packing import Packed
 from captionbench.decoders.pretrained.prefix import Prefix
+from captionbench.decoders.pretrained.reading import Reading
 from captionbench.decoders.pretrained.writing import Writing
 
 # Of tokens times layers times width, whose activations are kept for one backward pass: about 3 GB.
@@ -28,9 +29,14 @@ Result = TypeVar("Result")
 
 
 class LanguageModel(nn.Module):
-    def __init__(self, network: Any, dialogue: Dialogue) -> None:
+    """The adapters always act on the prefix too, so that they can be merged into plain weights.
+
+    Without `full_gradient`, what they do there is taken as given, which spares its backward pass.
+    """
+
+    def __init__(self, network: Any, dialogue: Dialogue, full_gradient: bool = False) -> None:
         super().__init__()
-        self.network, self.dialogue = network, dialogue
+        self.network, self.dialogue, self._full_gradient = network, dialogue, full_gradient
         self._language: Callable[[], Any] = network.get_decoder
         for name, part in list(network.base_model.named_children()):
             if part is not self._language():
@@ -54,11 +60,12 @@ class LanguageModel(nn.Module):
         """What `judge` makes of logits (C, V) and their targets (C,), joined over parts of N."""
 
         def judged(tokens: Tensor, captions: Tokens) -> Tensor:
-            packed, language = Packed.of(self.prefix, captions), self._language()
+            packed, head = Packed.of(self.prefix, captions), self.network.get_output_embeddings()
             with self._in_own_precision():
-                output = language(**packed.inputs(language, tokens), use_cache=False)
-                hidden = output.last_hidden_state.flatten(0, 1).index_select(0, packed.predictors)
-                return judge(self.network.get_output_embeddings()(hidden), packed.targets)
+                with torch.set_grad_enabled(self._full_gradient and torch.is_grad_enabled()):
+                    photos = Reading(self._language(), self.prefix, tokens)
+                logits = product(packed.outputs(photos), head.weight, head.bias)
+                return judge(logits, packed.targets)
 
         size = self._photos_within(MOST_ACTIVATIONS, max(sum(map(len, own)) for own in captions))
         if size >= len(captions):

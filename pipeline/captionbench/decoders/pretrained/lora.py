@@ -32,6 +32,7 @@ class Lora(AbstractDecoder):
     """With a rank of 0 it has no adapters, and is the model as published."""
 
     reads = "tokens"
+    version = 2
     Settings = LoraSettings
     least_auto_epochs = 2
     least_auto_updates = 1500
@@ -47,7 +48,7 @@ class Lora(AbstractDecoder):
             self.tokenizer = Dialogue(source.processor(size), self.settings.prompt, size)
             if self.settings.lora_rank:
                 with_adapters(network, self.settings.lora_rank)
-        self.model = LanguageModel(network, self.tokenizer)
+        self.model = LanguageModel(network, self.tokenizer, self.settings.full_gradient)
         self.register_buffer("most_tokens", torch.tensor(LEAST_LIMIT))
 
     @classmethod

@@ -1,13 +1,15 @@
-"""A photo and all its captions as one sequence, so that they share one pass over its tokens.
+"""All of a photo's captions as one sequence, so that they share one reading of the photo.
 
-Each caption sees the prefix and its own earlier tokens, at the positions that it would have alone.
+The sequence is a tree, in which captions that begin alike share those tokens. Each token sees the
+prefix and its own ancestors, at the position that it would have in a caption alone. The root is the
+prefix's last token once more, which predicts each caption's first.
 
-Shapes: N photos, P tokens of the prefix, L tokens of a photo's captions, C of all captions.
+Shapes: N photos, P tokens of the prefix, L tokens of a sequence, C of all captions, W width.
 """
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -17,72 +19,62 @@ from torch import Tensor
 from captionbench.core.hardware import moved
 from captionbench.decoders.contract import Tokens
 from captionbench.decoders.pretrained.prefix import Prefix
+from captionbench.decoders.pretrained.reading import Reading
 
-ROUND_LENGTH = 8  # A CPU compiles kernels for each new shape.
+ROUND_LENGTH = 2  # A CPU compiles kernels for each new shape.
 
 
 @dataclass(frozen=True)
 class Packed:
-    """`steps` count from 1 in each caption, and `owners` number a photo's captions from 1."""
-
     prefix: Prefix
     numbers: Tensor  # (N, L)
-    steps: Tensor  # (N, L)
-    owners: Tensor  # (N, L)
+    lineage: Tensor  # (N, L, L), whether the second token is the first or one of its ancestors
     targets: Tensor  # (C,)
     predictors: Tensor  # (C,) the place in the flat batch whose output predicts each target
 
     @classmethod
     def of(cls, prefix: Prefix, captions: Tokens) -> Self:
-        """A caption's last token is only predicted, and its first from the end of the prefix."""
-        length = max(sum(len(caption) - 1 for caption in own) for own in captions)
-        length += -(len(prefix) + length) % ROUND_LENGTH if length else 0
-        numbers, steps, owners = np.zeros((3, len(captions), length), np.int64)
-        steps[:], owners[:] = 1, -1  # Padding sees the prefix, since a row must see something.
-        targets, predictors = list[int](), list[int]()
-        for photo, own in enumerate(captions):
-            start, after_prefix = 0, photo * (len(prefix) + length) + len(prefix)
-            for owner, caption in enumerate(own, 1):
-                end = start + len(caption) - 1
-                numbers[photo, start:end], owners[photo, start:end] = caption[:-1], owner
-                steps[photo, start:end] = range(1, len(caption))
-                targets += caption
-                predictors += [after_prefix - 1, *range(after_prefix + start, after_prefix + end)]
-                start = end
-        arrays = numbers, steps, owners, np.array(targets, np.int64), np.array(predictors, np.int64)
+        trees = list(map(_tree, captions))
+        length = 1 + max(len(nodes) for nodes, _ in trees)
+        length += -length % ROUND_LENGTH
+        numbers = np.zeros((len(trees), length), np.int64)
+        lineage = np.tile(np.eye(length, dtype=bool), (len(trees), 1, 1))
+        for photo, (nodes, _) in enumerate(trees):
+            for (parent, token), place in nodes.items():
+                numbers[photo, place] = token
+                lineage[photo, place] |= lineage[photo, parent]
+        targets = [token for own in captions for caption in own for token in caption]
+        predictors = [n * length + place for n, (_, own) in enumerate(trees) for place in own]
+        arrays = numbers, lineage, np.array(targets, np.int64), np.array(predictors, np.int64)
         return cls(prefix, *(moved(torch.from_numpy(a), prefix.numbers.device) for a in arrays))
 
-    def inputs(self, language: Any, image_tokens: Tensor) -> dict[str, Any]:
-        """The arguments of the language model."""
-        words = language.get_input_embeddings()(self.numbers)
-        return {
-            "inputs_embeds": torch.cat([self.prefix.with_photos(image_tokens), words], dim=1),
-            "position_ids": self._continued(self.prefix.positions),
-            "attention_mask": as_masks(self._sees(), words.dtype),
-        }
+    def outputs(self, photos: Reading) -> Tensor:
+        """(C, W): what the language model makes of the token before each target."""
+        embeddings = torch.cat([photos.last_input, photos.embedded(self.numbers[:, 1:])], dim=1)
+        steps = self.lineage.sum(dim=2) - 1
+        positions = self.prefix.positions[..., -1:] + steps
+        hidden = photos.read(embeddings, positions, self._sees(steps))
+        return hidden.flatten(0, 1).index_select(0, self.predictors)
 
-    def _continued(self, of_prefix: Tensor) -> Tensor:
-        """(..., N, P + L), from (..., 1, P): each caption counts on from the prefix's end."""
-        shared = of_prefix.expand(*of_prefix.shape[:-2], len(self.steps), -1)
-        return torch.cat([shared, of_prefix[..., -1:] + self.steps], dim=-1)
-
-    def _sees(self) -> dict[str, Tensor]:
-        size, device = len(self.prefix), self.steps.device
-        places = self._continued(torch.arange(size, device=device)[None])
-        owners = F.pad(self.owners, (size, 0))
-        distances = places[:, :, None] - places[:, None]
-        is_own = (owners[:, None] == 0) | (owners[:, None] == owners[:, :, None])
-        by_kind = self.prefix.within_windows(is_own & (distances >= 0), distances)
-        for kind, sees in by_kind.items():
-            sees[:, :size, :size] = self.prefix.sees[kind]
-        return by_kind
+    def _sees(self, steps: Tensor) -> dict[str, Tensor]:
+        """(N, L, P + L). `steps` (N, L) count from the root."""
+        size = len(self.prefix)
+        sees = F.pad(self.lineage, (size, 0), value=True)
+        sees[:, :, size - 1] = False  # The root stands in for it.
+        of_prefix = torch.arange(1 - size, 1, device=steps.device).expand(len(steps), -1)
+        distances = steps[:, :, None] - torch.cat([of_prefix, steps], dim=1)[:, None]
+        return self.prefix.within_windows(sees, distances)
 
 
-def as_masks(sees: Mapping[str, Tensor], dtype: torch.dtype) -> Tensor | dict[str, Tensor]:
-    """As transformers takes them: to add to the scores, and by kind if its layers differ."""
-    never = torch.finfo(dtype).min
-    masks = {
-        kind: torch.zeros_like(own, dtype=dtype).masked_fill_(~own, never)[:, None]
-        for kind, own in sees.items()
-    }
-    return masks if len(masks) > 1 else masks.popitem()[1]
+def _tree(captions: Sequence[Sequence[int]]) -> tuple[dict[tuple[int, int], int], list[int]]:
+    """Each node's place by its parent's place and its token, and the place before each target.
+
+    The root's place is 0. A caption's last token is only predicted, and so has none.
+    """
+    nodes: dict[tuple[int, int], int] = {}
+    predictors: list[int] = []
+    for caption in captions:
+        predictors.append(0)
+        for token in caption[:-1]:
+            predictors.append(nodes.setdefault((predictors[-1], token), len(nodes) + 1))
+    return nodes, predictors

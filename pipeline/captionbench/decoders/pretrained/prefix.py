@@ -67,7 +67,7 @@ class Prefix:
     def within_windows(self, sees: Tensor, distances: Tensor) -> dict[str, Tensor]:
         """For each kind of layer, `sees` without the tokens that lie too far back for it."""
         return {
-            kind: sees & (distances < window) if window else sees.clone()
+            kind: sees & (distances < window) if window else sees
             for kind, window in self.windows.items()
         }
 

@@ -5,7 +5,7 @@ import torch
 from PIL import Image
 
 from captionbench.core.errors import UserError
-from captionbench.core.hardware import DTYPES, pick_precision
+from captionbench.core.hardware import DTYPES, autocast, pick_precision
 from captionbench.decoders.pretrained.dialogue import Dialogue
 from captionbench.decoders.pretrained.language_model import LanguageModel
 from captionbench.decoders.pretrained.source import Source
@@ -40,7 +40,8 @@ def check_family(source: Source, encoder: Encoder, device: torch.device) -> None
     """That the cached tokens and packed captions give what the whole model gives for a photo."""
     precision, size = pick_precision(device), encoder.preprocessing.size
     photo, network = drawn_photos(size)[0], source.network(DTYPES[precision]).to(device)
-    tokens = image_tokens_of(encoder, [photo]).to(device)
+    with autocast(device, precision):
+        tokens = image_tokens_of(encoder, [photo]).to(device)
     with source.explaining_failure():
         dialogue = Dialogue(source.processor(size), LoraSettings.prompt, size)
         own = network.generate(

@@ -132,7 +132,8 @@ def build(request: BuildRequest) -> Built:
                 _drop_text_model(network)
         if request.size not in (None, size) and _takes(backbone.tower, "interpolate_pos_encoding"):
             backbone.options = {"interpolate_pos_encoding": True}
-        _try_out(backbone.eval(), request.model, request.size or size)
+        if not backbone.eval().token_shape:  # which was found by running it
+            _try_out(backbone, request.model, request.size or size)
     tag = f"{request.model}@{request.revision[:12]}" if request.revision else request.model
     resampling = Image.Resampling(int(getattr(processor, "resample", None) or 2)).name.lower()
     return Built(backbone, tag, None, size, resampling, mean, std)

@@ -12,7 +12,7 @@ from captionbench.datasets.prepared import scales_of
 from captionbench.datasets.views import with_views
 from captionbench.encoders.catalogue import CATALOGUE
 from captionbench.encoders.registry import ENCODERS, HUB_PREFIX, check_encoder
-from captionbench.encoders.settings import ExtractSettings
+from captionbench.encoders.settings import AskedPrecision, ExtractSettings
 from captionbench.encoders.weight_files import find_weights, weight_file_names
 from captionbench.experiment.steps.base import Inputs
 from captionbench.experiment.steps.features import (
@@ -44,6 +44,8 @@ class Extract(FeatureStep):
         precision: str = self.bench.precision(self.given.precision)
         if self.given.precision in ("auto", "int8") and precision != "fp32":
             precision += " if it agrees with fp32"
+        elif self.precision == "fastest":
+            precision += ", or int8 if it agrees with that"
         return {
             "encoder": self.name,
             **self._network_settings(),
@@ -73,7 +75,7 @@ class Extract(FeatureStep):
             data.root,
             with_views(photos, self.views),
             folder / FEATURES_FILE,
-            self.given.precision,
+            self.precision,
             self.bench.runtime,
             progress,
             (one.open() for one in earlier),
@@ -104,6 +106,12 @@ class Extract(FeatureStep):
         """Pretrained weights are downloaded, as that is the only proof that they can be."""
         if self.given.weights != "random":
             self._load_network(self.given)
+
+    @property
+    def precision(self) -> AskedPrecision:
+        """docs/results.md shows that int8 costs a tuned model nothing."""
+        is_open = self.is_for_lora and self.given.precision == "auto"
+        return "fastest" if is_open else self.given.precision
 
     @property
     def views(self) -> str:
@@ -143,7 +151,7 @@ class Extract(FeatureStep):
     def seconds_a_photo(self) -> float:
         from captionbench.experiment.trials import time_encoder
 
-        data, bench, precision = self.prepare.data, self.bench, self.given.precision
+        data, bench, precision = self.prepare.data, self.bench, self.precision
         return bench.measured(
             ["encoder", self.settings, data.training_digest],
             lambda: time_encoder(self.stand_in(), data, precision, bench.runtime),
