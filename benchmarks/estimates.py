@@ -10,7 +10,7 @@ from typing import Any
 
 from tabulate import tabulate
 
-from captionbench.core.runtime import tune_process
+from captionbench.core.process import tune_process
 from captionbench.experiment.forecast import schedule_of
 from captionbench.experiment.params import overridden
 from captionbench.experiment.plan import Plan, planned

@@ -10,7 +10,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import captionbench as cb
-from captionbench.core.runtime import tune_process
+from captionbench.core.process import tune_process
 from captionbench.reporting.plots import save_figure
 
 ROOT = Path(__file__).parents[1]

@@ -1,7 +1,7 @@
 """Hold each kind of work on a GPU against the CPU in fp32, then print the GPU's rates.
 
 The data is generated and the weights are random, so it needs no network, and no package beyond
-torch, timm and h5py.
+torch, timm and h5py. `lora` is checked where transformers and peft are installed too.
 """
 
 import argparse
@@ -9,7 +9,8 @@ import copy
 import tempfile
 import traceback
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 import torch
@@ -17,6 +18,16 @@ from torch import Tensor
 
 from benchmarks import machine, speed
 from benchmarks.generated import write_generated
+from benchmarks.gpu_agreement import (
+    CPU,
+    LARGEST_ERROR,
+    GpuCheck,
+    of_captions,
+    of_gradients,
+    precisions,
+    relative_error,
+)
+from benchmarks.gpu_lora import check_lora
 from benchmarks.workload import Workload, make_workload
 from captionbench.core.errors import UserError, exit_on_user_error, warn
 from captionbench.core.hardware import autocast, pick_device, pick_precision
@@ -40,37 +51,9 @@ from captionbench.training.recipe import choose_recipe
 from captionbench.training.self_critical import train_self_critically
 from captionbench.training.settings import FinetuneSettings, SelfCriticalSettings, TrainSettings
 
-CPU = torch.device("cpu")
 IMAGES, HIDDEN_SIZE = 24, 64
 ENCODERS = ["resnet18", "vit_tiny_patch16_224"]
 RANDOM = ExtractSettings(weights="random")
-# CUDA's fp32 convolutions keep only ten bits of their inputs.
-LARGEST_ERROR = {"fp32": 0.02, "fp16": 0.2, "bf16": 0.2}
-
-
-@dataclass(frozen=True)
-class GpuCheck:
-    work: str
-    measure: str
-    error: float
-    limit: float
-
-    @property
-    def passed(self) -> bool:
-        return self.error <= self.limit  # which NaN is not
-
-    def __str__(self) -> str:
-        result = "ok" if self.passed else "FAILED"
-        return f"| {self.work} | {self.measure} | {self.error:.1e} | {self.limit:g} | {result} |"
-
-
-def relative_error(found: Tensor, expected: Tensor, least_norm: float = 0) -> float:
-    difference = (found.float().cpu() - expected.float()).norm().item()
-    return difference / max(expected.float().norm().item(), least_norm)
-
-
-def precisions(device: torch.device) -> list[Precision]:
-    return list(dict.fromkeys(["fp32", pick_precision(device)]))
 
 
 def extracted(name: str, work: Workload, device: torch.device, precision: Precision) -> Path:
@@ -123,22 +106,17 @@ def check_decoder(name: str, work: Workload, graphed: bool = False) -> Iterator[
     # A graph is captured on all the images, and must replay on another batch.
     first = len(features) // 2 if graphed else 0
     expected = gradients(decoder, features, work, CPU, "fp32", first)
-    # A gradient far smaller than the others is mostly rounding.
-    least = 0.01 * max(gradient.norm().item() for gradient in expected)
     for precision in precisions(work.device):
         found = gradients(decoder, features, work, work.device, precision, first, graphed)
-        pairs = zip(found, expected, strict=True)
-        error = torch.tensor([relative_error(*pair, least) for pair in pairs]).max().item()
         label = f"{name}, {precision}{', as a CUDA graph' if graphed else ''}"
-        yield GpuCheck(label, "the worst gradient", error, LARGEST_ERROR[precision])
+        yield of_gradients(label, found, expected, precision)
     if graphed:
         return
 
     def captions(device: torch.device) -> list[str]:
         return CaptionModel(name, decoder.to(device), work.vocabulary, {}, {}).caption(features)
 
-    changed = [a != b for a, b in zip(captions(CPU), captions(work.device), strict=True)]
-    yield GpuCheck(f"{name}, beam 3", "the share of captions", sum(changed) / len(changed), 0.1)
+    yield of_captions(name, captions(work.device), captions(CPU))
 
 
 def check_phases(name: str, work: Workload, graphed: bool = False) -> Iterator[GpuCheck]:
@@ -174,6 +152,10 @@ def default_checks(work: Workload, encoders: list[str]) -> Iterator[GpuCheck]:
     for name in FROM_SCRATCH:
         yield from check_decoder(name, work)
     yield from check_phases(encoders[0], work)
+    if find_spec("transformers") and find_spec("peft"):
+        yield from check_lora(work)
+    else:
+        warn("lora is not checked, since it needs transformers and peft.")
 
 
 def graph_checks(work: Workload, encoder: str) -> Iterator[GpuCheck]:

@@ -16,7 +16,8 @@ from PIL import Image
 import captionbench as cb
 from benchmarks.measuring import Round
 from captionbench.core.hardware import DTYPES, pick_precision
-from captionbench.core.runtime import RuntimeSettings, tune_process
+from captionbench.core.process import tune_process
+from captionbench.core.runtime import RuntimeSettings
 from captionbench.datasets.prepared import ImageFile
 from captionbench.decoders.pretrained.adapters import with_adapters
 from captionbench.decoders.pretrained.lora import Lora

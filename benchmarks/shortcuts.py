@@ -5,7 +5,8 @@ from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean, stdev
 
-from captionbench.core.runtime import RuntimeSettings, tune_process
+from captionbench.core.process import tune_process
+from captionbench.core.runtime import RuntimeSettings
 from captionbench.datasets.records import Dataset
 from captionbench.datasets.table import read_dataset
 from captionbench.datasets.vocabulary import build_vocabulary

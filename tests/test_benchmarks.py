@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 import torch
@@ -13,6 +14,7 @@ from captionbench.core.runtime import AUTO_PRECISION
 from captionbench.datasets.settings import DataSettings
 from captionbench.datasets.summary import vocabulary_for
 from captionbench.datasets.table import read_dataset
+from captionbench.decoders.pretrained import attention
 from captionbench.decoders.registry import decoder_class
 from captionbench.decoders.transformer import Transformer
 from projects import ROOT
@@ -74,10 +76,27 @@ def test_the_gpu_checks_of_a_graph_pass_where_only_its_padding_runs(tmp_path):
     assert all(check.passed and "as a CUDA graph" in check.work for check in checks)
 
 
+def test_the_gpu_checks_of_lora_pass_bf16_and_find_a_wrong_attention(tmp_path, monkeypatch):
+    def attend_wrongly(module, queries, *others, **options):
+        scale = 2 if queries.dtype == torch.bfloat16 else 1
+        return attend(module, scale * queries, *others, **options)
+
+    pytest.importorskip("peft", reason="needs the extra `hf`")
+    monkeypatch.setenv(AUTO_PRECISION, "bf16")
+    dataset = write_generated(tmp_path / "photos", images=10, words=20)
+    work = make_workload(dataset, tmp_path / "photos", tmp_path, gpu_check.CPU, "", 32, 10)
+    work = replace(work, photos=dataset.images)
+    assert [check.passed for check in gpu_check.check_lora(work)] == [True] * 9
+    attend = attention._attend
+    monkeypatch.setattr(attention, "_attend", attend_wrongly)
+    failed = (check for check in gpu_check.check_lora(work) if not check.passed)
+    assert next(failed).work == "lora, bf16"
+
+
 @pytest.mark.slow
 def test_the_gpu_check_needs_only_the_packages_of_a_bare_gpu_machine():
     absent = ["dvc", "pycocoevalcap", "pydantic", "pandas", "imagehash", "scipy", "spacy", "jinja2"]
-    absent += ["openvino"]
+    absent += ["openvino", "transformers", "peft", "psutil", "loky", "rapidfuzz"]
     code = (
         f"import sys; sys.modules.update(dict.fromkeys({absent}))\n"
         "from benchmarks.gpu_check import main; main()"

@@ -8,6 +8,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from benchmarks.tiny_model import TURN
 from captionbench import UserError
 from captionbench.decoders.pretrained import language_model, suitability
 from captionbench.decoders.pretrained.adapters import adapter_size, with_adapters
@@ -19,7 +20,7 @@ from captionbench.decoders.settings import CaptionSettings, DecoderConfig, LoraS
 from captionbench.encoders.loading import load_encoder
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.features.records import located
-from language_models import FAMILIES, SIZE, TURN, save_language_model
+from language_models import FAMILIES, SIZE, save_language_model
 
 CPU, RANK, PROMPT = torch.device("cpu"), 4, "Say it."
 CAPTIONS = [

@@ -129,7 +129,17 @@ def test_a_network_that_cannot_be_compiled_runs_on_pytorch(layer, precision, cap
 
 
 def test_auto_is_never_int8():
-    assert "int8" not in dict(fast._ways(CPU, "auto", openvino=True))
+    assert FastEncoder(small_encoder(), PIXELS, CPU, "auto", openvino=True).precision != "int8"
+
+
+def test_int8_is_taken_unasked_only_if_it_is_as_close_as_bf16_must_be(monkeypatch, capsys):
+    def precision(asked, openvino=True):
+        return FastEncoder(small_encoder(), PIXELS, CPU, asked, openvino).precision
+
+    assert precision("fastest") == "int8" != precision("fastest", openvino=False)
+    monkeypatch.setattr(fast, "LEAST_COSINE_TO_FP32", 1.0)
+    assert (precision("fastest"), precision("int8")) == ("fp32", "int8")
+    assert not capsys.readouterr().err
 
 
 def test_int8_without_the_extra_or_on_a_gpu_is_an_error(monkeypatch):

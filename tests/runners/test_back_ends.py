@@ -7,7 +7,7 @@ import torch
 
 import captionbench as cb
 from captionbench.core.hardware import cpu_has_bf16
-from captionbench.core.runtime import RuntimeSettings
+from captionbench.core.runtime import AUTO_PRECISION, RuntimeSettings
 from captionbench.datasets.demo import write_demo
 from captionbench.datasets.table import read_dataset
 from captionbench.encoders import openvino_network
@@ -16,6 +16,7 @@ from captionbench.encoders.settings import ExtractSettings
 from captionbench.features import back_end
 from captionbench.features.cache import FeatureCache
 from captionbench.features.extraction import extract_with
+from language_models import save_language_model
 
 pytestmark = [
     pytest.mark.skipif(
@@ -90,6 +91,36 @@ def test_many_photos_take_openvino_and_no_photo_is_extracted_twice_for_that(
         output = capsys.readouterr()
         assert f"{copied} of {count} images are in an earlier file" in output.out
         assert "other features" not in output.err
+
+
+@pytest.mark.parametrize("floats", ["fp32", "bf16"][: 1 + cpu_has_bf16()])
+def test_lora_takes_int8_by_default_but_keeps_to_an_earlier_file(
+    photos, tmp_path, monkeypatch, floats
+):
+    monkeypatch.setenv(AUTO_PRECISION, floats)
+    base = save_language_model("smolvlm", tmp_path / "base")
+
+    def precision(out, asked, limit):
+        results = cb.run(
+            photos,
+            "hf:org/tiny",
+            "lora",
+            out=tmp_path / out,
+            data={"limit": limit, "tokenizer": "words"},
+            extract={"weights": str(base), "precision": asked},
+            train={"epochs": 1},
+            score={"metrics": ["cider"]},
+            runtime={"device": "cpu"},
+        )
+        assert "made in int8" not in results.text
+        return FeatureCache(next((tmp_path / out).glob("data/run/features/**/*.h5"))).record[
+            "precision"
+        ]
+
+    monkeypatch.setattr(back_end, "PHOTOS_FOR_IMAGE_TOKENS", 20)
+    assert precision("grown", "auto", [8, 4, 4]) == precision("grown", "auto", "all") == floats
+    assert precision("new", "auto", "all") == "int8"
+    assert precision("new", floats, "all") == floats
 
 
 def test_a_plug_in_is_not_compiled_unasked():

@@ -3,15 +3,15 @@ import sys
 
 import pytest
 
-from captionbench.runners.jobs import WORKER_PID, Job, run_job
+from captionbench.runners.jobs import Job, run_job
 
 WATCHING = """
-import sys, threading
-from captionbench.runners.worker import _exit_with_the_worker
-watch = threading.Thread(target=_exit_with_the_worker)
-watch.start()
-watch.join(0.1)
+import sys, time
+from captionbench.core.process import start_as_worker_of
+start_as_worker_of(int(sys.argv[1]))
+time.sleep(0.1)
 print(sys.stdin.read(), flush=True)
+time.sleep(60)
 """
 
 
@@ -22,11 +22,11 @@ def test_a_job_is_given_no_pipe_to_wait_on(tmp_path):
 
 
 @pytest.mark.parametrize("reaped", [True, False])
-def test_a_job_leaves_its_input_alone_and_ends_with_its_worker(reaped, monkeypatch):
+def test_a_job_leaves_its_input_alone_and_ends_with_its_worker(reaped):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", "input()"], **pipes) as worker:
-        monkeypatch.setenv(WORKER_PID, str(worker.pid))
-        with subprocess.Popen([sys.executable, "-c", WATCHING], text=True, **pipes) as job:
+        command = [sys.executable, "-c", WATCHING, str(worker.pid)]
+        with subprocess.Popen(command, text=True, **pipes) as job:
             try:
                 job.stdin.write("unread")
                 job.stdin.close()

@@ -18,7 +18,7 @@ from captionbench.cli.run import clean, plan, run
 from captionbench.cli.score import score
 from captionbench.cli.spread import spread
 from captionbench.cli.study import study
-from captionbench.core.runtime import tune_process
+from captionbench.core.process import tune_process
 
 app = typer.Typer(
     no_args_is_help=True,

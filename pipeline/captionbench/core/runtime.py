@@ -1,8 +1,6 @@
 """Where work runs. None of it is in a key, though the precision that `auto` picks for it is."""
 
-import atexit
 import ctypes
-import gc
 import os
 import platform
 import re
@@ -42,15 +40,6 @@ def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
-
-
-def tune_process() -> None:
-    """For a process that is ours alone."""
-    # Importing torch and timm makes a million lasting objects. Searching them for garbage, while
-    # they load and again at the exit, takes a third of a command's start.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-    reuse_freed_memory()
 
 
 def reuse_freed_memory() -> None:

@@ -13,6 +13,7 @@ from captionbench.core.progress import duration
 from captionbench.core.storage import content_digest, read_json_if_whole, write_json
 from captionbench.experiment.forecast import counts_of, pending
 from captionbench.experiment.plan import Plan, Task
+from captionbench.experiment.side_by_side import trainings_beside
 
 LONG_SECONDS = 120
 
@@ -68,11 +69,19 @@ class Countdown:
             bench.before_work.remove(start)
         if self._started:
             (progress, own, started), self._started = self._started, None
-            progress.left.remove(own)
+            finished = [*filter(None, (_find(t, progress.left) for t in self._along(task))), own]
             # The start of the metrics takes long, and says nothing of the later tasks.
-            amount = own["amount"] if had_scorer == self._plan.yardstick.has_scorer else 0
-            progress.done.append({**own, "amount": amount, "seconds": monotonic() - started})
+            unlike = {} if had_scorer == self._plan.yardstick.has_scorer else {"amount": 0}
+            seconds = (monotonic() - started) / len(finished)
+            progress.left = [one for one in progress.left if one not in finished]
+            progress.done += ({**one, **unlike, "seconds": seconds} for one in finished)
             write_json(self._file, asdict(progress))
+
+    def _along(self, task: Task) -> list[Task]:
+        """Those that may have been done at the same time."""
+        others = (t for t in trainings_beside(self._plan, task) if t is not task)
+        with self._plan.bench.only_looking():
+            return [t for t in others if all(step.is_done() for step in t.steps)]
 
     def _start(self, task: Task) -> None:
         run = content_digest([repr(self._plan.params), self._plan.prepare.key().digest])

@@ -11,6 +11,7 @@ from captionbench.captioning.members import Member, describe
 from captionbench.datasets.leaks import leaked_in
 from captionbench.datasets.prepared import read_image_groups
 from captionbench.experiment.plan import PLACES, Plan, PlannedModel, PlannedRow, Task
+from captionbench.experiment.side_by_side import train_side_by_side
 from captionbench.experiment.steps.train import ModelStep
 from captionbench.reporting.choice import best_cell
 from captionbench.reporting.rows import Row
@@ -50,6 +51,8 @@ class FollowUp:
     def tasks(self) -> Iterator[Task]:
         """Each is known only once those before it are done."""
         for tasks in self.rounds():
+            if not self._plan.bench.is_looking:
+                train_side_by_side(tasks)
             yield from tasks
         if final := self.final():
             name = f"{describe(final[0])} on all photos"

@@ -56,6 +56,10 @@ class Workbench:
         self.revision = cache(self._revision)
         self.transformers_model = cache(self._transformers_model)
 
+    def begin_work(self) -> None:
+        while self.before_work:
+            self.before_work.pop(0)()
+
     @contextmanager
     def only_looking(self) -> Iterator[None]:
         """Within the block nothing is made, and what steps foresee is forgotten after it."""

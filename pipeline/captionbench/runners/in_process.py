@@ -34,6 +34,7 @@ from captionbench.experiment.run_folder import (
     write_params,
     write_params_unless_run,
 )
+from captionbench.experiment.side_by_side import train_side_by_side, trainings_beside
 from captionbench.experiment.store.keeping import Force
 from captionbench.reporting.choice import best_cell, on_handing_over, row_of_cell
 
@@ -165,6 +166,7 @@ def walk(plan: Plan, search: "Search | None" = None) -> "ReportText":
     with plan.bench.scorers:
         for task in chain(later, FollowUp(plan).tasks()):
             with countdown.at(task):
+                train_side_by_side(trainings_beside(plan, task))
                 task.do()
             task.put(unfinished.root.joinpath)
         from captionbench.experiment.report import write_metrics

@@ -21,6 +21,7 @@ from typing import NoReturn
 import psutil
 
 from captionbench.core.errors import UserError
+from captionbench.core.process import is_running
 from captionbench.core.runtime import release_freed_memory
 from captionbench.core.storage import content_digest
 
@@ -165,13 +166,6 @@ def _give_back_memory() -> None:
     release_freed_memory()
     if torch := sys.modules.get("torch"):
         torch.cuda.empty_cache()
-
-
-def is_running(process: psutil.Process) -> bool:
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 def _flush() -> None:

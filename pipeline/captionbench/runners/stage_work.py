@@ -15,6 +15,7 @@ from captionbench.experiment.outputs import FOLDERS_BY_STAGE
 from captionbench.experiment.params import read_yaml
 from captionbench.experiment.plan import Plan, planned, steps_by_task
 from captionbench.experiment.preflight import check_before_work, check_outputs, preflight
+from captionbench.experiment.side_by_side import train_side_by_side, trainings_beside
 from captionbench.experiment.store.keeping import Force
 from captionbench.experiment.store.old_keys import MODEL_KINDS
 from captionbench.experiment.store.restoring import restore
@@ -23,11 +24,15 @@ from captionbench.runners.template import is_outdated, note_python, update_comma
 
 
 class Stages(ExitStack):
-    """One plan serves all the stages of this process, and no cleaning starts between two."""
+    """One plan serves all the stages of this process, and no cleaning starts between two.
 
-    def __init__(self, layout: Layout, force_token: str | None) -> None:
+    Unless a training stage `is_one_asked_for`, it may do the work of those beside it as well.
+    """
+
+    def __init__(self, layout: Layout, force_token: str | None, is_one_asked_for: bool) -> None:
         super().__init__()
         self._layout, self._force_token = layout, force_token
+        self._is_one_asked_for = is_one_asked_for
         self._plan: Plan | None = None
         self._values: object = None
 
@@ -76,6 +81,8 @@ class Stages(ExitStack):
             own += FollowUp(plan).tasks()
         for task in own:
             with countdown.at(task):
+                only = [task] if self._is_one_asked_for else []
+                train_side_by_side(trainings_beside(plan, task), only)
                 task.do()
         if stage in FOLDERS_BY_STAGE:
             FOLDERS_BY_STAGE[stage].remove(root)

@@ -21,7 +21,7 @@ from captionbench.decoders.contract import Tokens
 from captionbench.decoders.pretrained.prefix import Prefix
 from captionbench.decoders.pretrained.reading import Reading
 
-ROUND_LENGTH = 2  # A CPU compiles kernels for each new shape.
+ROUND_LENGTH = 4  # A CPU compiles kernels for each new shape.
 
 
 @dataclass(frozen=True)

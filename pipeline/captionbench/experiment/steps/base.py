@@ -124,8 +124,7 @@ class PlanStep(ABC):
         if not bench.store.find(self.key()):
             if bench.is_looking:
                 raise NotMadeError(self)
-            while bench.before_work:
-                bench.before_work.pop(0)()
+            bench.begin_work()
         return bench.store.get(self.key(), self.make, self.label)
 
     def is_done(self) -> bool:

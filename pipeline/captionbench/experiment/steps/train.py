@@ -1,12 +1,13 @@
 """Train a decoder on cached features, with cross-entropy."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from statistics import median_high
 from typing import TYPE_CHECKING, Any
 
+from captionbench.core.runtime import RuntimeSettings
 from captionbench.core.storage import content_digest
 from captionbench.datasets.views import ids_with_views
 from captionbench.decoders.registry import (
@@ -110,14 +111,12 @@ class Train(ModelStep):
         return known | self.identity | self.ending()
 
     def make(self, folder: Path, progress: Path) -> None:
-        from captionbench.training.loop import train_to_setup
+        self.work(self.bench.runtime)(folder, progress)
 
-        setup, data, runtime = self.setup(), self.training_data(self), self.bench.runtime
-        if DECODERS[self.decoder.name].plugin:
-            _check_plugin(setup, data)
-        model, curve = train_to_setup(setup, data, self.seed, runtime, self.title, progress)
-        model.save(folder / MODEL_FILE)
-        write_curve(folder / CURVE_FILE, curve)
+    def work(self, runtime: RuntimeSettings) -> Callable[[Path, Path], None]:
+        """`make`, in a form that another process can be sent."""
+        setup, data = self.setup(), self.training_data(self)
+        return partial(_train_into, setup, data, self.seed, runtime, self.title)
 
     @remembered
     def setup(self) -> Setup:
@@ -198,6 +197,24 @@ def training_inputs(data: Data, features: Features, setup: Setup, seed: int) -> 
 def _without_unused(values: Mapping[str, Any], decoder: str) -> Inputs:
     unused = unused_settings(decoder)
     return {key: value for key, value in values.items() if key not in unused}
+
+
+def _train_into(
+    setup: Setup,
+    data: "TrainingData",
+    seed: int,
+    runtime: RuntimeSettings,
+    title: str,
+    folder: Path,
+    progress: Path,
+) -> None:
+    from captionbench.training.loop import train_to_setup
+
+    if DECODERS[setup.decoder].plugin:
+        _check_plugin(setup, data)
+    model, curve = train_to_setup(setup, data, seed, runtime, title, progress)
+    model.save(folder / MODEL_FILE)
+    write_curve(folder / CURVE_FILE, curve)
 
 
 def _check_plugin(setup: Setup, data: "TrainingData") -> None:
