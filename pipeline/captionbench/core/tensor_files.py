@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import zlib
 from collections.abc import Mapping
 from contextlib import suppress
@@ -10,7 +11,7 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors.torch import save_file
 from torch import Tensor
 
 from captionbench.core.storage import (
@@ -26,13 +27,26 @@ CHECKSUM = "crc32"
 def write_tensors(
     path: Path, kind: StoredFormat, description: Mapping[str, Any], tensors: Mapping[str, Tensor]
 ) -> None:
-    # Copies, since safetensors refuses weights that are tied.
-    copies = {name: one.detach().to("cpu", copy=True).contiguous() for name, one in tensors.items()}
+    plain, seen = dict[str, Tensor](), set[int]()
+    for name, one in tensors.items():
+        one = one.detach().cpu().contiguous()
+        # safetensors refuses weights that are tied. Copying the others would double their memory.
+        place = one.untyped_storage().data_ptr()
+        plain[name] = one.clone() if place in seen else one
+        seen.add(place)
     stored = json.loads(json.dumps({**kind.header, **description}))
-    stored[CHECKSUM] = _checksum(stored, copies)
+    stored[CHECKSUM] = _checksum(stored, plain)
     with renamed_when_whole(path) as partial:
-        # One key, since safetensors writes several in random order, and DVC compares bytes.
-        partial.write_bytes(save(copies, {"captionbench": json.dumps(stored, sort_keys=True)}))
+        partial.touch()
+        usual = partial.stat().st_mode
+        try:
+            # One key, since safetensors writes several in random order, and DVC compares bytes.
+            save_file(plain, partial, {"captionbench": json.dumps(stored, sort_keys=True)})
+        except SafetensorError as error:
+            if not (number := re.search(r"os error (\d+)", str(error))):
+                raise
+            raise OSError(int(number[1]), os.strerror(int(number[1])), str(path)) from error
+        partial.chmod(usual)  # It lets only the owner read.
 
 
 def read_tensors(path: Path, kind: StoredFormat) -> tuple[dict[str, Any], dict[str, Tensor]]:

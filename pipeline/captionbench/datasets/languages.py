@@ -73,9 +73,8 @@ def _lead(text: str) -> float:
     """Of the likeliest language over English."""
     import py3langid
 
-    ranked = py3langid.rank(text.lower())
-    language, score = ranked[0]
-    return 0 if language in _TAKEN_FOR_ENGLISH else score - dict(ranked)["en"]
+    language, score = py3langid.classify(text.lower())
+    return 0 if language in _TAKEN_FOR_ENGLISH else score - dict(py3langid.rank(text.lower()))["en"]
 
 
 def _sample(captions: Sequence[str]) -> Sequence[str]:

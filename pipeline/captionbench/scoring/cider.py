@@ -7,29 +7,17 @@ Shapes: C captions, K candidates for an image, M its references, G n-grams, O th
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import chain, count
 from statistics import fmean
-from typing import NamedTuple
 
 import numpy as np
 
-LONGEST_NGRAM = 4
+from captionbench.scoring.ngrams import LONGEST_NGRAM, distinct, in_parts, ngrams_of
+
 STANDARD_TOLERANCE = 6.0  # words; the sigma of the penalty for another length than a reference's
 TOLERANCE_PER_WORD = 0.4
-IMAGES_AT_ONCE = 256
-# An n-gram is known by a 64-bit hash. Any two of COCO's millions are unlikely to share one.
-MIXER = np.uint64(0x9E3779B97F4A7C15)
 Words = Sequence[Hashable]
-
-
-class _Ngrams(NamedTuple):
-    """Each caption's distinct n-grams, all (G,)."""
-
-    caption: np.ndarray
-    key: np.ndarray
-    order: np.ndarray
-    times: np.ndarray
 
 
 def tolerance_for(references: Iterable[Iterable[Words]]) -> float:
@@ -50,10 +38,10 @@ class CiderD:
         self._numbers: dict[Hashable, int] = defaultdict(count(1).__next__)
         self._references = [list(map(self._numbered, captions)) for captions in references]
         once_per_image = []
-        for images in _in_parts(len(references)):
+        for images in in_parts(len(references)):
             captions, image_of, _ = self._references_of(images)
-            ngrams = _ngrams(captions)
-            once_per_image.append(ngrams.key[_distinct(image_of[ngrams.caption], ngrams.key)[0]])
+            ngrams = ngrams_of(captions)
+            once_per_image.append(ngrams.key[distinct(image_of[ngrams.caption], ngrams.key)[0]])
         self._keys, self._images_with = np.unique(
             np.concatenate(once_per_image), return_counts=True
         )
@@ -66,7 +54,7 @@ class CiderD:
         """(images,), on pycocoevalcap's scale, of one candidate for each."""
         if len(candidates) != len(self._references):
             raise ValueError(f"{len(candidates)} candidates for {len(self._references)} images")
-        parts = _in_parts(len(candidates))
+        parts = in_parts(len(candidates))
         each = [self.scores(images, [[candidates[i]] for i in images]) for images in parts]
         return np.concatenate(each)[:, 0]
 
@@ -78,7 +66,7 @@ class CiderD:
         # The candidates take the first K places of each image, and its references the rest.
         own_image, own_place = np.divmod(np.arange(len(own)), per_image)
         image_of, place_of = np.r_[own_image, image_of], np.r_[own_place, place_of + per_image]
-        ngrams, places = _ngrams(own + references), place_of.max() + 1
+        ngrams, places = ngrams_of(own + references), place_of.max() + 1
         image, place = image_of[ngrams.caption], place_of[ngrams.caption]
         weight = ngrams.times * self._rarity(ngrams.key)
 
@@ -90,7 +78,7 @@ class CiderD:
         lengths[place_of, image_of] = [max(0, len(words) - 1) for words in own + references]
         apart = lengths[:per_image, None] - lengths[per_image:]  # (K, M, images)
 
-        first, column = _distinct(image, ngrams.key)
+        first, column = distinct(image, ngrams.key)
         table = np.zeros((places, len(first)))
         table[place, column] = weight
         shared = table[:per_image].any(axis=0) & table[per_image:].any(axis=0)
@@ -115,33 +103,9 @@ class CiderD:
         return list(chain(*found)), places[:, 0], places[:, 1]
 
     def _rarity(self, keys: np.ndarray) -> np.ndarray:
-        start, end = (np.searchsorted(self._keys, keys, side) for side in ("left", "right"))
-        images_with = np.ones(len(keys))
+        wanted, back = np.unique(keys, return_inverse=True)  # In order, they are found far sooner.
+        start, end = (np.searchsorted(self._keys, wanted, side) for side in ("left", "right"))
+        images_with = np.ones(len(wanted))
         images_with[end > start] = self._images_with[start[end > start]]
         # Of the ratio, so that an n-gram of every image weighs exactly 0, whatever log rounds to.
-        return np.log(len(self._references) / images_with)
-
-
-def _in_parts(images: int) -> Iterator[range]:
-    return (range(images)[i : i + IMAGES_AT_ONCE] for i in range(0, images, IMAGES_AT_ONCE))
-
-
-def _ngrams(captions: Sequence[Sequence[int]]) -> _Ngrams:
-    lengths = np.array([len(words) for words in captions])
-    words = np.fromiter(chain(*captions), np.uint64)
-    caption = np.repeat(np.arange(len(captions)), lengths)
-    words_left = lengths.cumsum()[caption] - np.arange(len(words))
-    keys = np.zeros((LONGEST_NGRAM, len(words)), np.uint64)
-    for order in range(LONGEST_NGRAM):  # Before the first, keys[-1] is still zero.
-        mixed = (keys[order - 1] + np.roll(words, -order)) * MIXER
-        keys[order] = mixed ^ (mixed >> np.uint64(32))
-    orders, starts = (np.arange(LONGEST_NGRAM)[:, None] < words_left).nonzero()
-    caption, key = caption[starts], keys[orders, starts]
-    first, which = _distinct(caption, key)
-    return _Ngrams(caption[first], key[first], orders[first], np.bincount(which))
-
-
-def _distinct(owners: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where each distinct pair of owner and key is first found, and which pair is in each place."""
-    pairs = keys + owners.astype(np.uint64) * MIXER
-    return np.unique(pairs, return_index=True, return_inverse=True)[1:]
+        return np.log(len(self._references) / images_with)[back]

@@ -288,7 +288,7 @@ def _by_file_name(
     """A result's `image_id` may be only a running number, so a file name beside it counts more."""
     given = _captions(path, entries, "result", _RESULTS_FORM)
     names = [_file_name_in(entry) for entry in entries]
-    if not any(map(references.has_image, names)):
+    if not any(map(references.has_image, filter(None, names))):
         if any(names) and references.ids_by_file_name:
             doubt = (
                 f"{path} has file names, such as {shown(max(names))}, that {references.path} lacks"

@@ -8,6 +8,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from captionbench.core.storage import StoredFormat
 from captionbench.datasets.languages import detect_tokenizer
 from captionbench.datasets.words import split_words
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 References = Mapping[str, Sequence[str]]
 Estimates = dict[str, ScoreInterval]  # by metric
 CANDIDATES, IMAGES_TO_CHOOSE_ON = 40, 500
+IMAGES_AT_ONCE = 4  # each with all the candidates, which may be paragraphs
 LINES = StoredFormat("lines", 1)
 
 
@@ -38,7 +41,11 @@ def constant_caption(references: References) -> str:
 
     cider = CiderD([[words[text] for text in texts] for texts in by_image])
     candidates = sorted(words, key=commonness, reverse=True)[:CANDIDATES]
-    return max(candidates, key=lambda text: cider.score([words[text]] * len(by_image)))
+    images, tried = range(len(by_image)), [words[text] for text in candidates]
+    parts = (images[start : start + IMAGES_AT_ONCE] for start in images[::IMAGES_AT_ONCE])
+    totals = sum(cider.scores(part, [tried] * len(part)).sum(axis=0) for part in parts)
+    # Rounded, so that the commoner of two equal ones wins in whatever order their sums were made.
+    return candidates[np.round(totals, 9).argmax()]
 
 
 def one_against_the_others(references: References) -> tuple[References, dict[str, str]]:
