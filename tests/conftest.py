@@ -11,6 +11,8 @@ from threading import Thread
 import pytest
 from hypothesis import settings
 
+from captionbench.core.process import tune_process
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -81,3 +83,4 @@ def warm():
 def pytest_collection_finish():
     # The libraries' million objects would otherwise be searched for garbage again and again.
     gc.freeze()
+    tune_process()

@@ -78,7 +78,7 @@ def plan(
         layout = _layout(folder)
         values = overridden(read_yaml(layout.root / "params.yaml"), overrides or [])
         with planned(values, layout) as found:
-            steps = schedule_of(found)
+            steps = schedule_of(found, with_bar=not as_json)
     print(json.dumps(steps, indent=2) if as_json else schedule_text(steps))
 
 

@@ -12,8 +12,8 @@ from captionbench.core.errors import warn
 from captionbench.core.progress import duration
 from captionbench.core.storage import content_digest, read_json_if_whole, write_json
 from captionbench.experiment.forecast import counts_of, pending
+from captionbench.experiment.parallel_training import trainings_beside
 from captionbench.experiment.plan import Plan, Task
-from captionbench.experiment.side_by_side import trainings_beside
 
 LONG_SECONDS = 120
 

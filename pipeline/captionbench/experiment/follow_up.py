@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from captionbench.captioning.members import Member, describe
 from captionbench.datasets.leaks import leaked_in
 from captionbench.datasets.prepared import read_image_groups
+from captionbench.experiment.parallel_training import train_in_parallel
 from captionbench.experiment.plan import PLACES, Plan, PlannedModel, PlannedRow, Task
-from captionbench.experiment.side_by_side import train_side_by_side
 from captionbench.experiment.steps.train import ModelStep
 from captionbench.reporting.choice import best_cell
 from captionbench.reporting.rows import Row
@@ -52,7 +52,7 @@ class FollowUp:
         """Each is known only once those before it are done."""
         for tasks in self.rounds():
             if not self._plan.bench.is_looking:
-                train_side_by_side(tasks)
+                train_in_parallel(tasks)
             yield from tasks
         if final := self.final():
             name = f"{describe(final[0])} on all photos"

@@ -50,12 +50,13 @@ def counts_of(plan: Plan) -> Counts:
     return plan.prepare.folds[0].data.counts(plan.params.score.split)
 
 
-def schedule_of(plan: Plan) -> list[dict[str, Any]]:
+def schedule_of(plan: Plan, with_bar: bool = False) -> list[dict[str, Any]]:
     """Each pending task's `stage`, `name`, `why`, `seconds` and `bytes`. No output changes."""
     restore(plan.bench)
     with pending(plan, [*plan.tasks, *_known_follow_up(plan)]) as tasks:
         steps: list[dict[str, Any]] = []
-        with progress_bar("time a trial of each step", len(tasks), "step", 0, bool(tasks)) as bar:
+        is_shown = with_bar and bool(tasks)
+        with progress_bar("time a trial of each step", len(tasks), "step", 0, is_shown) as bar:
             for task in sorted(tasks, key=lambda task: STAGES.index(task.stage)):
                 named = {"stage": task.stage, "name": task.name, "why": _why(task)}
                 steps.append(named | _cost(plan, tasks[task]))

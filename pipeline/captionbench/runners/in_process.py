@@ -21,6 +21,7 @@ from captionbench.experiment.follow_up import FollowUp
 from captionbench.experiment.layout import Layout
 from captionbench.experiment.options import with_encoders
 from captionbench.experiment.outputs import OF_A_RUN
+from captionbench.experiment.parallel_training import train_in_parallel, trainings_beside
 from captionbench.experiment.params import default_values
 from captionbench.experiment.plan import Plan, planned
 from captionbench.experiment.preflight import check_before_work, check_outputs, preflight
@@ -34,7 +35,6 @@ from captionbench.experiment.run_folder import (
     write_params,
     write_params_unless_run,
 )
-from captionbench.experiment.side_by_side import train_side_by_side, trainings_beside
 from captionbench.experiment.store.keeping import Force
 from captionbench.reporting.choice import best_cell, on_handing_over, row_of_cell
 
@@ -166,7 +166,7 @@ def walk(plan: Plan, search: "Search | None" = None) -> "ReportText":
     with plan.bench.scorers:
         for task in chain(later, FollowUp(plan).tasks()):
             with countdown.at(task):
-                train_side_by_side(trainings_beside(plan, task))
+                train_in_parallel(trainings_beside(plan, task))
                 task.do()
             task.put(unfinished.root.joinpath)
         from captionbench.experiment.report import write_metrics

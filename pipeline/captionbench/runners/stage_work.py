@@ -12,10 +12,10 @@ from captionbench.experiment.follow_up import FollowUp
 from captionbench.experiment.label_paths import check_for_dvc
 from captionbench.experiment.layout import Layout
 from captionbench.experiment.outputs import FOLDERS_BY_STAGE
+from captionbench.experiment.parallel_training import train_in_parallel, trainings_beside
 from captionbench.experiment.params import read_yaml
 from captionbench.experiment.plan import Plan, planned, steps_by_task
 from captionbench.experiment.preflight import check_before_work, check_outputs, preflight
-from captionbench.experiment.side_by_side import train_side_by_side, trainings_beside
 from captionbench.experiment.store.keeping import Force
 from captionbench.experiment.store.old_keys import MODEL_KINDS
 from captionbench.experiment.store.restoring import restore
@@ -82,7 +82,7 @@ class Stages(ExitStack):
         for task in own:
             with countdown.at(task):
                 only = [task] if self._is_one_asked_for else []
-                train_side_by_side(trainings_beside(plan, task), only)
+                train_in_parallel(trainings_beside(plan, task), only)
                 task.do()
         if stage in FOLDERS_BY_STAGE:
             FOLDERS_BY_STAGE[stage].remove(root)

@@ -6,6 +6,7 @@ Such a decoder is bound by the number of its operators, so a second thread does 
 import io
 import math
 import os
+import signal
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
@@ -32,7 +33,7 @@ def trainings_beside(plan: Plan, task: Task) -> list[Task]:
     return alike if task in alike else []
 
 
-def train_side_by_side(tasks: Sequence[Task], only: Sequence[Task] = ()) -> None:
+def train_in_parallel(tasks: Sequence[Task], only: Sequence[Task] = ()) -> None:
     """Put the small models of these tasks, or `only` those of some of them, into the store.
 
     Whether they count as several does not depend on what is stored. So a run that was stopped goes
@@ -77,7 +78,7 @@ def _train(steps: Sequence[Train], count: int) -> None:
 
     bench = steps[0].bench
     runtime = replace(bench.runtime, memory_gb=bench.runtime.memory_gb / count)
-    start = partial(start_as_worker_of, os.getpid())
+    start = partial(_start, os.getpid())
     one_thread = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], "1")
     processes = ProcessPoolExecutor(count, initializer=start, env=one_thread)
     threads = ThreadPoolExecutor(count)
@@ -96,6 +97,11 @@ def _train(steps: Sequence[Train], count: int) -> None:
         threads.shutdown(wait=False, cancel_futures=True)
         processes.shutdown(kill_workers=True)
         threads.shutdown()
+
+
+def _start(owner: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the owner, which then ends it.
+    start_as_worker_of(owner)
 
 
 def _in(processes: Executor, make: Make, folder: Path, progress: Path) -> None:

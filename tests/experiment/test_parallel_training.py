@@ -8,11 +8,11 @@ import pytest
 import torch
 
 import captionbench as cb
-from captionbench.experiment import side_by_side
+from captionbench.experiment import parallel_training
 from captionbench.experiment.steps.train import Train
 from captionbench.runners.stage import _FOR_ONE
 
-pytestmark = pytest.mark.xdist_group("side by side")
+pytestmark = pytest.mark.xdist_group("parallel training")
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def run(photos, tmp_path, monkeypatch):
     names = sorted(file.name for file in (photos / "images").iterdir())
     np.save(tmp_path / "made.npy", np.random.default_rng(0).random((len(names), 4, 8)))
     (tmp_path / "made.txt").write_text("\n".join(names))
-    monkeypatch.setattr(side_by_side, "LEAST_UPDATES", 6)
+    monkeypatch.setattr(parallel_training, "LEAST_UPDATES", 6)
     before = torch.get_num_threads()
     yield models
     torch.set_num_threads(before)
