@@ -14,7 +14,7 @@ from threading import Thread
 from benchmarks.generated import write_generated
 from benchmarks.project import resident_bytes
 
-QUICK = {
+QUICK: dict[str, dict[str, object]] = {
     "extract": {"weights": "random"},
     "train": {"epochs": 1},
     "data": {"folds": "none"},

@@ -1,7 +1,7 @@
 """What `lora`'s two shortcuts cost in validation CIDEr: int8, and no gradient through the photo."""
 
 import argparse
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import fmean, stdev
 
@@ -30,7 +30,7 @@ WAYS: dict[str, tuple[ExtractPrecision, LoraSettings]] = {
 
 def features(dataset: Dataset, root: Path, file: Path, precision: ExtractPrecision) -> FeatureCache:
     if not file.is_file():
-        ids = {*evenly_spaced(list(dataset.captions["train"]), PHOTOS), *dataset.captions["val"]}
+        ids = {*dataset.captions["train"], *dataset.captions["val"]}
         photos = [image for image in dataset.images if image.id in ids]
         extract_with(load_encoder(PRETRAINED), root, photos, file, precision, RuntimeSettings())
     return FeatureCache(file)
@@ -39,7 +39,7 @@ def features(dataset: Dataset, root: Path, file: Path, precision: ExtractPrecisi
 def cider(dataset: Dataset, cache: FeatureCache, own: LoraSettings, each: int, seed: int) -> float:
     """Of all validation photos, after one epoch on `each` captions a photo."""
     train, val = dataset.captions["train"], dataset.captions["val"]
-    train = {image: train[image][:each] for image in evenly_spaced(list(train), PHOTOS)}
+    train = {image: texts[:each] for image, texts in train.items()}
     words = build_vocabulary(text for texts in train.values() for text in texts)
     judging = dict(list(val.items())[:PHOTOS_TO_JUDGE_THE_EPOCH])
     data, once = TrainingData(cache, words, train, judging), TrainSettings(epochs=1)
@@ -51,13 +51,16 @@ def cider(dataset: Dataset, cache: FeatureCache, own: LoraSettings, each: int, s
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.shortcuts", description=__doc__)
-    parser.add_argument("data", type=Path, help="a data folder")
+    parser.add_argument("data", type=Path, help="the folder of Flickr8k")
     parser.add_argument("--captions", type=int, default=5, help="of each training photo")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--work", type=Path, default=Path("data/studies/shortcuts"))
     options = parser.parse_args()
     tune_process()
     dataset = read_dataset(options.data)
+    listed = (options.data / "Flickr_8k.trainImages.txt").read_text(encoding="utf-8").split()
+    train = {image: dataset.captions["train"][image] for image in evenly_spaced(listed, PHOTOS)}
+    dataset = replace(dataset, captions={**dataset.captions, "train": train})
     for way, (precision, own) in WAYS.items():
         cache = features(dataset, options.data, options.work / f"{precision}.h5", precision)
         found = [cider(dataset, cache, own, options.captions, seed) for seed in options.seeds]

@@ -5,4 +5,6 @@ decoders: [lora, rewarded]
 variants:
   rewarded: {decoder: lora, self_critical: {epochs: 3, learning_rate: 0.0008}}
 recipe:
+  extract: {precision: bf16}
+  model: {full_gradient: true}
   train: {epochs: 1, batch_images: 8}

@@ -16,6 +16,9 @@ matplotlib.backends.backend_svg
 dvc.cli.parser dvc.repo.reproduce dvc.repo.index dvc.repo.experiments.run dvc.scm dvc.fs
 dvc.dvcfile dvc.stage.loader dvc.parsing dvc.utils.hydra dvc_data.index networkx pygit2
 scmrepo.git.backend.dulwich scmrepo.git.backend.pygit2 dulwich.porcelain
+dvc.repo.experiments.queue.celery dvc.repo.experiments.queue.workspace dvc.repo.datasets yaml
+scipy.fftpack scipy.sparse.csgraph scipy.special scipy.stats imagehash py3langid rapidfuzz.distance
+pydantic.type_adapter fontTools.subset
 """
 
 
@@ -40,6 +43,7 @@ def serve(address):
         print("listening", flush=True)
         for name in LIBRARIES.split():
             importlib.import_module(name)
+        sys.modules["py3langid"].classify("This unpacks its model.")
         # It reads its variables when it is imported, so each process imports it for itself.
         for name in [name for name in sys.modules if name.startswith("huggingface_hub")]:
             del sys.modules[name]

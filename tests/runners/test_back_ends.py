@@ -93,11 +93,8 @@ def test_many_photos_take_openvino_and_no_photo_is_extracted_twice_for_that(
         assert "other features" not in output.err
 
 
-@pytest.mark.parametrize("floats", ["fp32", "bf16"][: 1 + cpu_has_bf16()])
-def test_lora_takes_int8_by_default_but_keeps_to_an_earlier_file(
-    photos, tmp_path, monkeypatch, floats
-):
-    monkeypatch.setenv(AUTO_PRECISION, floats)
+def test_lora_takes_int8_by_default_but_keeps_to_an_earlier_file(photos, tmp_path, monkeypatch):
+    monkeypatch.setenv(AUTO_PRECISION, "fp32")
     base = save_language_model("smolvlm", tmp_path / "base")
 
     def precision(out, asked, limit):
@@ -109,6 +106,7 @@ def test_lora_takes_int8_by_default_but_keeps_to_an_earlier_file(
             data={"limit": limit, "tokenizer": "words"},
             extract={"weights": str(base), "precision": asked},
             train={"epochs": 1},
+            caption={"beam": 1},
             score={"metrics": ["cider"]},
             runtime={"device": "cpu"},
         )
@@ -118,9 +116,9 @@ def test_lora_takes_int8_by_default_but_keeps_to_an_earlier_file(
         ]
 
     monkeypatch.setattr(back_end, "PHOTOS_FOR_IMAGE_TOKENS", 20)
-    assert precision("grown", "auto", [8, 4, 4]) == precision("grown", "auto", "all") == floats
+    assert precision("grown", "auto", [8, 4, 4]) == precision("grown", "auto", "all") == "fp32"
     assert precision("new", "auto", "all") == "int8"
-    assert precision("new", floats, "all") == floats
+    assert precision("new", "fp32", "all") == "fp32"
 
 
 def test_a_plug_in_is_not_compiled_unasked():

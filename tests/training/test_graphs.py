@@ -60,6 +60,21 @@ def test_its_loss_stands_in_for_the_decoders():
     torch.testing.assert_close(found.cross_entropy, own.cross_entropy)
 
 
+def test_a_graph_keeps_no_cast_of_a_weight():
+    """PyTorch asks for that: a replay would go on with the weights as they were at the capture."""
+    decoder, seen = make_decoder("nic", len(VOCABULARY)), []
+    features = make_features(decoder, len(CAPTIONS))
+    examples = Examples(features, CAPTIONS, VOCABULARY, torch.device("cpu"))
+    decoder.register_forward_hook(
+        lambda *_: seen.append(
+            (torch.is_autocast_enabled("cpu"), torch.is_autocast_cache_enabled())
+        )
+    )
+    graphed = graphs.GraphedTeaching(decoder, examples, make_recipe(batch_images=4), "bf16")
+    graphed.loss(features, examples.tokens, 0.0)
+    assert seen == [(True, False)]
+
+
 @EVERY_DECODER
 def test_the_operators_of_the_first_batch_serve_all(name, monkeypatch):
     def traced(padded, example):

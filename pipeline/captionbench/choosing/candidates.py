@@ -37,8 +37,8 @@ LISTED = {
     f"{SIGLIP}base-patch16-224": Listed(0.09, larger=f"{SIGLIP}large-patch16-256"),
     f"{SIGLIP}large-patch16-256": Listed(0.3, larger=f"{SIGLIP}so400m-patch14-384"),
     f"{SIGLIP}so400m-patch14-384": Listed(1.3),  # by its size, as is Qwen2-VL
-    PRETRAINED: Listed(0.38, 0.25, f"{SMOLVLM}500M-Instruct"),
-    f"{SMOLVLM}500M-Instruct": Listed(0.38, 0.7, "hf:Qwen/Qwen2-VL-2B-Instruct"),
+    PRETRAINED: Listed(0.28, 0.18, f"{SMOLVLM}500M-Instruct"),
+    f"{SMOLVLM}500M-Instruct": Listed(0.28, 0.5, "hf:Qwen/Qwen2-VL-2B-Instruct"),
     "hf:Qwen/Qwen2-VL-2B-Instruct": Listed(2.5, 10.0),
 }
 UNLISTED = Listed(0.1, 0.7)

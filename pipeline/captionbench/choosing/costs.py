@@ -18,10 +18,10 @@ Work = Literal["extract", "train", "reward", "caption"]
 # First guesses, from a Zen 5. A decoder from scratch has a hidden size of 128 in them.
 TO_TRAIN, TO_REPORT = 0.004, 10.0
 TO_START = {"extract": 8, "train": 2, "reward": 2, "caption": 1}
-TO_START_LORA = {"extract": 40, "train": 20, "reward": 20, "caption": 3}
+TO_START_LORA = {"extract": 30, "train": 20, "reward": 20, "caption": 3}
 # Against an epoch of training.
 OF_SCRATCH = {"train": 1, "reward": 3.5, "caption": 1.5}
-OF_LORA = {"train": 1, "reward": 2.6, "caption": 0.4}
+OF_LORA = {"train": 1, "reward": 2.6, "caption": 0.55}
 TO_SCORE_A_PHOTO = 0.05  # with the reference lines
 LEAST_SECONDS_TO_MEASURE = 0.5
 

@@ -7,8 +7,6 @@ from typing import NamedTuple, TypeVar
 import imagehash
 import numpy as np
 from PIL import Image
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 HASH_SIDE, LEAST_SIDE = 16, 64
 SIDES = (16, 8, 8)  # of a thumbnail's brightness and colours, which a JPEG keeps less of
@@ -50,6 +48,10 @@ def near_duplicates(
 
 def joined(links: Iterable[tuple[Item, Item]]) -> list[list[Item]]:
     """The sets of items that chains of links connect."""
+    # They take half a second to import, which a run whose data is read already is spared.
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
     numbers: dict[Item, int] = {}
     ends = [[numbers.setdefault(item, len(numbers)) for item in link] for link in links]
     if not ends:

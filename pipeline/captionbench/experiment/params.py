@@ -2,7 +2,9 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -110,6 +112,11 @@ def read_yaml(path: Path) -> Any:
 
 
 def default_values() -> dict[str, Any]:
+    return deepcopy(_read_defaults())
+
+
+@cache
+def _read_defaults() -> dict[str, Any]:
     return read_yaml(SOURCE_FILES / "params.yaml")
 
 

@@ -199,7 +199,7 @@ def resample_metrics(
         having = {name: runs for name, runs in systems.items() if all(key in r.rows for r in runs)}
         images = tuple(next(iter(having.values()))[0].images_of(key))
         by_images[images][key] = {n: [run.rows[key] for run in runs] for n, runs in having.items()}
-    found = {}
+    found: dict[str, Resampled[Name]] = {}
     for images, by_key in by_images.items():
         units, own_folds = units_of(images, groups), [folds[i] for i in images] if folds else None
         found |= _resampled_together(by_key, units, RESAMPLES, 0, trained, own_folds)
