@@ -1,6 +1,8 @@
 """Small decoders that train at once, in processes of their own."""
 
 import os
+import subprocess
+import sys
 
 import numpy as np
 import psutil
@@ -78,6 +80,17 @@ def test_a_process_hands_on_its_failure_and_none_is_left(run, monkeypatch, work,
         run("failing", threads=2)
     commands = (" ".join(child.cmdline()) for child in psutil.Process().children())
     assert not [command for command in commands if "LokyProcess" in command]
+
+
+def test_a_process_leaves_no_semaphore_behind():
+    code = (
+        "import loky, os, tqdm; from captionbench.experiment.parallel_training import _start\n"
+        "pool = loky.ProcessPoolExecutor(1, initializer=_start, initargs=[os.getpid()])\n"
+        "pool.submit(lambda: list(tqdm.trange(1))).result(); pool.shutdown(kill_workers=True)"
+    )
+    said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    assert "1/1" in said
+    assert "leaked" not in said
 
 
 def test_short_trainings_take_turns(run, capsys):

@@ -8,12 +8,15 @@ import math
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+
+from tqdm import tqdm
 
 from captionbench.core.deadline import WATCH
 from captionbench.core.errors import UserError
@@ -82,7 +85,8 @@ def _train(steps: Sequence[Train], count: int) -> None:
     one_thread = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], "1")
     processes = ProcessPoolExecutor(count, initializer=start, env=one_thread)
     threads = ThreadPoolExecutor(count)
-    print(f"Training {len(steps)} small model(s), {count} at a time.", flush=True)
+    told = f"Training {len(steps)} small model(s), {count} at a time."
+    print(f"{told} Each is listed when it is done.", flush=True)
     try:
         work = [(s.key(), partial(_in, processes, s.work(runtime)), s.label) for s in steps]
         for stored in as_completed([threads.submit(bench.store.get, *one) for one in work]):
@@ -90,8 +94,8 @@ def _train(steps: Sequence[Train], count: int) -> None:
     except BrokenProcessPool as error:
         raise UserError(
             "A process that trained a model was killed or crashed. Most often the system ran out "
-            "of memory: close other programs, or set the variable OMP_NUM_THREADS to 1. Then run "
-            "the same command again, which goes on from what was finished."
+            "of memory: close other programs, or lower the variable OMP_NUM_THREADS, which limits "
+            "the processes. Then run the same command again, which goes on from what was finished."
         ) from error
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
@@ -101,6 +105,7 @@ def _train(steps: Sequence[Train], count: int) -> None:
 
 def _start(owner: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the owner, which then ends it.
+    tqdm.set_lock(threading.RLock())  # Its own is a semaphore, which a killed process would leak.
     start_as_worker_of(owner)
 
 
