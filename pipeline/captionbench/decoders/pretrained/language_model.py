@@ -3,6 +3,7 @@
 Shapes: N photos, T image tokens, W width, C tokens of all captions, V vocabulary.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -23,7 +24,8 @@ from captionbench.decoders.pretrained.writing import Writing
 
 # Of tokens times layers times width, whose activations are kept for one backward pass: about 3 GB.
 MOST_ACTIVATIONS = 50e6
-MOST_CACHED = 400e6  # the same product for the keys and values of a search
+# The same product for the keys and values of a search. More photos make a CPU no faster.
+MOST_CACHED = {"cpu": 150e6, "other": 400e6}
 SCORES_AS_ONE_OF_WIDTH = 20  # So many attention scores take as much memory.
 Result = TypeVar("Result")
 
@@ -81,7 +83,9 @@ class LanguageModel(nn.Module):
         self, tokens: Tensor, caption_tokens: int, write: Callable[[Writing], list[Result]]
     ) -> list[Result]:
         """What `write` gives for each photo, whose rows come to `caption_tokens` at most."""
-        parts = tokens.split(self._photos_within(MOST_CACHED, caption_tokens))
+        budget = MOST_CACHED.get(tokens.device.type, MOST_CACHED["other"])
+        most = self._photos_within(budget, caption_tokens)
+        parts = tokens.tensor_split(math.ceil(len(tokens) / most))
         with self._in_own_precision(), time_loop():
             return [
                 one for part in parts for one in write(Writing(self.network, self.prefix, part))
