@@ -55,6 +55,7 @@ def measured(flickr8k: Path, work: Path) -> pd.DataFrame:
     rows, runtime = [], {"store": str(work / "store")}
     settings: dict[str, Any] = {"score": {"metrics": ["cider"]}, "variants": VARIANTS}
     settings["caption"] = {"block_repeats": 0}  # as in the studies that the plot joins them to
+    settings |= {"model": {"full_gradient": True}, "extract": {"precision": "bf16"}}  # likewise
     for (photos, captions), decoders in SETS.items():
         write_part(flickr8k, folder := work / f"{photos}x{captions}", photos, captions)
         for decoder in decoders:

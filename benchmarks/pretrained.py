@@ -106,7 +106,7 @@ def peers_training(work: Photos) -> Round:
         Source.at(work.encoder, None, None),
         load_encoder(work.encoder).preprocessing.size,
     )
-    network, processor = _whole_model(source.place, work.device), source.processor(size)
+    network, processor = _whole_model(source.place, work.device, "eager"), source.processor(size)
     processor.tokenizer.padding_side = "right"
     with_adapters(network.requires_grad_(False), LoraSettings.lora_rank)
     optimiser = torch.optim.AdamW([p for p in network.parameters() if p.requires_grad], fused=True)
@@ -130,15 +130,14 @@ def our_captions(beam: int, work: Photos) -> Round:
     tune_process()
     assert work.export is not None
     captioner = cb.load(work.export, search=cb.CaptionSettings(beam), device=str(work.device))
-    files = work.files[: len(work.files) // 2]
-    return lambda: len(captioner.caption(files))
+    return lambda: len(captioner.caption(work.files))
 
 
 def peers_captions(beam: int, work: Photos) -> Round:
     from transformers import AutoProcessor
 
     tune_process()
-    network = _whole_model(str(work.export), work.device)
+    network = _whole_model(str(work.export), work.device, "sdpa")
     processor, files = AutoProcessor.from_pretrained(work.export), cycle(work.files)
 
     def caption() -> int:
@@ -149,12 +148,13 @@ def peers_captions(beam: int, work: Photos) -> Round:
     return caption
 
 
-def _whole_model(place: str, device: torch.device) -> Any:
+def _whole_model(place: str, device: torch.device, tower: str) -> Any:
+    """`tower` is the kind of attention that is fastest for it, at this batch, on a CPU in bf16."""
     from transformers import AutoModelForImageTextToText
 
     precision = pick_precision(device)
-    # On a CPU in bf16, the default takes a third longer.
-    attention = "eager" if (device.type, precision) == ("cpu", "bf16") else "sdpa"
+    fastest = {"vision_config": tower, "text_config": "eager"}
+    attention = fastest if (device.type, precision) == ("cpu", "bf16") else "sdpa"
     options = {"dtype": DTYPES[precision], "attn_implementation": attention}
     return AutoModelForImageTextToText.from_pretrained(place, **options).to(device)
 

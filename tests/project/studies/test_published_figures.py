@@ -70,5 +70,7 @@ def test_the_results_page_and_the_readme_have_the_committed_scores_on_few_photos
     assert sorted(shown) == sorted(figures.itertuples(index=False, name=None))
     largest = table.query("photos == 500 and captions == 5").set_index("decoder")
     lora, readme = largest.loc["lora"], (ROOT / "README.md").read_text(encoding="utf-8")
-    assert f"from {lora.untuned_cider:.0f} to {lora.cider:.0f}" in readme
+    (default,) = pd.read_csv(ROOT / "metrics/timed/lora_default.csv").itertuples()
+    assert f"from {lora.untuned_cider:.0f} to {default.cider:.0f}" in readme
+    assert f"[scores {default.cider:.1f}]" in PAGE
     assert f"from scratch reaches {largest.cider['transformer']:.0f}." in readme
