@@ -71,7 +71,8 @@ def extract_with(
         return reuse.consider(cache, fast.record, features)
 
     device, reuse = pick_device(runtime.device), Reuse(images)
-    earlier = [one for one in earlier if can_run_on(device) or one.record["precision"] != "int8"]
+    has_int8 = can_run_on(device)
+    earlier = [one for one in earlier if has_int8 or one.record.get("precision") != "int8"]
     floats = pick_precision(device, in_floats(precision))
     openvino = is_openvino_quicker(
         {**encoder.record, "precision": floats}, images, earlier, to_follow

@@ -109,7 +109,7 @@ class Extract(FeatureStep):
 
     @property
     def precision(self) -> AskedPrecision:
-        """docs/results.md shows that int8 costs a tuned model nothing."""
+        """docs/results.md has what int8 does to a tuned model's score."""
         is_open = self.is_for_lora and self.given.precision == "auto"
         return "fastest" if is_open else self.given.precision
 
