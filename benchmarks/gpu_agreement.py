@@ -1,6 +1,6 @@
 """One comparison of a GPU's work with the CPU's in fp32."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -52,3 +52,12 @@ def of_gradients(
 def of_captions(work: str, found: Sequence[str], expected: Sequence[str]) -> GpuCheck:
     changed = [one != other for one, other in zip(found, expected, strict=True)]
     return GpuCheck(f"{work}, beam 3", "the share of captions", sum(changed) / len(changed), 0.1)
+
+
+def of_losses(
+    work: str, losses: Callable[[torch.device, Precision], Mapping[str, float]], gpu: torch.device
+) -> Iterator[GpuCheck]:
+    """`work` has `{}` in the place of the precision."""
+    precision, expected = pick_precision(gpu), losses(CPU, "fp32")
+    for measure, loss in losses(gpu, precision).items():
+        yield GpuCheck(work.format(precision), measure, abs(loss / expected[measure] - 1), 0.1)

@@ -24,13 +24,14 @@ from benchmarks.gpu_agreement import (
     GpuCheck,
     of_captions,
     of_gradients,
+    of_losses,
     precisions,
     relative_error,
 )
 from benchmarks.gpu_lora import check_lora
 from benchmarks.workload import Workload, make_workload
 from captionbench.core.errors import UserError, exit_on_user_error, warn
-from captionbench.core.hardware import autocast, pick_device, pick_precision
+from captionbench.core.hardware import autocast, pick_device
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.core.settings import Precision
 from captionbench.decoders.base import Decoder
@@ -140,10 +141,8 @@ def check_phases(name: str, work: Workload, graphed: bool = False) -> Iterator[G
             "validation loss after self-critical training": second[-1].val_loss,
         }
 
-    precision, expected = pick_precision(work.device), losses(CPU, "fp32")
-    for measure, loss in losses(work.device, precision).items():
-        label = f"train, {precision}{', as a CUDA graph' if graphed else ''}"
-        yield GpuCheck(label, measure, abs(loss / expected[measure] - 1), 0.1)
+    label = "train, {}, as a CUDA graph" if graphed else "train, {}"
+    yield from of_losses(label, losses, work.device)
 
 
 def default_checks(work: Workload, encoders: list[str]) -> Iterator[GpuCheck]:

@@ -12,12 +12,12 @@ from benchmarks.gpu_agreement import (
     GpuCheck,
     of_captions,
     of_gradients,
+    of_losses,
     precisions,
     relative_error,
 )
 from benchmarks.tiny_model import save_tiny_model
 from benchmarks.workload import Workload
-from captionbench.core.hardware import pick_precision
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.core.settings import Precision
 from captionbench.decoders.pretrained.lora import Lora
@@ -99,6 +99,4 @@ def _check_phases(data: TrainingData, gpu: torch.device) -> Iterator[GpuCheck]:
             "validation loss after self-critical training": second[-1].val_loss,
         }
 
-    precision, expected = pick_precision(gpu), losses(CPU, "fp32")
-    for measure, loss in losses(gpu, precision).items():
-        yield GpuCheck(f"tune lora, {precision}", measure, abs(loss / expected[measure] - 1), 0.1)
+    yield from of_losses("tune lora, {}", losses, gpu)

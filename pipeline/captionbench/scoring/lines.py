@@ -14,6 +14,7 @@ from captionbench.core.storage import StoredFormat
 from captionbench.datasets.languages import detect_tokenizer
 from captionbench.datasets.words import split_words
 from captionbench.scoring.cider import CiderD
+from captionbench.scoring.ngrams import in_parts
 from captionbench.scoring.registry import measure_among, metrics_among
 from captionbench.scoring.results import DECIMALS, Statistics, read_statistics, write_statistics
 from captionbench.scoring.significance import ScoreInterval, resample_metrics
@@ -41,8 +42,7 @@ def constant_caption(references: References) -> str:
 
     cider = CiderD([[words[text] for text in texts] for texts in by_image])
     candidates = sorted(words, key=commonness, reverse=True)[:CANDIDATES]
-    images, tried = range(len(by_image)), [words[text] for text in candidates]
-    parts = (images[start : start + IMAGES_AT_ONCE] for start in images[::IMAGES_AT_ONCE])
+    parts, tried = in_parts(len(by_image), IMAGES_AT_ONCE), [words[text] for text in candidates]
     totals = sum(cider.scores(part, [tried] * len(part)).sum(axis=0) for part in parts)
     # Rounded, so that the commoner of two equal ones wins in whatever order their sums were made.
     return candidates[np.round(totals, 9).argmax()]

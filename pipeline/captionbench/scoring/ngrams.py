@@ -21,8 +21,8 @@ class Ngrams(NamedTuple):
     times: np.ndarray
 
 
-def in_parts(images: int) -> Iterator[range]:
-    return (range(images)[i : i + IMAGES_AT_ONCE] for i in range(0, images, IMAGES_AT_ONCE))
+def in_parts(images: int, size: int = IMAGES_AT_ONCE) -> Iterator[range]:
+    return (range(images)[i : i + size] for i in range(0, images, size))
 
 
 def ngrams_of(captions: Sequence[Sequence[int]]) -> Ngrams:
