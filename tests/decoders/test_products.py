@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from builders import VARIANTS, make_captions, make_decoder, make_features
 from captionbench.datasets.vocabulary import START
 from captionbench.decoders.kernels import onednn
+from captionbench.decoders.kernels.lookup import looked_up
 from captionbench.decoders.kernels.products import product, time_loop
 from captionbench.decoders.packing import pack_captions
 from captionbench.decoders.registry import FROM_SCRATCH
@@ -119,3 +120,11 @@ def test_cuda_gives_the_gradients_of_the_cpu(name):
     expected = logits_and_gradients(make_decoder(name))
     found = logits_and_gradients(make_decoder(name), "cuda")
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-3)
+
+
+def test_a_common_words_gradients_all_count_in_bf16():
+    table = torch.arange(6).view(3, 2).bfloat16().requires_grad_()
+    places = torch.tensor([2] + [0] * 1024)  # Added one by one in bf16, they would stop at 256.
+    rows = looked_up(table, places)
+    assert torch.equal(rows, table[places])
+    assert torch.autograd.grad(rows.sum(), table)[0][:, 0].tolist() == [1024, 0, 1]

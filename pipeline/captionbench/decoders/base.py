@@ -23,6 +23,7 @@ from captionbench.decoders.contract import (
     Written,
 )
 from captionbench.decoders.kernels.cross_entropy import summed_cross_entropy
+from captionbench.decoders.kernels.lookup import looked_up
 from captionbench.decoders.kernels.products import Linear, time_loop
 from captionbench.decoders.layers import Dropout, FeatureNorm
 from captionbench.decoders.packing import PackedCaptions, pack_captions
@@ -92,9 +93,7 @@ class Decoder(AbstractDecoder):
 
     def weigh_inputs(self, layer: nn.Module, captions: PackedCaptions) -> Tensor:
         """`layer` of every input word's embedding, computed once for each distinct word."""
-        embeddings = self.embedding(captions.distinct_inputs)
-        # In full precision, since the backward pass adds up hundreds of gradients for a word.
-        return layer(embeddings).to(embeddings.dtype).index_select(0, captions.input_places)
+        return looked_up(layer(self.embedding(captions.distinct_inputs)), captions.input_places)
 
     def predict(self, hidden: Tensor) -> Tensor:
         return self.output(self.dropout(hidden))

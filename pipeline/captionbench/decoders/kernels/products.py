@@ -1,4 +1,4 @@
-"""Matrix products, on which a decoder spends four fifths of its time.
+"""Matrix products, on which a decoder spends most of its time.
 
 `Linear` and `product` give the results of `F.linear`, sooner. Shapes: I inputs, O outputs.
 """
