@@ -12,6 +12,7 @@ import pytest
 from hypothesis import settings
 
 from captionbench.core.process import tune_process
+from captionbench.core.storage import write_text
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -31,6 +32,22 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("needs a CUDA device")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Matplotlib takes half of a tiny run to render its plots, so here they are only put together.
+
+    Tests that are marked `renders_plots` have real files, and so do runs in other processes.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        if not item.get_closest_marker("renders_plots"):
+            patch.setattr("captionbench.reporting.plots.save_figure", _save_unrendered)
+        return (yield)
+
+
+def _save_unrendered(figure, path):
+    write_text(path, str(figure))
 
 
 @pytest.fixture(autouse=True)
@@ -72,6 +89,7 @@ def warm():
             f"import warm_python\nwarm_python.call({name + '/socket'!r})\n"
         )
         (folder / "python").chmod(0o755)
+        (folder / "sitecustomize.py").write_text(f"import sys\nsys.executable = '{name}/python'\n")
         command = [sys.executable, "-u", "-Xutf8", here / "warm_python.py", folder / "socket"]
         variables = os.environ | {"OMP_NUM_THREADS": "1"}
         with subprocess.Popen(command, env=variables, stdout=subprocess.PIPE) as server:

@@ -102,6 +102,11 @@ class Project:
     def dvc(self, *arguments, **options):
         return self.run("dvc", *arguments, **options)
 
+    def spread(self, workers):
+        """The warm folder's sitecustomize.py has Dask's workers start their jobs from it too."""
+        variables = {"PYTHONPATH": str(self.warm)} if self.warm else {}
+        return self.run("captionbench", "spread", "--workers", str(workers), **variables)
+
     def start(
         self, program, *arguments, environment=NO_JAVA, cold=False, cold_start=False, **variables
     ):

@@ -82,6 +82,9 @@ def _run_for(caller):
         if sys.argv[:2] == ["-P", "-m"]:
             del sys.argv[:2], sys.path[0]
             runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+        elif sys.argv[:2] == ["-P", "-c"]:
+            del sys.argv[0], sys.path[0]
+            exec(sys.argv.pop(1), {})
         else:
             runpy.run_path(sys.argv[0], run_name="__main__")
     except SystemExit as end:

@@ -19,7 +19,7 @@ from captionbench.core import deadline
 from captionbench.reporting.ranking import read_ranking
 from projects import without_java_in, work
 
-pytestmark = pytest.mark.xdist_group("ranking")
+pytestmark = [pytest.mark.xdist_group("ranking"), pytest.mark.renders_plots]
 COLOURS = {"red": (250, 0, 0), "green": (0, 250, 0), "blue": (0, 0, 250), "white": (250,) * 3}
 CHINESE = dict(zip(COLOURS, "红绿蓝白", strict=True))
 TRAIN, PHOTOS = 200, 212

@@ -16,7 +16,7 @@ from captionbench.scoring.correlation import rank_correlation
 from reports import analysed, near, table_rows, write_toy_report
 
 # One process makes their slow fixtures.
-pytestmark = pytest.mark.xdist_group("analysis")
+pytestmark = [pytest.mark.xdist_group("analysis"), pytest.mark.renders_plots]
 
 # On test, `huge` is far ahead, which must not sway the choice.
 ENCODERS = {

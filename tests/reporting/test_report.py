@@ -11,6 +11,7 @@ from captionbench.core.plugins import plugins_loaded
 from captionbench.reporting.plots import set_apart
 from reports import table_rows, write_toy_report
 
+pytestmark = pytest.mark.renders_plots
 ODD_NAME = "cnnl_rnn | <b>\n_x_ [a](b) $*"
 
 

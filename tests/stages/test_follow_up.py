@@ -13,7 +13,7 @@ def test_further_seeds_are_spread_and_are_outputs_like_any_other(tmp_path, warm)
     project = Project(tmp_path, warm)
     project.edit_params({"decoders": ["nic", "gru"], "score.further_seeds": True})
     assert "More training may follow" in project.run("captionbench", "plan")
-    output = project.run("captionbench", "spread", "--workers", "2")
+    output = project.spread(workers=2)
     assert "4 job(s) on 2 worker(s)" in output
     assert trained(output) == []
     seeds = pd.read_csv(project.root / "metrics/comparison.csv")["seeds"]

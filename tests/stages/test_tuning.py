@@ -23,7 +23,7 @@ def test_lora_is_planned_spread_and_reproduced_beside_an_encoder_without_a_langu
     assert f"{TINY} lora seed 0" in foreseen
     assert "plain" not in foreseen
 
-    assert "2 job(s)" in project.run("captionbench", "spread", "--workers", "1")
+    assert "2 job(s)" in project.spread(workers=1)
     assert set(json.loads(project.read("metrics/scores.json"))) == {"lora", "recommended"}
     assert stages_run(project.dvc("repro")) == set()
     project.commit()
