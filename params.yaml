@@ -49,7 +49,7 @@ model:
   # The decoder lora, which tunes the encoder's own language model, reads only these three.
   prompt: Describe the image in one short sentence.
   lora_rank: 16
-  full_gradient: false  # true also learns from how it reads the photo, and is slower
+  full_gradient: auto  # true also learns from how it reads the photo; false is faster
 
 train:
   epochs: auto

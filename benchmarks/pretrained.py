@@ -18,6 +18,7 @@ from benchmarks.measuring import Round
 from captionbench.core.hardware import DTYPES, pick_precision
 from captionbench.core.process import tune_process
 from captionbench.core.runtime import RuntimeSettings
+from captionbench.core.settings import Auto
 from captionbench.datasets.prepared import ImageFile
 from captionbench.decoders.pretrained.adapters import with_adapters
 from captionbench.decoders.pretrained.lora import Lora
@@ -69,7 +70,7 @@ def our_extraction(work: Photos, precision: AskedPrecision = "fastest") -> Round
     return extract
 
 
-def our_epoch(per_photo: int, work: Photos, full_gradient: bool = False) -> Round:
+def our_epoch(per_photo: int, work: Photos, full_gradient: bool | Auto = "auto") -> Round:
     """Without validation, which the peer has not either. A round is some batches of an epoch."""
     tune_process()
     record, precision = load_encoder(work.encoder).record, pick_precision(work.device)

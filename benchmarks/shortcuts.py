@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 from unittest.mock import patch
 
 import torch
 
+from captionbench.core.hardware import cpu_has_vnni
 from captionbench.core.process import tune_process
 from captionbench.core.runtime import RuntimeSettings
 from captionbench.datasets.records import Dataset
@@ -30,28 +30,17 @@ from captionbench.training.settings import SelfCriticalSettings, TrainSettings
 
 PHOTOS, PHOTOS_TO_JUDGE_THE_EPOCH = 500, 8  # There is only one, so nothing is chosen by them.
 ONE_REWARDED_EPOCH = SelfCriticalSettings(epochs=1, learning_rate=0.0008)
+# A CPU without VNNI rounds the weights to 7 bits.
+TOWERS: dict[str, ExtractPrecision] = {"floats": "auto", "int8": "int8", "7-bit": "int8"}
 
 
-class Way(NamedTuple):
-    precision: ExtractPrecision
-    own: LoraSettings
-    vnni: bool = True  # A CPU without it rounds the tower's weights to 7 bits.
-
-
-WAYS = {
-    "both": Way("int8", LoraSettings()),
-    "neither": Way("auto", LoraSettings(full_gradient=True)),
-    "7-bit": Way("int8", LoraSettings(), vnni=False),
-}
-
-
-def features(dataset: Dataset, root: Path, file: Path, way: Way) -> FeatureCache:
+def features(dataset: Dataset, root: Path, file: Path, tower: str) -> FeatureCache:
     if not file.is_file():
         ids = {*dataset.captions["train"], *dataset.captions["val"]}
         photos = [image for image in dataset.images if image.id in ids]
-        encoder, vnni = load_encoder(PRETRAINED), way.vnni and torch.cpu._is_vnni_supported()
+        encoder, vnni = load_encoder(PRETRAINED), tower != "7-bit" and cpu_has_vnni()
         with patch.object(torch.cpu, "_is_vnni_supported", lambda: vnni):
-            extract_with(encoder, root, photos, file, way.precision, RuntimeSettings())
+            extract_with(encoder, root, photos, file, TOWERS[tower], RuntimeSettings())
     return FeatureCache(file)
 
 
@@ -79,8 +68,9 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.shortcuts", description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of Flickr8k")
     parser.add_argument("--captions", type=int, default=5, help="of each training photo")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--ways", nargs="+", choices=WAYS, default=["both", "neither"])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
+    parser.add_argument("--tower", choices=TOWERS, default="int8")
+    parser.add_argument("--full-gradient", action="store_true")
     parser.add_argument("--self-critical", action="store_true", help="go on with one such epoch")
     parser.add_argument("--work", type=Path, default=Path("data/studies/shortcuts"))
     options = parser.parse_args()
@@ -89,12 +79,12 @@ def main() -> None:
     listed = (options.data / "Flickr_8k.trainImages.txt").read_text(encoding="utf-8").split()
     train = {image: dataset.captions["train"][image] for image in evenly_spaced(listed, PHOTOS)}
     dataset = replace(dataset, captions={**dataset.captions, "train": train})
-    for name in options.ways:
-        cache = features(dataset, options.data, options.work / f"{name}.h5", WAYS[name])
-        for seed in options.seeds:
-            scores = phases(dataset, cache, WAYS[name].own, options.captions, seed)
-            found = (f"{score:.1f}" for score in islice(scores, 1 + options.self_critical))
-            print(f"{name}, seed {seed}: {', then '.join(found)}", flush=True)
+    cache = features(dataset, options.data, options.work / f"{options.tower}.h5", options.tower)
+    own = LoraSettings(full_gradient=options.full_gradient)
+    for seed in options.seeds:
+        scores = phases(dataset, cache, own, options.captions, seed)
+        found = (f"{score:.1f}" for score in islice(scores, 1 + options.self_critical))
+        print(f"seed {seed}: {', then '.join(found)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -25,11 +25,13 @@ from captionbench.decoders.registry import PRETRAINED
 EPOCHS, PHOTOS = 3, 80
 TOWER, PEER = "the tower", "transformers with PEFT, for a caption"
 FIVE, ONE = "an epoch, five captions", "an epoch, one caption"
+HASTY = f"{ONE}, with model.full_gradient=false"
 # How often each part is done for one photo.
 JOBS = {
     "Five captions a photo": ({TOWER: 1, FIVE: EPOCHS}, {PEER: 5 * EPOCHS}),
     "One caption a photo": ({TOWER: 1, ONE: EPOCHS}, {PEER: EPOCHS}),
     "One caption a photo, in a second run": ({ONE: EPOCHS}, {PEER: EPOCHS}),
+    "That second run, with model.full_gradient=false": ({HASTY: EPOCHS}, {PEER: EPOCHS}),
 }
 
 
@@ -60,7 +62,7 @@ def time_tuning(work: pretrained.Photos, rounds: int) -> None:
         f"{TOWER}, without int8": partial(pretrained.our_extraction, work, "auto"),
         FIVE: partial(pretrained.our_epoch, 5, work),
         ONE: partial(pretrained.our_epoch, 1, work),
-        f"{ONE}, with model.full_gradient": partial(pretrained.our_epoch, 1, work, True),
+        HASTY: partial(pretrained.our_epoch, 1, work, False),
         PEER: partial(pretrained.peers_training, work),
     }
     print(*tuning_rows(interleaved(sides, rounds, warm_up=True, count=True)), sep="\n", flush=True)

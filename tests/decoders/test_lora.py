@@ -119,6 +119,20 @@ def test_the_loss_and_gradients_are_those_of_transformers(pair, in_parts, is_ful
     torch.testing.assert_close(found, due, rtol=1e-3, atol=1e-3)
 
 
+@pytest.mark.parametrize(("each", "is_full"), [(1, True), (3, True), (4, False)])
+def test_by_default_only_photos_of_many_captions_go_without_a_gradient(tmp_path, each, is_full):
+    folder = save_language_model("llava", tmp_path)
+
+    def found(full_gradient):
+        encoder, decoder = tuned(folder, full_gradient=full_gradient)
+        tokens = image_tokens_of(encoder, drawn_photos(SIZE))
+        captions = [[decoder.tokenizer.encode(f"A dog {n}") for n in range(each)]] * 2
+        loss = decoder.caption_loss(tokens, captions, 0.0).cross_entropy
+        return gradients(loss, decoder.model.network)
+
+    torch.testing.assert_close(found(LoraSettings.full_gradient), found(is_full), rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("search", [(1,), (3,), (4, 0.0, 2), (2, 2.0, 1)], ids=str)
 def test_the_captions_are_those_of_transformers(pair, search, monkeypatch):
     search, decoder, text = CaptionSettings(*search), pair.decoder, pair.decoder.tokenizer

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from captionbench import Preprocessing, UserError
+from captionbench.core.hardware import cpu_has_vnni
 from captionbench.core.runtime import AUTO_PRECISION
 from captionbench.encoders import fast
 from captionbench.encoders.fast import FastEncoder
@@ -136,7 +137,11 @@ def test_int8_is_taken_unasked_only_if_it_is_as_close_as_bf16_must_be(monkeypatc
     def precision(asked, openvino=True):
         return FastEncoder(small_encoder(), PIXELS, CPU, asked, openvino).precision
 
-    assert precision("fastest") == "int8" != precision("fastest", openvino=False)
+    assert (precision("fastest") == "int8") == cpu_has_vnni()
+    assert precision("fastest", openvino=False) != "int8"
+    with monkeypatch.context() as older_cpu:
+        older_cpu.setattr(torch.cpu, "_is_vnni_supported", lambda: False)
+        assert precision("fastest") != "int8" == precision("int8")
     monkeypatch.setattr(fast, "LEAST_COSINE_TO_FP32", 1.0)
     assert (precision("fastest"), precision("int8")) == ("fp32", "int8")
     assert not capsys.readouterr().err

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import captionbench as cb
-from captionbench.core.hardware import cpu_has_bf16
+from captionbench.core.hardware import cpu_has_bf16, cpu_has_vnni
 from captionbench.core.runtime import AUTO_PRECISION, RuntimeSettings
 from captionbench.datasets.demo import write_demo
 from captionbench.datasets.table import read_dataset
@@ -93,6 +93,7 @@ def test_many_photos_take_openvino_and_no_photo_is_extracted_twice_for_that(
         assert "other features" not in output.err
 
 
+@pytest.mark.skipif(not cpu_has_vnni(), reason="needs a CPU with VNNI")
 def test_lora_takes_int8_by_default_but_keeps_to_an_earlier_file(photos, tmp_path, monkeypatch):
     monkeypatch.setenv(AUTO_PRECISION, "fp32")
     base = save_language_model("smolvlm", tmp_path / "base")
@@ -118,6 +119,12 @@ def test_lora_takes_int8_by_default_but_keeps_to_an_earlier_file(photos, tmp_pat
     monkeypatch.setattr(back_end, "PHOTOS_FOR_IMAGE_TOKENS", 20)
     assert precision("grown", "auto", [8, 4, 4]) == precision("grown", "auto", "all") == "fp32"
     assert precision("new", "auto", "all") == "int8"
+    photo, compiled = next((photos / "images").iterdir()), []
+    model = next(tmp_path.glob("new/data/run/models/**/seed0"))
+    with monkeypatch.context() as older_cpu:
+        older_cpu.setattr(torch.cpu, "_is_vnni_supported", lambda: False)
+        older_cpu.setattr("captionbench.encoders.int8.int8_network", compiled.append)
+        assert (len(cb.load(model, base).caption(photo)), compiled) == (1, [])
     assert precision("new", "fp32", "all") == "fp32"
 
 

@@ -37,7 +37,7 @@ from captionbench.decoders.settings import CaptionSettings
 from captionbench.encoders.corners import check_corners
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import Encoder
-from captionbench.encoders.openvino_network import can_run_on
+from captionbench.encoders.openvino_network import lacks_int8_for
 from captionbench.encoders.settings import ExtractPrecision
 from captionbench.features.back_end import rounds_as_openvino
 from captionbench.features.cache import FeatureKind
@@ -60,10 +60,8 @@ class Viewer:
         self.preprocessing = encoder.preprocessing
         self._encoder, self._device = encoder, device
         # The training features' precision, unless this device would only emulate it.
-        native = (
-            [pick_precision(device), "int8"] if can_run_on(device) else [pick_precision(device)]
-        )
-        is_native = record.get("precision") in native
+        native = pick_precision(device), "int8"
+        is_native = record.get("precision") in native and not lacks_int8_for(record, device)
         self._precision: ExtractPrecision = record["precision"] if is_native else "fp32"
         self._openvino = is_native and rounds_as_openvino(record)
         self._batch = batch_size_for(device, encoder.preprocessing, self._openvino)

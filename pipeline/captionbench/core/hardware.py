@@ -95,6 +95,11 @@ def cpu_has_bf16() -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
+def cpu_has_vnni() -> bool:
+    """AVX-512's instructions for int8, unless PyTorch has been told to do without AVX-512."""
+    return torch.cpu._is_vnni_supported() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
 def autocast(device: torch.device, precision: Precision, cache: bool = True) -> torch.autocast:
     """`cache` keeps each weight's cast until the block ends."""
     mixed = precision != "fp32"

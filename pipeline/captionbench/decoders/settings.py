@@ -51,7 +51,7 @@ class LoraSettings:
 
     prompt: str = "Describe the image in one short sentence."
     lora_rank: Annotated[int, Between(1, 1024)] = 16
-    full_gradient: bool = False
+    full_gradient: bool | Auto = "auto"
 
 
 @dataclass(frozen=True)

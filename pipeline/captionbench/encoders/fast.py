@@ -21,6 +21,7 @@ from captionbench.encoders.openvino_network import (
     OpenVinoNetwork,
     can_run_on,
     converted,
+    offers_int8,
     require_for_int8,
 )
 from captionbench.encoders.preprocessing import Preprocessing
@@ -76,7 +77,7 @@ def _ways(device: torch.device, requested: AskedPrecision, openvino: bool) -> It
     if requested == "int8":
         require_for_int8(device)
         yield _Way("int8", True, is_asked_for=True)
-    elif requested == "fastest" and openvino and can_run_on(device):
+    elif requested == "fastest" and openvino and offers_int8(device, is_asked_for=False):
         yield _Way("int8", True)
     requested = in_floats(requested)
     picked = pick_precision(device, requested)

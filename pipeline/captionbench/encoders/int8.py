@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from captionbench.core.hardware import pick_precision
+from captionbench.core.hardware import cpu_has_vnni, pick_precision
 from captionbench.encoders.openvino_network import OpenVinoNetwork, import_openvino
 
 ops = import_openvino().opset13
@@ -111,7 +111,7 @@ def _rounded(values: Any, axes: list[int]) -> _Rounded:
 def _rounded_weights(weights: np.ndarray) -> tuple[Any, np.ndarray]:
     """With a step for each output. Also each output's sum of them."""
     # Without VNNI a CPU adds two products in 16 bits, which larger weights would overflow.
-    largest = 127 if torch.cpu._is_vnni_supported() else 63
+    largest = 127 if cpu_has_vnni() else 63
     steps = np.abs(weights).max((1, 2, 3), keepdims=True).clip(1e-20) / largest
     integers = np.ascontiguousarray(np.rint(weights / steps), np.int8)
     kernel = ops.multiply(ops.convert(ops.constant(integers), "f32"), _floats(steps))

@@ -3,7 +3,7 @@
 import platform
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 from typing import Any
 
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from captionbench.core.errors import UserError
-from captionbench.core.hardware import cpu_is_x86
+from captionbench.core.hardware import cpu_has_vnni, cpu_is_x86
 from captionbench.core.installation import extra_command
 
 Network = Callable[[Tensor], tuple[Tensor, ...]]
@@ -20,6 +20,17 @@ Network = Callable[[Tensor], tuple[Tensor, ...]]
 
 def can_run_on(device: torch.device) -> bool:
     return _is_x86_cpu(device) and find_spec("openvino") is not None
+
+
+def offers_int8(device: torch.device, is_asked_for: bool) -> bool:
+    """Without VNNI the weights get 7 bits, which costs a tuned model two points of CIDEr."""
+    return can_run_on(device) and (is_asked_for or cpu_has_vnni())
+
+
+def lacks_int8_for(record: Mapping[str, Any], device: torch.device) -> bool:
+    """Whether these features are in int8, and this device would not make the like."""
+    is_int8, was_asked_for = record.get("precision") == "int8", "auto_tried" not in record
+    return is_int8 and not offers_int8(device, was_asked_for)
 
 
 def require_for_int8(device: torch.device) -> None:

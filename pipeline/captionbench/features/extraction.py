@@ -19,7 +19,7 @@ from captionbench.datasets.prepared import ImageFile
 from captionbench.encoders.corners import check_corners
 from captionbench.encoders.fast import FastEncoder, in_floats
 from captionbench.encoders.loading import Encoder
-from captionbench.encoders.openvino_network import can_run_on
+from captionbench.encoders.openvino_network import lacks_int8_for
 from captionbench.encoders.preprocessing import Preprocessing
 from captionbench.encoders.probe import probe, require_steady_preprocessing
 from captionbench.encoders.settings import AskedPrecision
@@ -71,8 +71,7 @@ def extract_with(
         return reuse.consider(cache, fast.record, features)
 
     device, reuse = pick_device(runtime.device), Reuse(images)
-    has_int8 = can_run_on(device)
-    earlier = [one for one in earlier if has_int8 or one.record.get("precision") != "int8"]
+    earlier = [one for one in earlier if not lacks_int8_for(one.record, device)]
     floats = pick_precision(device, in_floats(precision))
     openvino = is_openvino_quicker(
         {**encoder.record, "precision": floats}, images, earlier, to_follow

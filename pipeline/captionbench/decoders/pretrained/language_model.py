@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from captionbench.core.hub import quiet_transformers
+from captionbench.core.settings import Auto
 from captionbench.decoders.contract import Tokens
 from captionbench.decoders.kernels.products import product, time_loop
 from captionbench.decoders.pretrained.adapters import speed_up
@@ -27,6 +28,8 @@ MOST_ACTIVATIONS = 50e6
 # The same product for the keys and values of a search. More photos make a CPU no faster.
 MOST_CACHED = {"cpu": 150e6, "other": 400e6}
 SCORES_AS_ONE_OF_WIDTH = 20  # So many attention scores take as much memory.
+# For a photo. With one, sparing its backward pass costs over a point of CIDEr, and with five not.
+CAPTIONS_FOR_THE_SHORTCUT = 4
 Result = TypeVar("Result")
 
 
@@ -36,7 +39,9 @@ class LanguageModel(nn.Module):
     Without `full_gradient`, what they do there is taken as given, which spares its backward pass.
     """
 
-    def __init__(self, network: Any, dialogue: Dialogue, full_gradient: bool = False) -> None:
+    def __init__(
+        self, network: Any, dialogue: Dialogue, full_gradient: bool | Auto = "auto"
+    ) -> None:
         super().__init__()
         self.network, self.dialogue, self._full_gradient = network, dialogue, full_gradient
         self._language: Callable[[], Any] = network.get_decoder
@@ -60,11 +65,13 @@ class LanguageModel(nn.Module):
         self, tokens: Tensor, captions: Tokens, judge: Callable[[Tensor, Tensor], Tensor]
     ) -> Tensor:
         """What `judge` makes of logits (C, V) and their targets (C,), joined over parts of N."""
+        has_few = sum(map(len, captions)) < CAPTIONS_FOR_THE_SHORTCUT * len(captions)
+        is_full = has_few if self._full_gradient == "auto" else self._full_gradient
 
         def judged(tokens: Tensor, captions: Tokens) -> Tensor:
             packed, head = Packed.of(self.prefix, captions), self.network.get_output_embeddings()
             with self._in_own_precision():
-                with torch.set_grad_enabled(self._full_gradient and torch.is_grad_enabled()):
+                with torch.set_grad_enabled(is_full and torch.is_grad_enabled()):
                     photos = Reading(self._language(), self.prefix, tokens)
                 logits = product(packed.outputs(photos), head.weight, head.bias)
                 return judge(logits, packed.targets)
