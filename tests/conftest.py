@@ -12,7 +12,7 @@ import pytest
 from hypothesis import settings
 
 from captionbench.core.process import tune_process
-from captionbench.core.storage import write_text
+from warm_python import save_unrendered
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -36,18 +36,11 @@ def pytest_runtest_setup(item):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item):
-    """Matplotlib takes half of a tiny run to render its plots, so here they are only put together.
-
-    Tests that are marked `renders_plots` have real files, and so do runs in other processes.
-    """
+    """Plots are rendered for the tests that are marked so, and by processes that start cold."""
     with pytest.MonkeyPatch.context() as patch:
         if not item.get_closest_marker("renders_plots"):
-            patch.setattr("captionbench.reporting.plots.save_figure", _save_unrendered)
+            patch.setattr("captionbench.reporting.plots.Figure.savefig", save_unrendered)
         return (yield)
-
-
-def _save_unrendered(figure, path):
-    write_text(path, str(figure))
 
 
 @pytest.fixture(autouse=True)

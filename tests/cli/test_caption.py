@@ -114,6 +114,7 @@ def test_coco_results_have_names_or_a_listings_ids(trained, caption):
     assert "an input" in caption("photos", "--coco", "info.json", "--ids", "info.json").stderr
 
 
+@pytest.mark.renders_plots
 def test_attention_has_a_map_for_each_word(trained, caption):
     captioner = captionbench.load(trained[0] / "attention.safetensors")
     (found,) = captioner.each(["photos/train_0000.jpg"])
