@@ -22,7 +22,7 @@ from captionbench.core.hardware import pick_device
 from captionbench.datasets.table import read_dataset
 from captionbench.decoders.registry import PRETRAINED
 
-EPOCHS, PHOTOS = 3, 80
+EPOCHS = 3
 TOWER, PEER = "the tower", "transformers with PEFT, for a caption"
 FIVE, ONE = "an epoch, five captions", "an epoch, one caption"
 HASTY = f"{ONE}, with model.full_gradient=false"
@@ -89,12 +89,13 @@ def main() -> None:
     add("--peer", type=Path, help="a Python file of further sides for those captions")
     add("--encoder", default=PRETRAINED, help="the model to tune")
     add("--device", default="auto", help="as runtime.device")
+    add("--photos", type=int, default=80, help="that the rounds draw on (default: 80)")
     add("--rounds", type=int, default=3, help="turns that each side gets (default: 3)")
     options = parser.parse_args()
     os.environ["TQDM_DISABLE"] = "1"
     dataset, device = read_dataset(options.data), pick_device(options.device)
     train = dataset.captions["train"]
-    images = [image for image in dataset.images if image.id in train][:PHOTOS]
+    images = [image for image in dataset.images if image.id in train][: options.photos]
     captions = {image.id: train[image.id] for image in images}
     print(f"{machine.describe(device)}\n")
     with tempfile.TemporaryDirectory() as scratch:

@@ -21,4 +21,4 @@ class _Lookup(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         gradient = gradient.to(torch.promote_types(gradient.dtype, torch.float32))
-        return gradient.new_zeros(ctx.shape).index_add_(0, *ctx.saved_tensors, gradient), None
+        return gradient.new_zeros(ctx.shape).index_add_(0, ctx.saved_tensors[0], gradient), None
