@@ -1,4 +1,4 @@
-"""A `python` that has already imported torch, transformers and DVC, which take most of a stage's time.
+"""A `python` that has already imported the libraries, which take most of a stage's time.
 
 As a server, it forks a process for each request, with the caller's arguments, folder, environment
 and output. It has not imported captionbench, so each process runs the project's own copy.

@@ -6,11 +6,12 @@ import pytest
 import torch
 
 import captionbench as cb
+from captionbench.captioning.captioner import Viewer
 from captionbench.core.hardware import cpu_has_bf16, cpu_has_vnni
 from captionbench.core.runtime import AUTO_PRECISION, RuntimeSettings
 from captionbench.datasets.demo import write_demo
 from captionbench.datasets.table import read_dataset
-from captionbench.encoders import openvino_network
+from captionbench.encoders import fast, openvino_network
 from captionbench.encoders.loading import load_encoder
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.features import back_end
@@ -91,6 +92,20 @@ def test_many_photos_take_openvino_and_no_photo_is_extracted_twice_for_that(
         output = capsys.readouterr()
         assert f"{copied} of {count} images are in an earlier file" in output.out
         assert "other features" not in output.err
+
+
+def test_captioning_in_fp32_changes_to_openvino_once_and_keeps_its_features(photos, monkeypatch):
+    monkeypatch.setattr(back_end, "PHOTOS_THAT_REPAY_COMPILING", 10)
+    compiled, real = [], fast.converted
+    monkeypatch.setattr(fast, "converted", lambda *given: compiled.append(1) or real(*given))
+    encoder = load_encoder(ENCODER, ExtractSettings("random", size=64))
+    viewer = Viewer(encoder, {**encoder.record, "precision": "fp32"}, torch.device("cpu"))
+    pixels = torch.stack([viewer.pixels(file) for file in sorted(photos.glob("images/*"))[:8]])
+    first = viewer.features(pixels)
+    assert not compiled
+    for _ in range(2):
+        torch.testing.assert_close(viewer.features(pixels), first, rtol=2e-3, atol=1e-4)
+        assert len(compiled) == 1
 
 
 @pytest.mark.skipif(not cpu_has_vnni(), reason="needs a CPU with VNNI")

@@ -39,7 +39,7 @@ from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import Encoder
 from captionbench.encoders.openvino_network import lacks_int8_for
 from captionbench.encoders.settings import ExtractPrecision
-from captionbench.features.back_end import rounds_as_openvino
+from captionbench.features.back_end import repays_compiling, rounds_as_openvino
 from captionbench.features.cache import FeatureKind
 from captionbench.features.extraction import batch_size_for, encoded
 from captionbench.features.joining import side_by_side
@@ -64,7 +64,8 @@ class Viewer:
         is_native = record.get("precision") in native and not lacks_int8_for(record, device)
         self._precision: ExtractPrecision = record["precision"] if is_native else "fp32"
         self._openvino = is_native and rounds_as_openvino(record)
-        self._batch = batch_size_for(device, encoder.preprocessing, self._openvino)
+        # In fp32 the back ends give the same features, so it can change over once photos abound.
+        self._may_compile, self._photos_seen = self._precision == "fp32", 0
         self._fast: FastEncoder | None = None
         self._scales = [Scale(*scale) for scale in record.get("scales", ())]
         # An older record, and that of a fine-tuned encoder, lack the outcome of the corner check.
@@ -87,10 +88,14 @@ class Viewer:
     @explaining_memory("extract.size")
     def features(self, pixels: Tensor) -> list[Tensor]:
         """Regions, pooled vectors and any image tokens, in half precision as in the cache."""
-        if self._fast is None:
-            way = self._precision, self._openvino
-            self._fast = FastEncoder(self._encoder, pixels[:2], self._device, *way, check=False)
-        parts = encoded(self._fast, pixels.split(self._batch))
+        self._photos_seen += len(pixels)
+        is_due = self._may_compile and repays_compiling(self._record, self._photos_seen)
+        if self._fast is None or is_due:
+            way = self._precision, self._openvino or is_due
+            self._fast = FastEncoder(self._encoder, pixels[:2], self._device, *way, check=is_due)
+            self._may_compile &= not is_due
+        size = batch_size_for(self._device, self.preprocessing, self._fast.on_openvino)
+        parts = encoded(self._fast, pixels.split(size))
         return list(map(torch.cat, zip(*parts, strict=True)))
 
 
