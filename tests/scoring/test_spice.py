@@ -133,6 +133,14 @@ def test_a_long_caption_has_few_readings(spice):
     assert all(0 < chance <= 1 for chance in chances.values())
 
 
+def test_only_a_long_parse_shows_its_progress(spice, monkeypatch, capsys):
+    monkeypatch.setattr("captionbench.scoring.spice.scorer.LETTERS_WORTH_A_BAR", 30)
+    spice.parse(["a purple otter"])
+    assert not capsys.readouterr().err
+    spice.parse(["a purple otter", "a green otter on a log", "an otter under a bridge"])
+    assert "parse for SPICE: 100%" in capsys.readouterr().err
+
+
 def test_references_are_joined_and_empty_captions_score_zero(spice):
     references = [["a red bus", "a big bus"], ["a dog"], [""], []]
     joined, *empty = spice.score(references, ["a big red bus", "", "", "a dog"])

@@ -21,9 +21,12 @@ class _WatchedBar(tqdm):
             watch.count(n, self._counted_at - before, self._left)
 
 
-def progress_bar(label: str, total: int, unit: str, done: int = 0, is_shown: bool = True) -> tqdm:
+def progress_bar(
+    label: str, total: int, unit: str, done: int = 0, is_shown: bool = True, is_watched: bool = True
+) -> tqdm:
+    """A deadline takes the rate of a bar that `is_watched` for that of its whole step."""
     seconds_between_updates = 0.2 if sys.stderr.isatty() else 15
-    return _WatchedBar(
+    return (_WatchedBar if is_watched else tqdm)(
         disable=not is_shown,
         desc=label,
         total=total,

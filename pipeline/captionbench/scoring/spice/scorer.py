@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
+from captionbench.core.progress import progress_bar
 from captionbench.scoring.metrics import Captions, Metric
 from captionbench.scoring.spice.matching import Fact, Graph, f1_score
 from captionbench.scoring.spice.misreadings import readings
@@ -11,6 +12,8 @@ from captionbench.scoring.spice.phrases import group_phrases
 from captionbench.scoring.spice.scene_graph import scene_graph
 from captionbench.scoring.spice.synonyms import Synonyms
 from captionbench.scoring.spice.words import Word, classify_words
+
+LETTERS_WORTH_A_BAR = 200_000  # which take some seconds
 
 
 class SpacySpice(Metric):
@@ -59,9 +62,13 @@ class SpacySpice(Metric):
     def parse(self, captions: Iterable[str]) -> None:
         """Many at once, which is faster than each when it is first needed."""
         unseen = [caption for caption in dict.fromkeys(captions) if caption not in self._graphs]
-        for caption, tokens in zip(unseen, self._model.tag(unseen), strict=True):
-            self._words[caption] = classify_words(tokens, self._model.lexicon)
-            self._graphs[caption] = _mean_graph(self._words[caption])
+        is_long = sum(map(len, unseen)) >= LETTERS_WORTH_A_BAR
+        bar = progress_bar("parse for SPICE", len(unseen), "caption", 0, is_long, is_watched=False)
+        with bar:
+            for caption, tokens in zip(unseen, self._model.tag(unseen), strict=True):
+                self._words[caption] = classify_words(tokens, self._model.lexicon)
+                self._graphs[caption] = _mean_graph(self._words[caption])
+                bar.update()
 
 
 def _mean_graph(words: Sequence[Word]) -> Graph:
