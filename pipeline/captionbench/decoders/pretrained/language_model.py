@@ -23,9 +23,10 @@ from captionbench.decoders.pretrained.prefix import Prefix
 from captionbench.decoders.pretrained.reading import Reading
 from captionbench.decoders.pretrained.writing import Writing
 
-# Of tokens times layers times width, whose activations are kept for one backward pass: about 3 GB.
-MOST_ACTIVATIONS = 50e6
-# The same product for the keys and values of a search. More photos make a CPU no faster.
+# Bytes of tokens times layers times width, whose activations are kept for one backward pass. With
+# all that a layer keeps besides, they take about 2 GB.
+MOST_ACTIVATIONS = 80e6
+# That product in numbers, for the keys and values of a search. More make a CPU no faster.
 MOST_CACHED = {"cpu": 150e6, "other": 400e6}
 SCORES_AS_ONE_OF_WIDTH = 20  # So many attention scores take as much memory.
 # For a photo. With one, sparing its backward pass costs over a point of CIDEr, and with five not.
@@ -76,7 +77,8 @@ class LanguageModel(nn.Module):
                 logits = product(packed.outputs(photos), head.weight, head.bias)
                 return judge(logits, packed.targets)
 
-        size = self._photos_within(MOST_ACTIVATIONS, max(sum(map(len, own)) for own in captions))
+        budget = MOST_ACTIVATIONS / self.network.dtype.itemsize
+        size = self._photos_within(budget, max(sum(map(len, own)) for own in captions))
         if size >= len(captions):
             return judged(tokens, captions)
         # Each part is computed again when its gradient is due, so that only one takes memory.
