@@ -119,7 +119,7 @@ def test_the_loss_and_gradients_are_those_of_transformers(pair, in_parts, is_ful
     torch.testing.assert_close(found, due, rtol=1e-3, atol=1e-3)
 
 
-@pytest.mark.parametrize(("each", "is_full"), [(1, True), (3, True), (4, False)])
+@pytest.mark.parametrize(("each", "is_full"), [(1, True), (4, True), (5, False)])
 def test_by_default_only_photos_of_many_captions_go_without_a_gradient(tmp_path, each, is_full):
     folder = save_language_model("llava", tmp_path)
 

@@ -30,7 +30,7 @@ MOST_ACTIVATIONS = 80e6
 MOST_CACHED = {"cpu": 150e6, "other": 400e6}
 SCORES_AS_ONE_OF_WIDTH = 20  # So many attention scores take as much memory.
 # For a photo. With one, sparing its backward pass costs over a point of CIDEr, and with five not.
-CAPTIONS_FOR_THE_SHORTCUT = 4
+CAPTIONS_FOR_THE_SHORTCUT = 5
 Result = TypeVar("Result")
 
 
