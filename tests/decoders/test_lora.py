@@ -16,10 +16,18 @@ from captionbench.decoders.pretrained.lora import Lora
 from captionbench.decoders.pretrained.search import TEMPERATURE, generation_settings
 from captionbench.decoders.pretrained.source import Source
 from captionbench.decoders.pretrained.suitability import drawn_photos, image_tokens_of
-from captionbench.decoders.settings import CaptionSettings, DecoderConfig, LoraSettings
+from captionbench.decoders.registry import decoder_facts
+from captionbench.decoders.settings import (
+    CaptionSettings,
+    DecoderConfig,
+    LoraSettings,
+    ModelSettings,
+)
 from captionbench.encoders.loading import load_encoder
 from captionbench.encoders.settings import ExtractSettings
 from captionbench.features.records import located
+from captionbench.training.recipe import DataSizes, choose_setup
+from captionbench.training.settings import TrainSettings
 from language_models import FAMILIES, SIZE, save_language_model
 
 CPU, RANK, PROMPT = torch.device("cpu"), 4, "Say it."
@@ -105,7 +113,7 @@ def taken_as_given(whole, tokens):
 @pytest.mark.parametrize("in_parts", [False, True])
 def test_the_loss_and_gradients_are_those_of_transformers(pair, in_parts, is_full, monkeypatch):
     if in_parts:
-        monkeypatch.setattr(language_model, "MOST_ACTIVATIONS", 1)
+        monkeypatch.setattr(language_model, "MOST_ACTIVATIONS", {"other": 1})
     decoder = tuned(pair.folder, full_gradient=True)[1] if is_full else pair.decoder
     ours = decoder.caption_loss(pair.tokens, pair.captions, 0.0).cross_entropy
     samples = zip(pair.questions, pair.captions, strict=True)
@@ -234,3 +242,13 @@ def test_a_gpu_gives_the_loss_of_the_cpu_and_writes(pair, precision):
         due.item(), 0.02
     )
     assert len(there.search_captions(tokens, CaptionSettings())) == len(tokens)
+
+
+@pytest.mark.parametrize(
+    ("each", "asked", "photos"), [(1, "auto", 10), (5, "auto", 4), (1, 32, 32)]
+)
+def test_an_automatic_batch_has_at_most_ten_photos(each, asked, photos):
+    own, sizes = asdict(LoraSettings()), DataSizes(6000, 6000 * each, 0, {"tokens": 8})
+    train = TrainSettings(batch_images=asked)
+    setup = choose_setup(decoder_facts("lora", own), ModelSettings(), train, own, sizes, "fp32")
+    assert setup.recipe.batch_images == photos

@@ -18,6 +18,7 @@ LEAST_BATCHES_PER_EPOCH = 50
 FEW_CAPTIONS = 5000
 # For a pretrained decoder, which is one that reads image tokens.
 CYCLE_PER_EPOCH = "cycle_per_epoch"
+MOST_PHOTOS_IN_A_BATCH = 10  # On a CPU, more would not fit into one backward pass.
 UPDATES_OF_PATIENCE = 40
 TRAINING_PHOTOS_PER_VALIDATION_PHOTO = 4
 LEAST_VALIDATION_PHOTOS, MOST_VALIDATION_PHOTOS = 8, 300
@@ -98,6 +99,8 @@ def _for_pretrained(recipe: Recipe, settings: TrainSettings, images: int) -> Rec
     """
     if settings.label_smoothing == "auto":
         recipe = replace(recipe, label_smoothing=0.0)
+    if settings.batch_images == "auto":
+        recipe = replace(recipe, batch_images=min(recipe.batch_images, MOST_PHOTOS_IN_A_BATCH))
     is_default = settings.epochs == "auto" and settings.schedule == "one_cycle"
     if not is_default and settings.schedule != CYCLE_PER_EPOCH:
         return recipe

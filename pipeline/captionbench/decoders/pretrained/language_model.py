@@ -4,7 +4,7 @@ Shapes: N photos, T image tokens, W width, C tokens of all captions, V vocabular
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import torch
@@ -23,10 +23,10 @@ from captionbench.decoders.pretrained.prefix import Prefix
 from captionbench.decoders.pretrained.reading import Reading
 from captionbench.decoders.pretrained.writing import Writing
 
-# Bytes of tokens times layers times width, whose activations are kept for one backward pass. With
-# all that a layer keeps besides, they take about 2 GB.
-MOST_ACTIVATIONS = 80e6
-# That product in numbers, for the keys and values of a search. More make a CPU no faster.
+# Of tokens times layers times width, whose activations are kept for one backward pass. On a CPU
+# that is about a dozen of SmolVLM's photos with one caption each.
+MOST_ACTIVATIONS = {"cpu": 25e6, "other": 50e6}
+# The same product for the keys and values of a search. More photos make a CPU no faster.
 MOST_CACHED = {"cpu": 150e6, "other": 400e6}
 SCORES_AS_ONE_OF_WIDTH = 20  # So many attention scores take as much memory.
 # For a photo. With one, sparing its backward pass costs over a point of CIDEr, and with five not.
@@ -77,8 +77,7 @@ class LanguageModel(nn.Module):
                 logits = product(packed.outputs(photos), head.weight, head.bias)
                 return judge(logits, packed.targets)
 
-        budget = MOST_ACTIVATIONS / self.network.dtype.itemsize
-        size = self._photos_within(budget, max(sum(map(len, own)) for own in captions))
+        size = self._photos_within(MOST_ACTIVATIONS, max(sum(map(len, own)) for own in captions))
         if size >= len(captions):
             return judged(tokens, captions)
         # Each part is computed again when its gradient is due, so that only one takes memory.
@@ -92,15 +91,15 @@ class LanguageModel(nn.Module):
         self, tokens: Tensor, caption_tokens: int, write: Callable[[Writing], list[Result]]
     ) -> list[Result]:
         """What `write` gives for each photo, whose rows come to `caption_tokens` at most."""
-        budget = MOST_CACHED.get(tokens.device.type, MOST_CACHED["other"])
-        most = self._photos_within(budget, caption_tokens)
+        most = self._photos_within(MOST_CACHED, caption_tokens)
         parts = tokens.tensor_split(math.ceil(len(tokens) / most))
         with self._in_own_precision(), time_loop():
             return [
                 one for part in parts for one in write(Writing(self.network, self.prefix, part))
             ]
 
-    def _photos_within(self, budget: float, caption_tokens: int) -> int:
+    def _photos_within(self, budgets: Mapping[str, float], caption_tokens: int) -> int:
+        budget = budgets.get(self.network.device.type, budgets["other"])
         config, length = self._language().config, len(self.prefix) + caption_tokens
         width = config.hidden_size + config.num_attention_heads * length / SCORES_AS_ONE_OF_WIDTH
         return max(1, int(budget // (length * config.num_hidden_layers * width)))
