@@ -37,7 +37,7 @@ from captionbench.decoders.settings import CaptionSettings
 from captionbench.encoders.corners import check_corners
 from captionbench.encoders.fast import FastEncoder
 from captionbench.encoders.loading import Encoder
-from captionbench.encoders.openvino_network import lacks_int8_for
+from captionbench.encoders.openvino_network import can_run_on, lacks_int8_for
 from captionbench.encoders.settings import ExtractPrecision
 from captionbench.features.back_end import repays_compiling, rounds_as_openvino
 from captionbench.features.cache import FeatureKind
@@ -65,7 +65,8 @@ class Viewer:
         self._precision: ExtractPrecision = record["precision"] if is_native else "fp32"
         self._openvino = is_native and rounds_as_openvino(record)
         # In fp32 the back ends give the same features, so it can change over once photos abound.
-        self._may_compile, self._photos_seen = self._precision == "fp32", 0
+        self._may_compile = self._precision == "fp32" and can_run_on(device)
+        self._photos_seen = 0
         self._fast: FastEncoder | None = None
         self._scales = [Scale(*scale) for scale in record.get("scales", ())]
         # An older record, and that of a fine-tuned encoder, lack the outcome of the corner check.

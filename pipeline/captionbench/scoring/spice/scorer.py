@@ -62,6 +62,8 @@ class SpacySpice(Metric):
     def parse(self, captions: Iterable[str]) -> None:
         """Many at once, which is faster than each when it is first needed."""
         unseen = [caption for caption in dict.fromkeys(captions) if caption not in self._graphs]
+        if not unseen:  # as for each caption that is looked up later, which needs no bar
+            return
         is_long = sum(map(len, unseen)) >= LETTERS_WORTH_A_BAR
         bar = progress_bar("parse for SPICE", len(unseen), "caption", 0, is_long, is_watched=False)
         with bar:
