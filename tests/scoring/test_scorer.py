@@ -1,4 +1,7 @@
+import gzip
+import itertools
 import json
+import re
 import shutil
 import subprocess
 
@@ -7,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from captionbench import Scorer, UserError
-from captionbench.scoring import meteor
+from captionbench.scoring import meteor, meteor_process
 from captionbench.scoring.java import jar_path
 from captionbench.scoring.registry import METRICS
 from captionbench.scoring.tools import Tools
@@ -35,7 +38,8 @@ def scorer(java, tmp_path_factory):
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("JAVA_TOOL_OPTIONS", "-Duser.language=de -Duser.country=DE")
             patch.setenv("LC_ALL", "C")
-            patch.setattr(meteor, "jar_path", folder.joinpath)
+            for module in (meteor, meteor_process):
+                patch.setattr(module, "jar_path", folder.joinpath)
             scorer.warm_up()
         yield scorer
     shutil.rmtree(folder)
@@ -85,10 +89,28 @@ def test_meteor_from_its_statistics_equals_the_jars(scorer):
     ]
     candidates = ["the kids ride a bike in front of them", "a dog", "", "b a"]
     scores = scorer.score(dict(enumerate(references)), dict(enumerate(candidates)))
-    counts = scorer._meteor._counts(references, candidates)
-    *each, corpus = map(float, scorer._meteor._ask([" ||| ".join(["EVAL", *counts])], 5))
+    jar = scorer._meteor._process
+    counts = jar.counts(references, candidates)
+    *each, corpus = map(float, jar.ask([" ||| ".join(["EVAL", *counts])], 5))
     ours = [own["meteor"] / 100 for own in (scores.corpus, *scores.per_image.values())]
     assert ours == pytest.approx([corpus, *each], abs=1e-9)
+
+
+def test_meteor_with_the_chosen_paraphrases_counts_as_with_all(scorer, java):
+    with gzip.open(jar_path(meteor.PARAPHRASES), "rt", encoding="utf-8") as table:
+        lines = [line.strip() for line in itertools.islice(table, 3 * 300_000)]
+    pairs = list(zip(lines[1::3], lines[2::3], strict=True))
+    awkward = [pair for pair in pairs if not re.fullmatch("[a-z0-9 ]+", "".join(pair))]
+    pairs = [*awkward[:: len(awkward) // 50], *pairs[::3000]]
+    pairs += [("the U.S. public", "the american public"), ("well-known", "famous")]
+    pairs += [(second.title().replace(" ", "-"), first) for first, second in pairs]
+    references = {image: [f"Here is {text}."] for image, (text, _) in enumerate(pairs)}
+    results = {image: text for image, (_, text) in enumerate(pairs)}
+    with Scorer("none", Tools(java, parser=None), tokenizer="ptb") as choosing:
+        counts = choosing.score(references, results, statistics=True).statistics["meteor"]
+    assert (counts == scorer.score(references, results, statistics=True).statistics["meteor"]).all()
+    has_a_paraphrase = counts[:, 16:20].any(axis=1)
+    assert has_a_paraphrase.mean() > 0.5
 
 
 def test_awkward_captions_do_not_disturb_their_neighbours(scorer):

@@ -1,64 +1,52 @@
-"""METEOR 1.5, from one long-lived JVM: loading its paraphrase table takes seconds."""
+"""METEOR 1.5, from a JVM that is kept for further captions, since its start takes seconds."""
 
-import contextlib
-import queue
-import subprocess
+import itertools
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Set
+from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 
-from captionbench.core.errors import UserError
-from captionbench.scoring.java import JVM_OPTIONS, jar_path, java_failure
+from captionbench.scoring.java import jar_path
+from captionbench.scoring.meteor_process import MeteorProcess
 from captionbench.scoring.metrics import Captions, Metric
 
-METEOR_VERSION = "1.5"
-SEPARATOR = " ||| "
-# Loading the paraphrases is long enough to repay it: 11 s, against 17 without.
-OPTIMISING_COMPILER = "-XX:TieredStopAtLevel=4"
+PARAPHRASES = "meteor/data/paraphrase-en.gz"
+# For references with more words, choosing among the paraphrases saves little over loading all.
+MOST_WORDS_TO_CHOOSE_FOR = 150_000
 # METEOR 1.5's parameters for English (Denkowski and Lavie, 2014).
 ALPHA, BETA, GAMMA, DELTA = 0.85, 0.2, 0.6, 0.75
 MATCHER_WEIGHTS = np.array([1.0, 0.6, 0.8, 0.6])  # exact, stem, synonym, paraphrase
 
 
 class Meteor(Metric):
-    """Starts the JVM without waiting for it. `timeout_s` bounds the wait for each answer."""
+    """It loads the paraphrases that the first references can use, and all if others follow."""
 
     title = "METEOR"
 
-    def __init__(self, java: Path, timeout_s: float = 300) -> None:
+    def __init__(self, java: Path) -> None:
         self._java = java
-        self._timeout_s = timeout_s
-        jar = jar_path(f"meteor/meteor-{METEOR_VERSION}.jar")
-        options = ["-", "-", "-stdio", "-l", "en", "-norm"]
-        # Left to find this table itself, METEOR fails in any path with a space or an accent.
-        options += ["-a", str(jar_path("meteor/data/paraphrase-en.gz"))]
-        # A file, unlike a pipe, never fills up and blocks the JVM.
-        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
-        try:
-            self._process = subprocess.Popen(
-                [java, *JVM_OPTIONS, OPTIMISING_COMPILER, "-jar", jar, *options],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=self._stderr,
-            )
-        except OSError as error:
-            self._stderr.close()
-            raise java_failure("METEOR", java, f"could not start ({error.strerror})") from None
-        # Threads do the blocking reads and writes, so that a hung JVM cannot hang the caller.
-        self._requests: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        self._answers: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
-        threading.Thread(target=self._write, args=[self._process.stdin], daemon=True).start()
-        threading.Thread(target=self._read, args=[self._process.stdout], daemon=True).start()
+        self._process: MeteorProcess | None = None
+        self._chosen_for: set[tuple[bytes, ...]] = set()  # empty while it has all paraphrases
+        self._to_close = ExitStack()
+        self._starting = threading.Lock()  # Another thread may close it meanwhile.
+
+    def warm_up(self) -> None:
+        """Start it before any references are known, and return at once."""
+        with self._starting:
+            if self._process is None:
+                self._start_with_all_paraphrases()
 
     def statistics(self, captions: Captions) -> np.ndarray:
         """Both lengths, both counts of function words, four counts of matches for each matcher,
         the chunks, and both counts of matched words.
         """
-        lines = self._counts(captions.tokenized_references, captions.tokenized_candidates)
+        references = captions.tokenized_references
+        with self._starting:
+            process = self._process_for(set(itertools.chain(*references)))
+        lines = process.counts(references, captions.tokenized_candidates)
         rows = np.array([line.split() for line in lines], float)
         # A caption that equals a reference is one chunk, which is not held against it.
         rows[(rows[:, 21:23] == rows[:, :2]).all(axis=1) & (rows[:, 20] == 1), 20] = 0
@@ -76,68 +64,31 @@ class Meteor(Metric):
         return np.nan_to_num(f_mean * (1 - GAMMA * fragmentation**BETA))
 
     def close(self) -> None:
-        self._stop()
-        self._stderr.close()
+        with self._starting:
+            self._to_close.close()
 
-    def _counts(self, references: Sequence[Sequence[str]], candidates: Sequence[str]) -> list[str]:
-        requests = [
-            SEPARATOR.join(["SCORE", *map(_as_field, texts), _as_field(candidate)])
-            for texts, candidate in zip(references, candidates, strict=True)
-        ]
-        return self._ask(requests, answers=len(requests))
+    def _process_for(self, references: Set[str]) -> MeteorProcess:
+        from captionbench.scoring.paraphrases import pieces_of, write_pairs_for
 
-    def _ask(self, requests: Sequence[str], answers: int) -> list[str]:
-        if self._process.returncode is not None:
-            raise self._failure("is no longer running")
-        self._requests.put("".join(f"{line}\n" for line in requests).encode(errors="replace"))
-        return [self._next_answer() for _ in range(answers)]
+        if self._process and not self._chosen_for:
+            return self._process
+        pieces = set(map(pieces_of, references))
+        if self._process and pieces <= self._chosen_for:
+            return self._process
+        if self._process or sum(map(len, pieces)) > MOST_WORDS_TO_CHOOSE_FOR:
+            return self._start_with_all_paraphrases()
+        folder = self._to_close.enter_context(tempfile.TemporaryDirectory())
+        chosen = Path(folder, "paraphrases.gz")
+        write_pairs_for(pieces, jar_path(PARAPHRASES), chosen)
+        self._chosen_for = pieces
+        return self._start(chosen)
 
-    def _next_answer(self) -> str:
-        try:
-            line = self._answers.get(timeout=self._timeout_s)
-        except queue.Empty:
-            raise self._failure(f"gave no answer in {self._timeout_s:g} s") from None
-        if line is None:
-            raise self._failure("stopped before it answered")
-        answer = line.decode(errors="replace").strip()
-        if not _is_numbers(answer):
-            raise self._failure(f"answered {answer[:200]!r} where numbers were due")
-        return answer
+    def _start_with_all_paraphrases(self) -> MeteorProcess:
+        self._to_close.close()
+        self._chosen_for = set()
+        return self._start(jar_path(PARAPHRASES))
 
-    def _write(self, stdin: IO[bytes]) -> None:
-        # A broken pipe means that the JVM died, which the reader reports.
-        with contextlib.suppress(OSError), stdin:
-            while (request := self._requests.get()) is not None:
-                stdin.write(request)
-                stdin.flush()
-
-    def _read(self, stdout: IO[bytes]) -> None:
-        with stdout:
-            for line in stdout:
-                self._answers.put(line)
-        self._answers.put(None)
-
-    def _stop(self) -> None:
-        self._process.kill()
-        self._process.wait()
-        self._requests.put(None)
-
-    def _failure(self, cause: str) -> UserError:
-        # Stopped for good: late answers would be taken for those of the next request.
-        self._stop()
-        said = b""
-        with contextlib.suppress(ValueError):  # `close` came first.
-            self._stderr.seek(0)
-            said = self._stderr.read()
-        return java_failure("METEOR", self._java, cause, said)
-
-
-def _as_field(text: str) -> str:
-    return text.replace("|||", " ").replace("\n", " ").replace("\r", " ")
-
-
-def _is_numbers(answer: str) -> bool:
-    try:
-        return bool([float(word) for word in answer.split()])
-    except ValueError:
-        return False
+    def _start(self, paraphrases: Path) -> MeteorProcess:
+        process = MeteorProcess(self._java, paraphrases)
+        self._process = self._to_close.enter_context(closing(process))
+        return process

@@ -4,6 +4,7 @@ import importlib.metadata
 import itertools
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -18,7 +19,8 @@ from captionbench.core.transformers_model import TransformersModel
 from captionbench.datasets.languages import describe_language, detect_tokenizer, foreign_share
 from captionbench.datasets.photos import check_unchanged
 from captionbench.scoring.cider import are_long
-from captionbench.scoring.meteor import METEOR_VERSION, Meteor
+from captionbench.scoring.meteor import Meteor
+from captionbench.scoring.meteor_process import METEOR_VERSION
 from captionbench.scoring.metrics import Captions, Metric
 from captionbench.scoring.official_spice import OfficialSpice
 from captionbench.scoring.photo_match import judges_for
@@ -140,8 +142,8 @@ class Scorer:
         if "spice" in self._chosen():
             self._metrics[OfficialSpice] = OfficialSpice(corenlp, spice_cache)
         self._judges = judges_for(self._chosen(), checkpoints or {}, device)
-        self._meteor: Meteor | None = None
-        self._meteor_thread = ThreadPoolExecutor(max_workers=1)
+        self._to_close = ExitStack()
+        self._meteor_thread = self._to_close.enter_context(ThreadPoolExecutor(max_workers=1))
         self._references: dict[tuple[tuple[str, ...], ...], _References] = {}
         self._explained: set[str] = set()
 
@@ -152,14 +154,13 @@ class Scorer:
         self.close()
 
     def close(self) -> None:
-        if self._meteor is not None:
-            self._meteor.close()
-        self._meteor_thread.shutdown()
+        self._to_close.close()
 
     def warm_up(self) -> None:
         """Start METEOR now and return at once, so that it loads during the caller's own work."""
-        if self._wanted_tokenizer in ("auto", "ptb") and "meteor" in self._chosen():
-            self._start_meteor()
+        is_english = self._wanted_tokenizer in ("auto", "ptb")
+        if is_english and "meteor" in self._chosen() and self._meteor:
+            self._meteor.warm_up()
 
     def score(
         self,
@@ -178,8 +179,6 @@ class Scorer:
         needed = any(metric_class(name).needs_references for name in wanted)
         ids = _ids_to_score(references, results, needed)
         known = self._references_of(references, ids)
-        if "meteor" in wanted and not known.left_out:  # It loads while the tokenizer runs.
-            self._start_meteor()
         names = [name for name in wanted if self._applies(name, known, photos is not None)]
         rows, findings = dict[str, np.ndarray](), Findings()
         if names:
@@ -191,9 +190,10 @@ class Scorer:
     def _tools(self) -> Tools:
         return self._given_tools or available_tools()
 
-    def _start_meteor(self) -> None:
-        if self._meteor is None and self._tools.java is not None:
-            self._meteor = Meteor(self._tools.java)
+    @cached_property
+    def _meteor(self) -> Meteor | None:
+        java = self._tools.java
+        return self._to_close.enter_context(closing(Meteor(java))) if java else None
 
     def _tokenizer(self, name: Tokenizer) -> PtbTokenizer | StandInTokenizer | UnicodeTokenizer:
         if name != "ptb":

@@ -51,8 +51,6 @@ class Score(PlanStep):
         from captionbench.scoring.results import ATTENTION_FILE, join_attention
 
         data, split, scorer = self.yardstick.data, self.yardstick.split, self.yardstick.scorer
-        if not self.captions[split][-1].is_done():
-            scorer.warm_up()  # The JVM starts while the model writes.
         references, texts = {name: data.captions(name) for name in self.captions}, {}
         for name, steps in self.captions.items():
             given = ChainMap(*(step.captions() for step in steps))
