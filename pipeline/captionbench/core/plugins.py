@@ -39,7 +39,7 @@ def plugins_loaded(
                     _run(plugin, root)
                 yield
             finally:
-                added = [Path(folder) for folder in sys.path if folder not in search_path]
+                added = [str(folder) for folder in sys.path if folder not in search_path]
                 _forget(modules, named, added)
                 sys.path[:] = search_path
 
@@ -102,19 +102,21 @@ def _file_of_module(name: str) -> Path:
     return Path(spec.origin)
 
 
-def _forget(before: dict[str, ModuleType], named: list[str], folders: list[Path]) -> None:
+def _forget(before: dict[str, ModuleType], named: list[str], folders: list[str]) -> None:
     """The plug-ins, the modules beside them, and the packages that registered anything."""
     packages = {name.partition(".")[0] for name in Registry.plugin_modules()} - {"captionbench"}
+    starts = [folder.rstrip(os.sep) + os.sep for folder in folders]
     for name, module in list(sys.modules.items()):
         if module is before.get(name) or not (
             file := getattr(module, "__dict__", {}).get("__file__")
         ):
             continue
         top = name.partition(".")[0]
-        beside = (folder / part for folder in folders for part in (top, f"{top}.py"))
+        # As text, since thousands of `Path`s take a good part of a stage's start.
+        beside = tuple(f"{start}{top}{end}" for start in starts for end in (os.sep, ".py"))
         is_theirs = top in packages and top not in before
         is_run = name.endswith(".py") or name in named
-        if is_run or is_theirs or any(map(Path(file).is_relative_to, beside)):
+        if is_run or is_theirs or file.startswith(beside):
             del sys.modules[name]
             if name in before:
                 sys.modules[name] = before[name]

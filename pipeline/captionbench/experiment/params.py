@@ -140,7 +140,7 @@ def overridden(values: Mapping[str, Any], overrides: Iterable[str]) -> dict[str,
         value: Any = text
         if key not in PATH_KEYS or text[:1] in ("'", '"'):
             try:
-                value = YAML(typ="safe").load(text)
+                value = YAML(typ="safe", pure=True).load(text)  # C's refuses [hf:org/name].
             except YAMLError as error:
                 raise UserError(
                     f"-S {override}: the value is not valid YAML. Write it as in params.yaml."

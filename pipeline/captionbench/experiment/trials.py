@@ -35,7 +35,7 @@ from captionbench.training.recipe import Setup
 from captionbench.training.self_critical import Reward, SelfCritical
 from captionbench.training.settings import SelfCriticalSettings
 
-SECONDS_OF_A_TRIAL = 1.0
+SECONDS_OF_A_TRIAL, PIECES_OF_A_TRIAL = 1.0, 50  # whichever is reached first
 BATCHES_OF_A_TRIAL, IMAGES_TO_SEARCH, IMAGES_TO_TUNE = 8, 48, 8
 
 
@@ -162,11 +162,12 @@ class DecoderTrial:
 
 def _seconds_each(work: Iterable[object]) -> float:
     """The first piece of work warms up, and counts only if it is slow."""
-    pieces = iter(work)
-    first, times = _timed(lambda: next(pieces)), list[float]()
-    while first < 2 * SECONDS_OF_A_TRIAL and sum(times) < SECONDS_OF_A_TRIAL:
+    pieces, times = iter(work), list[float]()
+    if (first := _timed(lambda: next(pieces))) >= 2 * SECONDS_OF_A_TRIAL:
+        return first
+    while sum(times) < SECONDS_OF_A_TRIAL and len(times) < PIECES_OF_A_TRIAL:
         times.append(_timed(lambda: next(pieces)))
-    return fmean(times or [first])
+    return fmean(times)
 
 
 def _timed(work: Callable[[], object]) -> float:

@@ -247,7 +247,8 @@ def _resampled_totals(tables: Sequence[np.ndarray], resamples: int, seed: int) -
     step, parts = max(1, _DRAWS_AT_ONCE // count), []
     for start in range(0, resamples, step):
         draws = random.integers(count, size=(min(step, resamples - start), count))
-        times_drawn = np.array([np.bincount(row, minlength=count) for row in draws], float)
-        parts.append(times_drawn @ columns)
+        draws += count * np.arange(len(draws))[:, None]  # Each resample is counted apart.
+        times_drawn = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape)
+        parts.append(times_drawn.astype(float) @ columns)
     totals = np.hsplit(np.concatenate(parts), list(accumulate(one[0].size for one in tables[:-1])))
     return [own.reshape(-1, *units.shape[1:]) for own, units in zip(totals, tables, strict=True)]
