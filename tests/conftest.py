@@ -91,7 +91,13 @@ def warm():
             server.kill()
 
 
-def pytest_collection_finish():
-    # The libraries' million objects would otherwise be searched for garbage again and again.
-    gc.freeze()
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The libraries' million objects would otherwise be searched for garbage again and again."""
     tune_process()
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()

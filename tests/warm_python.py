@@ -51,6 +51,7 @@ def serve(address):
         sys.modules["py3langid"].classify("This unpacks its model.")
         sys.modules["matplotlib.figure"].Figure.savefig = save_unrendered
         gc.freeze()
+        gc.set_threshold(100_000)
         gc.enable()
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
         while True:
