@@ -79,7 +79,7 @@ def test_other_references_get_all_paraphrases_and_no_file_is_left(java, tmp_path
     ],
 )
 def test_a_failed_jvm_is_an_error_and_is_not_asked_again(fake_program, source, timeout_s, message):
-    with closing(MeteorProcess(fake_program(source), "table", timeout_s)) as process:
+    with closing(MeteorProcess(fake_program(source), "table", timeout_s=timeout_s)) as process:
         with pytest.raises(UserError, match=message):
             process.counts(*MANY)
         with pytest.raises(UserError, match="no longer running"):
@@ -96,5 +96,5 @@ def test_chatter_does_not_block_and_separators_do_not_split(fake_program):
 sys.stderr.write("x" * 1_000_000)
 print(sys.stdin.readline().count("|||"), flush=True)
 """
-    with closing(MeteorProcess(fake_program(counts_separators), "table", 30)) as process:
+    with closing(MeteorProcess(fake_program(counts_separators), "table", timeout_s=30)) as process:
         assert process.counts([["a ||| b\nc"]], ["d |||||| e"]) == ["2"]

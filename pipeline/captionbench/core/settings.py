@@ -4,8 +4,9 @@ The classes are plain ones, so that a machine that only extracts and trains need
 """
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from captionbench.core.errors import UserError, did_you_mean
@@ -118,17 +119,24 @@ def parse_section(kind: type[Section], values: object, section: str) -> Section:
 
 
 def cast_value(hint: Any, value: object, name: str) -> Any:
-    from pydantic import ConfigDict, TypeAdapter, ValidationError
+    from pydantic import ValidationError
 
     kind = get_args(hint)[0] if get_origin(hint) is Annotated else hint
-    adapter = TypeAdapter(kind, config=ConfigDict(coerce_numbers_to_str=True))
     with suppress(ValidationError):
-        cast = adapter.validate_python(value)
+        cast = _caster(kind, repr(kind))(value)
         if _booleans(cast) >= _booleans(value):  # pydantic takes `true` for the number 1.
             _check_in_range(hint, cast, name)
             return cast
     nearest = did_you_mean(str(value), get_args(kind)) if get_origin(kind) is Literal else ""
     raise UserError(f"{name} is {value!r}. Set it to {_describe(kind)}. {nearest}".strip())
+
+
+@cache
+def _caster(kind: Any, spelling: str) -> Callable[[object], Any]:
+    """The `spelling` keeps apart unions that are equal but for their order, which counts."""
+    from pydantic import ConfigDict, TypeAdapter
+
+    return TypeAdapter(kind, config=ConfigDict(coerce_numbers_to_str=True)).validate_python
 
 
 def _booleans(value: object) -> int:

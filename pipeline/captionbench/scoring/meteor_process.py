@@ -14,14 +14,18 @@ from captionbench.scoring.java import JVM_OPTIONS, jar_path, java_failure
 
 METEOR_VERSION = "1.5"
 SEPARATOR = " ||| "
-# Loading all the paraphrases is long enough to repay it: 11 s, against 17 without.
-OPTIMISING_COMPILER = "-XX:TieredStopAtLevel=4"
 
 
 class MeteorProcess:
     """Starts the JVM without waiting for it. `timeout_s` bounds the wait for each answer."""
 
-    def __init__(self, java: Path, paraphrases: Path, timeout_s: float = 300) -> None:
+    def __init__(
+        self,
+        java: Path,
+        paraphrases: Path,
+        java_options: Sequence[str] = (),
+        timeout_s: float = 300,
+    ) -> None:
         self._java = java
         self._timeout_s = timeout_s
         jar = jar_path(f"meteor/meteor-{METEOR_VERSION}.jar")
@@ -31,7 +35,7 @@ class MeteorProcess:
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
         try:
             self._process = subprocess.Popen(
-                [java, *JVM_OPTIONS, OPTIMISING_COMPILER, "-jar", jar, *options],
+                [java, *JVM_OPTIONS, *java_options, "-jar", jar, *options],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._stderr,

@@ -3,7 +3,6 @@
 import functools
 import re
 import subprocess
-import sys
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
@@ -94,8 +93,8 @@ def _tokens(caption: str) -> list[str]:
 @functools.cache
 def _token_pattern() -> re.Pattern[str]:
     # \w leaves out combining marks, and so would cut Hindi or Thai words apart.
-    everything = map(chr, range(sys.maxunicode + 1))
-    marks = "".join(char for char in everything if unicodedata.category(char).startswith("M"))
+    planes = map(chr, [*range(0x20000), *range(0xE0000, 0xE1000)])  # No others have any.
+    marks = "".join(char for char in planes if unicodedata.category(char).startswith("M"))
     letter = rf"[\w{marks}]"
     return re.compile(
         rf"""
