@@ -91,13 +91,11 @@ def warm():
             server.kill()
 
 
-@pytest.hookimpl(wrapper=True)
 def pytest_collection():
-    """The libraries' million objects would otherwise be searched for garbage again and again."""
     tune_process()
-    gc.disable()
-    try:
-        return (yield)
-    finally:
-        gc.freeze()
-        gc.enable()
+
+
+def pytest_runtest_logfinish():
+    """The libraries' million objects would otherwise be searched for garbage again and again."""
+    gc.collect()
+    gc.freeze()
