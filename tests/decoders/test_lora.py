@@ -252,3 +252,10 @@ def test_an_automatic_batch_has_at_most_ten_photos(each, asked, photos):
     train = TrainSettings(batch_images=asked)
     setup = choose_setup(decoder_facts("lora", own), ModelSettings(), train, own, sizes, "fp32")
     assert setup.recipe.batch_images == photos
+
+
+def test_the_most_epochs_are_counted_in_the_batches_that_are_used():
+    own, sizes = asdict(LoraSettings()), DataSizes(1000, 1000, 0, {"tokens": 8})
+    facts = decoder_facts("lora", own)
+    recipe = choose_setup(facts, ModelSettings(), TrainSettings(), own, sizes, "fp32").recipe
+    assert recipe.epochs * sizes.images / recipe.batch_images == 1500

@@ -18,7 +18,8 @@ LEAST_BATCHES_PER_EPOCH = 50
 FEW_CAPTIONS = 5000
 # For a pretrained decoder, which is one that reads image tokens.
 CYCLE_PER_EPOCH = "cycle_per_epoch"
-MOST_PHOTOS_IN_A_BATCH = 10  # On a CPU, more would not fit into one backward pass.
+# More would not fit into one backward pass on a CPU, and a recipe is the same on every device.
+MOST_PHOTOS_IN_A_BATCH = 10
 UPDATES_OF_PATIENCE = 40
 TRAINING_PHOTOS_PER_VALIDATION_PHOTO = 4
 LEAST_VALIDATION_PHOTOS, MOST_VALIDATION_PHOTOS = 8, 300
@@ -84,6 +85,7 @@ def choose_setup(
         facts.least_auto_epochs,
         facts.least_auto_updates,
         facts.auto_captions_per_batch,
+        MOST_PHOTOS_IN_A_BATCH if facts.reads == "tokens" else None,
     )
     if facts.reads != "regions":
         recipe = replace(recipe, region_dropout=0.0)
@@ -99,8 +101,6 @@ def _for_pretrained(recipe: Recipe, settings: TrainSettings, images: int) -> Rec
     """
     if settings.label_smoothing == "auto":
         recipe = replace(recipe, label_smoothing=0.0)
-    if settings.batch_images == "auto":
-        recipe = replace(recipe, batch_images=min(recipe.batch_images, MOST_PHOTOS_IN_A_BATCH))
     is_default = settings.epochs == "auto" and settings.schedule == "one_cycle"
     if not is_default and settings.schedule != CYCLE_PER_EPOCH:
         return recipe
@@ -139,11 +139,13 @@ def choose_recipe(
     least_epochs: int = LEAST_EPOCHS,
     least_steps: int = LEAST_STEPS,
     captions_per_batch: int = CAPTIONS_PER_BATCH,
+    most_photos: int | None = None,
 ) -> Recipe:
     """A small data set gets smaller batches and more epochs, so that it gets enough steps."""
     batch_images = settings.batch_images
     if batch_images == "auto":
         full_batch = round(captions_per_batch * images / captions)
+        full_batch = min(full_batch, most_photos or full_batch)
         batch_images = max(1, min(full_batch, max(8, images // LEAST_BATCHES_PER_EPOCH)))
     epochs = settings.epochs
     if epochs == "auto":
