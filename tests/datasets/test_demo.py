@@ -51,3 +51,8 @@ def test_it_replaces_an_earlier_demo_and_no_file_of_the_users(tmp_path, name):
     with pytest.raises(UserError, match=f"would replace .*{mine.name}"):
         write_demo(tmp_path / "mine", scenes)
     assert [file for file in (tmp_path / "mine").rglob("*") if file.is_file()] == [mine]
+
+
+def test_one_number_for_all_splits_is_an_error(tmp_path):
+    with pytest.raises(UserError, match="Give a number for each split"):
+        write_demo(tmp_path, 60)

@@ -60,6 +60,8 @@ def ensure_demo(folder: Path) -> None:
 
 def write_demo(folder: Path | str, scenes: dict[str, int] = SCENES, seed: int = 0) -> None:
     """Write `scenes[split]` images for each split, into a folder that has no other data."""
+    if not isinstance(scenes, dict):
+        raise UserError(f"scenes is {scenes!r}. Give a number for each split, as in {SCENES}.")
     chance, folder, lines = random.Random(seed), Path(folder), list[str]()
     _refuse_other_data(folder, scenes)
     for split, count in scenes.items():

@@ -165,7 +165,7 @@ def _details_markdown(analysis: Analysis, notes: list[str], leaks: list[str]) ->
 
 
 def _lines_table(analysis: Analysis) -> Table:
-    note = f'The constant caption is "{analysis.constant_caption}".'
+    note = f'The constant caption is "{analysis.constant_caption}", for every photo.'
     if "nearest" in analysis.lines:
         note += " The nearest photo's is copied from training."
     if analysis.untuned:
