@@ -1,6 +1,8 @@
+import gc
 import os
 import subprocess
 import sys
+import weakref
 
 import pytest
 import torch
@@ -172,3 +174,12 @@ def test_its_telemetry_client_is_never_loaded(tmp_path):
     )
     assert "loaded" in bare
     assert through_us == ""
+
+
+def test_the_weights_go_with_the_encoder():
+    encoder = small_encoder()
+    weights = weakref.ref(next(encoder.backbone.parameters()))
+    converted(encoder.backbone, torch.ones(1, 3, 32, 32))
+    del encoder
+    gc.collect()
+    assert weights() is None

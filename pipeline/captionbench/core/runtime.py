@@ -1,6 +1,7 @@
 """Where work runs. None of it is in a key, though the precision that `auto` picks for it is."""
 
 import ctypes
+import gc
 import os
 import platform
 import re
@@ -55,3 +56,9 @@ def release_freed_memory() -> None:
     """Hand back the gaps that blocks of ever new sizes leave in the heap over a long epoch."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def make_room_for_a_network() -> None:
+    """An earlier one refers to itself, so it waits for the collector, and it may take gigabytes."""
+    gc.collect()
+    release_freed_memory()

@@ -58,7 +58,13 @@ def converted(network: Network, photo: Tensor) -> Any:
     """OpenVINO's graph of what `network` does to this batch of one photo."""
     with warnings.catch_warnings(action="ignore"):  # that shapes become constants, as is meant
         traced = torch.jit.trace(lambda pixels: network(pixels), photo, check_trace=False)
-        return import_openvino().convert_model(traced, example_input=photo, input=[photo.shape])
+        try:
+            return import_openvino().convert_model(traced, example_input=photo, input=[photo.shape])
+        finally:
+            # PyTorch keeps a traced function for good, and its constants are the network's weights.
+            for constant in traced.graph.findAllNodes("prim::Constant"):
+                if constant.hasAttribute("value"):
+                    constant.removeAttribute("value")
 
 
 class OpenVinoNetwork:

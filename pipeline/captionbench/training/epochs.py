@@ -171,6 +171,7 @@ def _train_epoch(losses: Iterable[Loss], optimiser: Optimiser, bar: tqdm) -> flo
         bar.update()
         if optimiser.steps_done % STEPS_BETWEEN_RELEASES == 0:
             release_freed_memory()
+    release_freed_memory()  # Validation's blocks would not fit into those gaps.
     return float(total) / count
 
 

@@ -1,6 +1,5 @@
 """The decoder's contract, met by a frozen language model with low-rank adapters."""
 
-import gc
 import math
 from collections.abc import Mapping
 from functools import partial
@@ -11,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from captionbench.core.hardware import DTYPES
-from captionbench.core.runtime import release_freed_memory
+from captionbench.core.runtime import make_room_for_a_network
 from captionbench.core.settings import Precision
 from captionbench.datasets.vocabulary import Vocabulary
 from captionbench.decoders.contract import AbstractDecoder, Sampled, SummedLoss, Tokens, Written
@@ -45,8 +44,7 @@ class Lora(AbstractDecoder):
 
     def __init__(self, config: DecoderConfig, source: Source, size: int) -> None:
         super().__init__(config)
-        gc.collect()  # An earlier model or tower refers to itself, and may take gigabytes.
-        release_freed_memory()
+        make_room_for_a_network()
         self.source, network = source, source.network()
         with source.explaining_failure():
             self.tokenizer = Dialogue(source.processor(size), self.settings.prompt, size)

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from captionbench.core.errors import UserError, some_of
 from captionbench.core.hub import cause_of, from_pretrained, has_language_model, quiet_transformers
+from captionbench.core.runtime import make_room_for_a_network
 from captionbench.encoders.backbone import Backbone, tokens_as_map
 from captionbench.encoders.image_tokens import (
     SIZE_IF_ANY_SERVES,
@@ -116,6 +117,7 @@ def build(request: BuildRequest) -> Built:
     import transformers
 
     place = str(request.weights) if isinstance(request.weights, Path) else request.model
+    make_room_for_a_network()
     with quiet_transformers():
         network, missing = _load(place, request)
         processor = from_pretrained(transformers.AutoImageProcessor, place, request.revision)
