@@ -26,6 +26,7 @@ from captionbench.decoders.pretrained.writing import Writing
 # Of tokens times layers times width, whose activations are kept for one backward pass. On a CPU
 # that is about a dozen of SmolVLM's photos with one caption each.
 MOST_ACTIVATIONS = {"cpu": 25e6, "other": 50e6}
+TIMES_FEWER_IN_FP32 = 3  # Each is twice as large, and the weights leave less room for them.
 # The same product for the keys and values of a search. More photos make a CPU no faster.
 MOST_CACHED = {"cpu": 150e6, "other": 400e6}
 SCORES_AS_ONE_OF_WIDTH = 20  # So many attention scores take as much memory.
@@ -77,14 +78,16 @@ class LanguageModel(nn.Module):
                 logits = product(packed.outputs(photos), head.weight, head.bias)
                 return judge(logits, packed.targets)
 
-        size = self._photos_within(MOST_ACTIVATIONS, max(sum(map(len, own)) for own in captions))
-        if size >= len(captions):
-            return judged(tokens, captions)
-        # Each part is computed again when its gradient is due, so that only one takes memory.
-        parts = (
-            (tokens[n : n + size], captions[n : n + size]) for n in range(0, len(tokens), size)
-        )
-        return torch.cat([checkpoint(judged, *part, use_reentrant=False) for part in parts])
+        longest = max(sum(map(len, own)) for own in captions)
+        size = self._photos_within(MOST_ACTIVATIONS, longest, is_full)
+        if self.network.dtype == torch.float32:
+            size = max(1, size // TIMES_FEWER_IN_FP32)
+        ends = reversed(range(len(tokens), 0, -size))
+        *earlier, last = (slice(max(0, end - size), end) for end in ends)
+        # The last part's gradient is due first. Each other is then computed again, so that only
+        # one takes memory.
+        parts = [checkpoint(judged, tokens[n], captions[n], use_reentrant=False) for n in earlier]
+        return torch.cat([*parts, judged(tokens[last], captions[last])])
 
     @torch.no_grad()
     def written(
@@ -98,11 +101,14 @@ class LanguageModel(nn.Module):
                 one for part in parts for one in write(Writing(self.network, self.prefix, part))
             ]
 
-    def _photos_within(self, budgets: Mapping[str, float], caption_tokens: int) -> int:
+    def _photos_within(
+        self, budgets: Mapping[str, float], caption_tokens: int, keeps_prefix: bool = True
+    ) -> int:
         budget = budgets.get(self.network.device.type, budgets["other"])
         config, length = self._language().config, len(self.prefix) + caption_tokens
         width = config.hidden_size + config.num_attention_heads * length / SCORES_AS_ONE_OF_WIDTH
-        return max(1, int(budget // (length * config.num_hidden_layers * width)))
+        kept = length if keeps_prefix else caption_tokens
+        return max(1, int(budget // (kept * config.num_hidden_layers * width)))
 
     def _in_own_precision(self) -> torch.autocast:
         """That of its frozen weights, as transformers runs it. Autocast would only add copies."""
