@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from captionbench.core.hub import quiet_transformers
+from captionbench.core.runtime import release_freed_memory
 from captionbench.core.settings import Auto
 from captionbench.decoders.contract import Tokens
 from captionbench.decoders.kernels.products import product, time_loop
@@ -96,6 +97,7 @@ class LanguageModel(nn.Module):
         """What `write` gives for each photo, whose rows come to `caption_tokens` at most."""
         most = self._photos_within(MOST_CACHED, caption_tokens)
         parts = tokens.tensor_split(math.ceil(len(tokens) / most))
+        release_freed_memory()  # The loop packs a copy of the weights, which fits into no gap.
         with self._in_own_precision(), time_loop():
             return [
                 one for part in parts for one in write(Writing(self.network, self.prefix, part))
