@@ -44,7 +44,8 @@ def command_line(*arguments):
 
 @pytest.fixture(scope="module")
 def folded(folder):
-    write_subjects(folder / "patients", 40)
+    # With fewer subjects, a seed's luck and the CPU's rounding can decide the verdict.
+    write_subjects(folder / "patients", 64)
     return run("patients", "folded")
 
 
@@ -92,22 +93,22 @@ def test_every_output_names_one_model(name, request, folder):
 
 def test_small_data_gets_folds_and_a_model_of_all_its_photos(folded, folder):
     run = stored(folded, "provenance.json")
-    assert (run["data"]["folds"], run["data"]["scored"]["test"]) == (5, 160)
+    assert (run["data"]["folds"], run["data"]["scored"]["test"]) == (5, 256)
     assert set(folded.table["seeds"]) == {1}
     slices = stored(folded, "analysis.json")["slices"]["side"]
-    assert [(own["value"], own["images"]) for own in slices] == [("left", 80), ("right", 80)]
+    assert [(own["value"], own["images"]) for own in slices] == [("left", 128), ("right", 128)]
     models = folder / "folded/data/compare/models/colour/nic/seed0"
     folds = [model_description(own)["training"] for own in [models, *models.glob("fold*")]]
     assert len({record["seed"] for record in folds}) == 5
     final = folded.best.model
     assert final.training_record == run["final"]["training"]
     assert final.training_record["best"]["epoch"] == np.median([r["best"]["epoch"] for r in folds])
-    # An epoch of 160 photos has five batches, and a fold's has four.
-    assert final.training_record["best"]["step"] == 5 * final.training_record["best"]["epoch"]
+    # An epoch of 256 photos has eight batches, and a fold's has six.
+    assert final.training_record["best"]["step"] == 8 * final.training_record["best"]["epoch"]
     card = (folded.export("with card") / "README.md").read_text()
     assert "5-fold cross-validation" in card
     assert "trained in the same way on all the photos" in card
-    assert "all 160 photos" in card
+    assert "all 256 photos" in card
     assert folded.text.splitlines()[2] in card
 
 
